@@ -1,0 +1,52 @@
+package registry
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Entry is a live instance as readers see it. It is immutable: every change makes a new one.
+type Entry struct {
+	// Instance is the registration as sent. Its Status and Metadata are the client's own.
+	*Instance
+	// Status is the own status and the override taken together.
+	Status   Status
+	Override Status
+	// Metadata has operators' edits applied.
+	Metadata map[string]string
+	Services []string
+	// Registrant is the IP address that the registration came from, if known.
+	Registrant string
+	// Silent is set while heartbeats are overdue.
+	Silent bool
+
+	// These come from versions, so every node agrees on them. UpAt is zero until the instance is first UP.
+	RegisteredAt, UpdatedAt time.Time
+	UpAt                    time.Time
+
+	renewedAt *atomic.Int64
+}
+
+// RenewedAt is the time of the lease's last heartbeat or registration. It alone moves on in an old Entry.
+func (e *Entry) RenewedAt() time.Time {
+	if e.renewedAt == nil {
+		return e.RegisteredAt
+	}
+	return time.Unix(0, e.renewedAt.Load())
+}
+
+// Zone is the `zone` metadata, else the Amazon availability zone.
+func (e *Entry) Zone() string {
+	if zone := e.Metadata["zone"]; zone != "" {
+		return zone
+	}
+	return e.DataCenter.Metadata["availability-zone"]
+}
+
+// shownStatus lets an instance that knows it cannot serve say so, whatever an operator has set.
+func shownStatus(own, override Status) Status {
+	if override == "" || own == Down || own == Starting {
+		return own
+	}
+	return override
+}

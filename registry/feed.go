@@ -1,0 +1,99 @@
+package registry
+
+import (
+	"slices"
+	"time"
+)
+
+// Origin says where a write came from.
+type Origin struct {
+	Source Source
+	// Actor is the caller's credential or the peer's name. It is empty for an anonymous caller.
+	Actor string
+	// Addr is the caller's IP address, if it came over the network.
+	Addr string
+}
+
+// Source is the kind of an Origin. Followers use it to avoid sending a change back.
+type Source string
+
+// The places that writes come from.
+const (
+	FromClient   Source = "client"   // the Eureka API
+	FromOperator Source = "operator" // the admin API
+	FromLease    Source = "lease"    // this node's own clock
+	FromStore    Source = "store"
+	FromPeer     Source = "peer"
+	FromEtcd     Source = "etcd"
+	FromMirror   Source = "mirror"
+)
+
+// Local reports whether a caller made the write on this node.
+func (s Source) Local() bool { return s == FromClient || s == FromOperator }
+
+// EventKind says what happened to an instance.
+type EventKind string
+
+// The kinds of event in the feed.
+const (
+	Registered      EventKind = "registered"
+	Cancelled       EventKind = "cancelled"
+	Expired         EventKind = "expired"
+	Overridden      EventKind = "overridden"
+	OverrideRemoved EventKind = "override-removed"
+	MetadataEdited  EventKind = "metadata-edited"
+	// FellSilent and Resumed are this node's view of a lease. They change Entry.Silent and no Record.
+	FellSilent EventKind = "fell-silent"
+	Resumed    EventKind = "resumed"
+)
+
+// Event is one step of the feed.
+type Event struct {
+	Seq    uint64
+	At     time.Time
+	Kind   EventKind
+	Origin Origin
+	// Record is the instance's whole versioned state after the event.
+	Record Record
+	// Before is nil for a new lease, After for an ended one, and both for a tombstone that ends nothing here.
+	Before, After *Entry
+}
+
+// ChangesRecord reports whether there is anything to store or replicate.
+func (e Event) ChangesRecord() bool { return e.Kind != FellSilent && e.Kind != Resumed }
+
+// Follow calls start with every live entry, then follow with each later event, in order, until stop is called.
+// Both run under the registry's lock, which is what makes a write visible to the next read:
+// they must be quick, and must not call the registry. start may be nil.
+func (r *Registry) Follow(start func([]*Entry), follow func(Event)) (stop func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if start != nil {
+		start(r.entriesLocked())
+	}
+	return subscribe(r, &r.followers, &follow)
+}
+
+// ObserveHeartbeats calls observe for each heartbeat that renews a lease, under the same rules as Follow.
+func (r *Registry) ObserveHeartbeats(observe func(*Entry, Origin)) (stop func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return subscribe(r, &r.observers, &observe)
+}
+
+func subscribe[F any](r *Registry, list *[]*F, callback *F) (stop func()) {
+	*list = append(*list, callback)
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		*list = slices.DeleteFunc(*list, func(other *F) bool { return other == callback })
+	}
+}
+
+func (r *Registry) publish(event Event) {
+	r.seq++
+	event.Seq, event.At = r.seq, time.Now()
+	for _, follow := range r.followers {
+		(*follow)(event)
+	}
+}

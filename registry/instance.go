@@ -1,0 +1,85 @@
+// Package registry holds instances and their leases, and publishes one ordered feed of changes.
+package registry
+
+import (
+	"strings"
+	"time"
+)
+
+// Status is an instance's health as Eureka names it. The empty status means "no override".
+type Status string
+
+// The statuses that Eureka knows.
+const (
+	Up           Status = "UP"
+	Down         Status = "DOWN"
+	Starting     Status = "STARTING"
+	OutOfService Status = "OUT_OF_SERVICE"
+	Unknown      Status = "UNKNOWN"
+)
+
+// ParseStatus reads a status name in any letter case.
+func ParseStatus(name string) (Status, bool) {
+	switch status := Status(strings.ToUpper(strings.TrimSpace(name))); status {
+	case Up, Down, Starting, OutOfService, Unknown:
+		return status, true
+	default:
+		return Unknown, false
+	}
+}
+
+// Key identifies an instance. Ids are unique only within an app.
+type Key struct {
+	App string `json:"app"`
+	ID  string `json:"id"`
+}
+
+// NewKey upper-cases the app, as Eureka does. Ids keep their case.
+func NewKey(app, id string) Key { return Key{App: strings.ToUpper(app), ID: id} }
+
+func (k Key) String() string { return k.App + "/" + k.ID }
+
+// Port is a declared port, which may be switched off.
+type Port struct {
+	Number  int  `json:"number,omitempty"`
+	Enabled bool `json:"enabled,omitempty"`
+}
+
+// DataCenter says where an instance runs. Only Amazon has metadata.
+type DataCenter struct {
+	Name     string            `json:"name"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// Instance is what a client said about itself. It is never modified once registered.
+// Its JSON form is stored, so a field's tag may not change.
+type Instance struct {
+	Key
+	HostName   string     `json:"hostName"`
+	IPAddr     string     `json:"ipAddr"`
+	SID        string     `json:"sid,omitempty"`
+	Status     Status     `json:"status"`
+	Port       Port       `json:"port"`
+	SecurePort Port       `json:"securePort"`
+	CountryID  int        `json:"countryId"`
+	DataCenter DataCenter `json:"dataCenter"`
+
+	// RenewalInterval and LeaseDuration are zero where the client declared none.
+	RenewalInterval time.Duration `json:"renewalInterval,omitempty"`
+	LeaseDuration   time.Duration `json:"leaseDuration,omitempty"`
+
+	Metadata             map[string]string `json:"metadata,omitempty"`
+	AppGroupName         string            `json:"appGroupName,omitempty"`
+	ASGName              string            `json:"asgName,omitempty"`
+	HomePageURL          string            `json:"homePageUrl,omitempty"`
+	StatusPageURL        string            `json:"statusPageUrl,omitempty"`
+	HealthCheckURL       string            `json:"healthCheckUrl,omitempty"`
+	SecureHealthCheckURL string            `json:"secureHealthCheckUrl,omitempty"`
+	VIPAddress           string            `json:"vipAddress,omitempty"`
+	SecureVIPAddress     string            `json:"secureVipAddress,omitempty"`
+
+	// LastDirty is the client's own count of its changes, in epoch milliseconds.
+	LastDirty int64 `json:"lastDirty"`
+	// StatusMasked marks a record from Java Eureka, which overwrites the own status with the override.
+	StatusMasked bool `json:"statusMasked,omitempty"`
+}
