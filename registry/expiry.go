@@ -1,0 +1,83 @@
+package registry
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// reviewBatch bounds how long a mass eviction keeps heartbeats waiting for the lock.
+	reviewBatch = 256
+	// vetoRecheck is how soon Options.MayExpire is asked again.
+	vetoRecheck = 250 * time.Millisecond
+)
+
+// Run expires leases until ctx is done.
+func (r *Registry) Run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+			timer.Reset(r.reviewDue())
+		}
+	}
+}
+
+// reviewDue looks at the leases that are due, and returns how long to sleep.
+func (r *Registry) reviewDue() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.clock.now()
+	r.tombstones.prune(now)
+	r.guard.refresh(now, len(r.leases))
+	for range reviewBatch {
+		if r.opts.NoLeases || len(r.queue) == 0 {
+			return pulse
+		}
+		if wait := r.queue[0].due - now; wait > 0 {
+			return min(wait, pulse)
+		}
+		r.review(r.queue[0], now)
+	}
+	return 0
+}
+
+// review moves a lease along: renewing, silent, perhaps held, evicted.
+func (r *Registry) review(l *lease, now time.Duration) {
+	if now < l.silentAt() {
+		r.queue.reschedule(l, l.silentAt())
+		return
+	}
+	if !l.entry.Silent {
+		r.guard.fell(l, now)
+		r.setSilent(l, true)
+	}
+	if deadline := r.sweptAt(l.deadline()); now < deadline {
+		r.queue.reschedule(l, deadline)
+	} else if until := r.guard.holdUntil(l, now, len(r.leases)); now < until {
+		r.queue.reschedule(l, min(until, now+l.timing.silentAfter()))
+	} else if !r.expire(l, now, Origin{Source: FromLease}) {
+		r.queue.reschedule(l, now+vetoRecheck)
+	}
+}
+
+// expire evicts a lease unless Options.MayExpire objects.
+func (r *Registry) expire(l *lease, now time.Duration, origin Origin) bool {
+	if r.opts.MayExpire != nil && !r.opts.MayExpire(l.entry, now-l.renewed) {
+		return false
+	}
+	r.apply(Record{Key: l.record.Key, Expired: r.nextVersion(l.record)}, origin)
+	return true
+}
+
+// sweptAt is when a deadline takes effect.
+func (r *Registry) sweptAt(deadline time.Duration) time.Duration {
+	sweep := r.opts.SweepInterval
+	if sweep <= 0 {
+		return deadline
+	}
+	return (deadline + sweep - 1) / sweep * sweep
+}

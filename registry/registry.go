@@ -1,0 +1,145 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Errors that writes return.
+var (
+	ErrNotFound = errors.New("no such instance")
+	ErrFull     = errors.New("the registry holds as many instances as max-instances allows")
+	// ErrNotCommitted wraps the Committer's error. The write changed nothing.
+	ErrNotCommitted = errors.New("the change could not be stored")
+)
+
+// DefaultMaxInstances is ten times the largest fleet that Rollcall is designed for.
+const DefaultMaxInstances = 1_000_000
+
+// Committer makes a write durable. It must Merge the record into what it holds, since concurrent commits
+// arrive in any order. It reports its own faults: a failed registration or cancel still succeeds.
+type Committer interface {
+	Commit(ctx context.Context, record Record, origin Origin) error
+}
+
+// Options configure a Registry. The zero value is a registry in memory with no self-preservation.
+type Options struct {
+	Naming Naming
+	// Committer may be nil.
+	Committer Committer
+	// MayExpire, if set, can put off the expiry of a lease that has run out; it is then asked again shortly.
+	// It runs under the registry's lock.
+	MayExpire    func(entry *Entry, silentFor time.Duration) bool
+	Preservation Preservation
+	// SweepInterval, if set, batches expiries as Eureka does.
+	SweepInterval time.Duration
+	// NoLeases stops leases from falling silent or expiring, for a registry that copies another.
+	NoLeases bool
+	// Shared says that other nodes take writes too, so a cancel of an unknown instance leaves a tombstone.
+	Shared bool
+	// TombstoneTTL is how late a message may be and still not bring an instance back. The default is 5 minutes.
+	TombstoneTTL time.Duration
+	MaxInstances int
+	Log          *zap.Logger
+}
+
+// Registry is safe for concurrent use. Leases expire only while Run is running.
+type Registry struct {
+	opts Options
+	node string
+
+	mu          sync.Mutex
+	clock       clock
+	lastVersion int64
+	leases      map[Key]*lease
+	queue       leaseQueue
+	tombstones  tombstones
+	guard       guard
+	fragileApps map[string]bool
+
+	seq       uint64
+	followers []*func(Event)
+	observers []*func(*Entry, Origin)
+}
+
+// New returns an empty registry.
+func New(opts Options) *Registry {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	opts.MaxInstances = cmp.Or(opts.MaxInstances, DefaultMaxInstances)
+	opts.TombstoneTTL = cmp.Or(opts.TombstoneTTL, 5*time.Minute)
+	return &Registry{
+		opts:        opts,
+		node:        rand.Text()[:8],
+		clock:       newClock(),
+		leases:      map[Key]*lease{},
+		tombstones:  newTombstones(opts.TombstoneTTL, opts.MaxInstances),
+		guard:       newGuard(opts.Preservation, opts.Log),
+		fragileApps: map[string]bool{},
+	}
+}
+
+// Naming is how this registry names services.
+func (r *Registry) Naming() Naming { return r.opts.Naming }
+
+// Len counts the live instances.
+func (r *Registry) Len() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.leases)
+}
+
+// Get returns a live instance, or nil.
+func (r *Registry) Get(key Key) *Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if l := r.leases[key]; l != nil {
+		return l.entry
+	}
+	return nil
+}
+
+// Entries returns every live instance, in no order.
+func (r *Registry) Entries() []*Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entriesLocked()
+}
+
+func (r *Registry) entriesLocked() []*Entry {
+	entries := make([]*Entry, 0, len(r.leases))
+	for _, l := range r.leases {
+		entries = append(entries, l.entry)
+	}
+	return entries
+}
+
+// Record returns an instance's versioned state, live or ended. Only its Key is set if nothing is known.
+func (r *Registry) Record(key Key) Record {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.recordLocked(key)
+}
+
+func (r *Registry) recordLocked(key Key) Record {
+	if l := r.leases[key]; l != nil {
+		return l.record
+	}
+	return r.tombstones.get(key)
+}
+
+// Records returns the versioned state of every instance, tombstones included, in no order.
+func (r *Registry) Records() []Record {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	records := make([]Record, 0, len(r.leases))
+	for _, l := range r.leases {
+		records = append(records, l.record)
+	}
+	return r.tombstones.appendTo(records)
+}
