@@ -1,0 +1,155 @@
+package warmup
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// DefaultLimit is the longest warm-up: three of Eureka's heartbeat intervals.
+const DefaultLimit = 3 * registry.DefaultRenewalInterval
+
+// SignProxy is the sign to give Gate.SawEarlierLife for a proxy that holds versions which this process did not
+// send it. It is proof. Other signs count only until the first registration, since a running fleet's first word
+// is one of them, and later ones are more likely an evicted instance or someone trying the API.
+const SignProxy = "a proxy reconnected with versions from an earlier run"
+
+// Options describe a node that starts without a view it can vouch for.
+type Options struct {
+	// Limit is the longest that reads are withheld, counted from the start. A third of it is taken as the
+	// heartbeat interval of instances that have not shown up yet.
+	Limit time.Duration
+	// Because, if set, withholds reads from the start and says why. Otherwise that takes a sign of an earlier life.
+	Because string
+	// Trusted, if set, is told whether the view is being served: at the start, and at each change.
+	Trusted func(bool)
+	Log     *zap.Logger
+}
+
+// WarmUp withholds reads until a running fleet has had time to register again.
+type WarmUp struct {
+	opts       Options
+	gate       *Gate
+	registry   *registry.Registry
+	started    time.Time
+	stopFollow func()
+
+	// heard is taken under the registry's lock, so nothing slow happens under it.
+	heard struct {
+		sync.Mutex
+		// reached is when clients were first known to be able to reach the node.
+		reached     time.Time
+		lastArrival time.Time
+		interval    time.Duration
+	}
+
+	mu      sync.Mutex
+	release func()
+	over    bool
+}
+
+// Begin must be called before the node listens, and followed by Run.
+func Begin(gate *Gate, reg *registry.Registry, opts Options) *WarmUp {
+	if opts.Trusted == nil {
+		opts.Trusted = func(bool) {}
+	}
+	w := &WarmUp{opts: opts, gate: gate, registry: reg, started: time.Now()}
+	w.heard.interval = opts.Limit / 3
+	if opts.Because != "" {
+		w.hold(opts.Because)
+	} else {
+		// On loopback no DNS record or load balancer has to catch up.
+		w.heard.reached = w.started
+		opts.Trusted(true)
+	}
+	w.stopFollow = reg.Follow(w.noteRestored, w.noteArrival)
+	gate.OnEarlierLife(w.noteSign)
+	return w
+}
+
+// Run opens the gate when the warm-up is over. If ctx ends first the gate stays as it is.
+func (w *WarmUp) Run(ctx context.Context) {
+	defer w.stopFollow()
+	defer w.gate.OnEarlierLife(nil)
+	// The first contact can bring the end forward, but never to less than one such step away.
+	step := w.opts.Limit / 3
+	for left := time.Until(w.end()); left > 0; left = time.Until(w.end()) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(left, step)):
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.over = true
+	if w.release != nil {
+		w.opts.Trusted(true)
+		w.release()
+		w.opts.Log.Info("warm-up is over", zap.Int("instances", w.registry.Len()),
+			zap.Duration("took", time.Since(w.started).Round(time.Millisecond)))
+	}
+}
+
+// end is when every instance has had a heartbeat refused and has registered, and the stragglers have stopped coming.
+// The count starts at the first contact, since a new container can take a while to get its traffic.
+func (w *WarmUp) end() time.Time {
+	w.heard.Lock()
+	defer w.heard.Unlock()
+	length := w.opts.Limit
+	if !w.heard.reached.IsZero() {
+		interval := min(w.heard.interval, w.opts.Limit)
+		round := max(w.heard.reached.Sub(w.started)+interval, w.heard.lastArrival.Sub(w.started))
+		length = min(length, round+interval/6)
+	}
+	return w.started.Add(length)
+}
+
+func (w *WarmUp) noteRestored(entries []*registry.Entry) {
+	for _, entry := range entries {
+		w.noteInterval(entry)
+	}
+}
+
+func (w *WarmUp) noteInterval(entry *registry.Entry) {
+	w.heard.interval = max(w.heard.interval, registry.TimingOf(entry.Instance).Interval)
+}
+
+func (w *WarmUp) noteArrival(event registry.Event) {
+	if event.Before != nil || event.After == nil {
+		return
+	}
+	w.heard.Lock()
+	defer w.heard.Unlock()
+	w.heard.lastArrival = event.At
+	if w.heard.reached.IsZero() {
+		w.heard.reached = event.At
+	}
+	w.noteInterval(event.After)
+}
+
+func (w *WarmUp) noteSign(sign string) {
+	w.heard.Lock()
+	registered := !w.heard.lastArrival.IsZero()
+	w.heard.Unlock()
+	if sign == SignProxy || !registered {
+		w.hold(sign)
+	}
+}
+
+func (w *WarmUp) hold(because string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.over || w.release != nil {
+		return
+	}
+	w.release = w.gate.Hold(fmt.Sprintf("warming up for at most %v while instances register again: %s", w.opts.Limit, because))
+	w.opts.Trusted(false)
+	w.opts.Log.Warn("warming up: taking writes, and withholding reads and xDS while instances register again; --warm-up=0 turns this off",
+		zap.String("because", because), zap.Duration("at_most", w.opts.Limit))
+}
