@@ -52,6 +52,9 @@ func (r *Registry) apply(change Record, origin Origin) Record {
 	}
 	if merged.Live() {
 		event.After = r.keepLease(l, merged, event.Kind == Registered, now)
+		if l == nil && origin.Source == FromStore {
+			r.guard.restored()
+		}
 	} else {
 		if l != nil {
 			r.endLease(l, event.Kind == Expired)

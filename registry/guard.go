@@ -90,6 +90,9 @@ func (g *guard) contact(at time.Duration) {
 	g.lastContact, g.beatingAtContact = at, g.beating
 }
 
+// restored takes a stored lease to have been renewing, for a node that restarts while it is cut off.
+func (g *guard) restored() { g.beatingAtContact++ }
+
 func (g *guard) fell(l *lease, now time.Duration) { g.fallen.put(l.record.Key, false, now) }
 
 // forget stops counting a lease as fallen.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
 // Settings are read once, at start. Each is a flag, a ROLLCALL_* variable and a key of the config file.
@@ -17,10 +18,11 @@ type Settings struct {
 	PolicyDir  string `yaml:"policy-dir" path:"true" help:"directory of policy files, such as one per team"`
 	NodeName   string `yaml:"node-name" help:"this server's name, as proxies and other nodes see it (default: host name and Eureka port)"`
 
-	ServiceNames  string        `yaml:"service-names" enum:"vip,app" help:"what names an instance's services: its VIPs, as Spring and Ribbon callers resolve them, or its app"`
-	SweepInterval time.Duration `yaml:"sweep-interval" help:"evict expired leases in batches this far apart, as Eureka does; 0 evicts each on time"`
-	MaxInstances  int           `yaml:"max-instances" help:"refuse new instances beyond this many"`
-	WarmUp        bool          `yaml:"warm-up" help:"after an empty start, withhold reads and xDS while a running fleet registers again"`
+	ServiceNames   string        `yaml:"service-names" enum:"vip,app" help:"what names an instance's services: its VIPs, as Spring and Ribbon callers resolve them, or its app"`
+	SweepInterval  time.Duration `yaml:"sweep-interval" help:"evict expired leases in batches this far apart, as Eureka does; 0 evicts each on time"`
+	MaxInstances   int           `yaml:"max-instances" help:"refuse new instances beyond this many"`
+	WarmUp         time.Duration `yaml:"warm-up" help:"after an empty start, the longest to withhold reads and xDS while a running fleet registers again; 0 never does"`
+	MaxConnections int           `yaml:"max-connections" help:"refuse connections to the Eureka port beyond this many (default: what the open-file limit allows)"`
 
 	SelfPreservation          bool          `yaml:"self-preservation" help:"hold expired leases when so many fall silent that evicting would not help"`
 	SelfPreservationMinLeases int           `yaml:"self-preservation-min-leases" help:"how many leases must fall silent before any is held"`
@@ -50,7 +52,7 @@ func Defaults() Settings {
 		XDSAddr:      "127.0.0.1:18000",
 		ServiceNames: "vip",
 		MaxInstances: registry.DefaultMaxInstances,
-		WarmUp:       true,
+		WarmUp:       warmup.DefaultLimit,
 
 		SelfPreservation:          preservation.Enabled,
 		SelfPreservationMinLeases: preservation.MinLeases,

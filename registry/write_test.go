@@ -1,0 +1,168 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"testing"
+	"time"
+)
+
+func withStatus(status Status, dirty int64) *Instance {
+	in := instance("a", "1")
+	in.Status, in.LastDirty = status, dirty
+	return in
+}
+
+func TestOverrideAndOwnStatusAreKeptApart(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		ctx, key := r.t.Context(), r.add(withStatus(Up, 1))
+		r.must(r.SetOverride(ctx, key, OutOfService, client))
+		r.expectStatus(r.add(withStatus(Up, 2)), OutOfService)
+		r.expectStatus(r.add(withStatus(Down, 3)), Down)
+		r.expectStatus(r.add(withStatus(Starting, 4)), Starting)
+		r.expectStatus(r.add(withStatus(Up, 5)), OutOfService)
+		r.must(r.RemoveOverride(ctx, key, client))
+		r.expectStatus(key, Up)
+		if dirty := r.Get(key).LastDirty; dirty != 5 {
+			r.t.Errorf("operators moved lastDirty to %d", dirty)
+		}
+		r.expectStatus(r.add(withStatus(OutOfService, 6)), OutOfService)
+		r.expectStatus(r.add(withStatus(Up, 7)), Up)
+	})
+}
+
+func TestOverrideEndsWithTheLease(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		ctx, key := r.t.Context(), r.add(instance("a", "1"))
+		r.must(r.SetOverride(ctx, key, OutOfService, client))
+		r.expectStatus(r.add(instance("other", "1")), Up)
+		r.must(r.Cancel(ctx, key, client))
+		r.expectStatus(r.add(instance("a", "1")), Up)
+
+		r.must(r.SetOverride(ctx, key, OutOfService, client))
+		r.expectExpiry(key, 90*s)
+		r.expectStatus(r.add(instance("a", "1")), Up)
+
+		r.must(r.Cancel(ctx, key, client))
+		late := Version{Time: r.Record(key).Latest().Time + 1}
+		r.Apply(Record{Key: key, Override: Override{late, OutOfService}}, Origin{Source: FromPeer})
+		r.expectStatus(r.add(instance("a", "1")), Up)
+	})
+}
+
+func TestAnEchoedOverrideDoesNotUndoItsRemoval(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		ctx, key := r.t.Context(), NewKey("a", "1")
+		r.must(r.Register(ctx, instance("a", "1"), OutOfService, client))
+		r.expectStatus(key, OutOfService)
+		r.must(r.RemoveOverride(ctx, key, client))
+		r.must(r.Register(ctx, instance("a", "1"), OutOfService, client))
+		r.expectStatus(key, Up)
+	})
+}
+
+func TestAStaleRegistrationOnlyRenews(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		key := r.add(withStatus(Up, 2))
+		r.pass(30 * s)
+		r.expectStatus(r.add(withStatus(Starting, 1)), Up)
+		r.expectExpiry(key, 90*s)
+
+		masked := withStatus(OutOfService, 9)
+		masked.StatusMasked = true
+		r.add(masked)
+		r.expectStatus(r.add(withStatus(Up, 2)), Up)
+	})
+}
+
+func TestMetadataEditsLastUntilTheNextRegistration(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		in := instance("a", "1")
+		in.Metadata = map[string]string{"zone": "a", "weight": "1"}
+		key := r.add(in)
+		r.must(r.EditMetadata(r.t.Context(), key, map[string]string{"weight": "5"}, client))
+		r.must(r.EditMetadata(r.t.Context(), key, map[string]string{"hint": "x"}, client))
+		if got := r.Get(key).Metadata; !maps.Equal(got, map[string]string{"zone": "a", "weight": "5", "hint": "x"}) {
+			r.t.Errorf("edited metadata = %v", got)
+		}
+		if got := r.Get(r.add(in)).Metadata; !maps.Equal(got, map[string]string{"zone": "a", "weight": "1"}) {
+			r.t.Errorf("metadata after registering again = %v", got)
+		}
+	})
+}
+
+type commitFunc func(Record) error
+
+func (f commitFunc) Commit(_ context.Context, record Record, _ Origin) error { return f(record) }
+
+func TestAFailedCommitStopsOnlyWhatNoClientWouldRepeat(t *testing.T) {
+	full := errors.New("disk full")
+	simulate(t, Options{Committer: commitFunc(func(Record) error { return full })}, func(r *running) {
+		ctx, key := r.t.Context(), r.add(instance("a", "1"))
+		for _, err := range []error{
+			r.SetOverride(ctx, key, OutOfService, client),
+			r.EditMetadata(ctx, key, map[string]string{"k": "v"}, client),
+		} {
+			if !errors.Is(err, ErrNotCommitted) || !errors.Is(err, full) {
+				r.t.Errorf("error = %v", err)
+			}
+		}
+		r.must(r.Cancel(ctx, key, client))
+		r.expectKinds(Registered, Cancelled)
+	})
+}
+
+func TestARegistrationIsPublishedBeforeItsCommitAndAnsweredAfter(t *testing.T) {
+	slow := commitFunc(func(Record) error { time.Sleep(s); return nil })
+	simulate(t, Options{Committer: slow}, func(r *running) {
+		start := time.Now()
+		r.add(instance("a", "1"))
+		if pushed, answered := r.events[0].At.Sub(start), time.Since(start); pushed != 0 || answered != s {
+			r.t.Errorf("published after %s, answered after %s", pushed, answered)
+		}
+	})
+}
+
+func TestTheInstanceLimitRefusesOnlyNewInstances(t *testing.T) {
+	simulate(t, Options{MaxInstances: 1}, func(r *running) {
+		r.add(instance("a", "1"))
+		r.add(instance("a", "1"))
+		if err := r.Register(r.t.Context(), instance("a", "2"), "", client); !errors.Is(err, ErrFull) {
+			r.t.Errorf("error = %v", err)
+		}
+	})
+}
+
+func TestALateRegistrationDoesNotUndoACancel(t *testing.T) {
+	simulate(t, Options{Shared: true}, func(r *running) {
+		elsewhere, key := New(Options{}), NewKey("a", "1")
+		r.must(elsewhere.Register(r.t.Context(), instance("a", "1"), "", client))
+		r.pass(s)
+		if err := r.Cancel(r.t.Context(), key, client); !errors.Is(err, ErrNotFound) {
+			r.t.Errorf("error = %v", err)
+		}
+		if r.Adopt(elsewhere.Record(key), 0, Origin{Source: FromPeer}); r.Get(key) != nil {
+			r.t.Error("the cancelled instance came back")
+		}
+		if r.pass(5*time.Minute + s); len(r.Records()) != 0 {
+			r.t.Error("the tombstone was never pruned")
+		}
+	})
+}
+
+func TestAdoptWithdrawsAnExpiryOnlyForALivingLease(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		key, peer := r.add(instance("a", "1")), Origin{Source: FromPeer}
+		r.must(r.SetOverride(r.t.Context(), key, OutOfService, client))
+		theirs := r.Record(key)
+		r.expectExpiry(key, 90*s)
+		r.Apply(theirs, peer)
+		if r.Adopt(theirs, 90*s, peer); r.Get(key) != nil {
+			r.t.Fatal("a lease that has run out everywhere came back")
+		}
+		r.Adopt(theirs, 20*s, peer)
+		r.expectStatus(key, OutOfService)
+		r.expectExpiry(key, 70*s)
+	})
+}
