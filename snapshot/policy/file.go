@@ -1,0 +1,60 @@
+// Package policy describes how operators want traffic routed. All of it is optional.
+package policy
+
+// File is the routing policy in one configuration file.
+type File struct {
+	Defaults  *Settings          `yaml:"defaults,omitempty" help:"Settings for every service."`
+	Services  map[string]Service `yaml:"services,omitempty" help:"Settings for each service, by name. They override the defaults key by key."`
+	Telemetry *Telemetry         `yaml:"telemetry,omitempty" help:"Access logs and tracing for every Envoy."`
+	Sidecars  map[string]Sidecar `yaml:"sidecars,omitempty" help:"Settings for groups of sidecars, by the cluster name in their node."`
+	Gateways  map[string]Gateway `yaml:"gateways,omitempty" help:"Gateways, by the cluster name in their node."`
+}
+
+// Sidecar applies to the sidecars that share a node cluster name.
+type Sidecar struct {
+	Services  []string `yaml:"services,omitempty" help:"The only services that these sidecars get. With on-demand, the ones that they get before first use."`
+	OnDemand  bool     `yaml:"on-demand,omitempty" help:"Fetch each service on first use. Needs delta xDS."`
+	Telemetry `yaml:",inline"`
+}
+
+// Gateway is an edge proxy. It reaches only the services that it exposes.
+type Gateway struct {
+	Expose    []Exposure   `yaml:"expose,omitempty" help:"The services that can be reached through the gateway."`
+	TLS       *ListenerTLS `yaml:"tls,omitempty" help:"Serve HTTPS instead of HTTP."`
+	Telemetry `yaml:",inline"`
+}
+
+// Exposure is one way into a service through a gateway.
+type Exposure struct {
+	Service    string   `yaml:"service" help:"The service's name."`
+	Hosts      []string `yaml:"hosts,omitempty" help:"Host names to answer for, such as api.example.com or *.example.com. The default is any host."`
+	Prefix     string   `yaml:"prefix,omitempty" help:"The path prefix to answer for. The default is / if hosts are given, else /<service>/."`
+	KeepPrefix bool     `yaml:"keep-prefix,omitempty" help:"Pass the prefix on to the service instead of removing it."`
+	Actuator   bool     `yaml:"actuator,omitempty" help:"Expose paths with an actuator segment too."`
+	GRPC       bool     `yaml:"grpc,omitempty" help:"Send gRPC calls to the service's gRPC port over HTTP/2."`
+}
+
+// ListenerTLS names files on the gateway's machine.
+type ListenerTLS struct {
+	CertFile     string `yaml:"cert-file" help:"The certificate chain, as a PEM file on the gateway's machine."`
+	KeyFile      string `yaml:"key-file" help:"The certificate's private key."`
+	ClientCAFile string `yaml:"client-ca-file,omitempty" help:"Require client certificates that this CA signed."`
+}
+
+// Telemetry is what an Envoy reports about requests.
+type Telemetry struct {
+	AccessLog *AccessLog `yaml:"access-log,omitempty" help:"Log one JSON line for each request."`
+	Tracing   *Tracing   `yaml:"tracing,omitempty" help:"Send OpenTelemetry spans."`
+}
+
+// AccessLog shows which instance answered and why a request failed.
+type AccessLog struct {
+	Requests string `yaml:"requests,omitempty" enum:"all,failed,none" help:"Which requests to log. Failed means a 5xx status or an error in the proxy. The default is all."`
+	Path     string `yaml:"path,omitempty" help:"A file on the proxy's machine. The default is Envoy's standard output."`
+}
+
+// Tracing sends spans over OTLP/gRPC.
+type Tracing struct {
+	Collector string   `yaml:"collector" help:"The service that takes OTLP over gRPC. Give it static endpoints if it does not register."`
+	Percent   *float64 `yaml:"percent,omitempty" help:"The share of new traces to sample, from 0 to 100. The default is 100."`
+}

@@ -1,0 +1,129 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Policy is a set of valid files taken together, with defaults filled in. Nothing may modify it or what it returns.
+type Policy struct {
+	unnamed   *Service
+	services  map[string]*Service
+	names     []string
+	telemetry Telemetry
+	sidecars  map[string]Sidecar
+	gateways  map[string]Gateway
+}
+
+// Default is the policy when there is no file.
+func Default() *Policy {
+	policy, _ := Combine()
+	return policy
+}
+
+// Combine joins files that each passed Validate. A service, sidecar group or gateway belongs to one file, as do
+// the defaults and the telemetry. A problem's path is in the later file. With any problem there is no policy.
+func Combine(files ...File) (*Policy, []Problem) {
+	var problems []Problem
+	root := checker{problems: &problems}
+	var defaults *Settings
+	var telemetry *Telemetry
+	services := map[string]Service{}
+	p := &Policy{services: map[string]*Service{}, sidecars: map[string]Sidecar{}, gateways: map[string]Gateway{}}
+	for _, file := range files {
+		root.at("defaults").require(defaults == nil || file.Defaults == nil, setElsewhere)
+		root.at("telemetry").require(telemetry == nil || file.Telemetry == nil, setElsewhere)
+		defaults, telemetry = cmp.Or(defaults, file.Defaults), cmp.Or(telemetry, file.Telemetry)
+		claim(root.at("services"), services, file.Services)
+		claim(root.at("sidecars"), p.sidecars, file.Sidecars)
+		claim(root.at("gateways"), p.gateways, file.Gateways)
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	defaults = cmp.Or(defaults, &Settings{})
+	p.telemetry = *cmp.Or(telemetry, &Telemetry{})
+	p.unnamed = &Service{Settings: effective(*defaults, Settings{})}
+	for name, service := range services {
+		service.Settings = effective(*defaults, service.Settings)
+		p.services[name] = &service
+	}
+	p.names = slices.Sorted(maps.Keys(p.services))
+	return p, nil
+}
+
+const setElsewhere = "is already set in another file"
+
+func claim[V any](c checker, claimed, wanted map[string]V) {
+	for name, value := range sorted(wanted) {
+		_, taken := claimed[strings.ToLower(name)]
+		c.at(name).require(!taken, setElsewhere)
+		claimed[strings.ToLower(name)] = value
+	}
+}
+
+// Service returns the effective policy for a lower-case name. Pointers with a documented default are never nil;
+// Hash, Sticky, SlowStart, HintHeader and HealthCheck are nil when they are off.
+func (p *Policy) Service(name string) *Service { return cmp.Or(p.services[name], p.unnamed) }
+
+// Defaults is the effective policy of a service that no file names.
+func (p *Policy) Defaults() *Service { return p.unnamed }
+
+// Names lists, in order, the services that have a policy of their own.
+func (p *Policy) Names() []string { return p.names }
+
+// Sidecar returns the settings for a lower-case node cluster name, and whether a file names it.
+func (p *Policy) Sidecar(name string) (Sidecar, bool) {
+	sidecar, named := p.sidecars[name]
+	sidecar.Telemetry = overlay(p.telemetry, sidecar.Telemetry)
+	return sidecar, named
+}
+
+// Gateway returns the gateway with a lower-case node cluster name, if there is one.
+func (p *Policy) Gateway(name string) (Gateway, bool) {
+	gateway, named := p.gateways[name]
+	gateway.Telemetry = overlay(p.telemetry, gateway.Telemetry)
+	return gateway, named
+}
+
+// LogsRequests reports whether any proxy keeps an access log.
+func (p *Policy) LogsRequests() bool {
+	logs := p.telemetry.AccessLog != nil
+	for _, sidecar := range p.sidecars {
+		logs = logs || sidecar.AccessLog != nil
+	}
+	for _, gateway := range p.gateways {
+		logs = logs || gateway.AccessLog != nil
+	}
+	return logs
+}
+
+// Domains returns the lower-case hosts that the exposure answers for, where * is any.
+func (e Exposure) Domains() []string {
+	if len(e.Hosts) == 0 {
+		return []string{"*"}
+	}
+	domains := make([]string, len(e.Hosts))
+	for i, host := range e.Hosts {
+		domains[i] = strings.ToLower(host)
+	}
+	return domains
+}
+
+// Root returns the exposure's prefix with no final slash, so it is empty for a whole host.
+func (e Exposure) Root() string {
+	if e.Prefix == "" && len(e.Hosts) == 0 {
+		return "/" + strings.ToLower(e.Service)
+	}
+	return strings.TrimSuffix(e.Prefix, "/")
+}
+
+// Weights returns the route's subsets with their weights.
+func (r Route) Weights() map[string]int {
+	if r.To != "" {
+		return map[string]int{r.To: 1}
+	}
+	return r.Split
+}

@@ -1,0 +1,130 @@
+package policy
+
+import "time"
+
+// Values of the settings that are enumerations.
+const (
+	RoundRobin   = "round-robin"
+	LeastRequest = "least-request"
+	Random       = "random"
+	Hash         = "hash"
+
+	SameAsCaller = "same-as-caller"
+	HTTP1        = "http1"
+	HTTP2        = "http2"
+
+	PreferZone = "prefer"
+	OnlyZone   = "only"
+	IgnoreZone = "ignore"
+
+	ByIPAddr   = "ip-addr"
+	ByHostName = "host-name"
+
+	LogFailed = "failed"
+	LogNone   = "none"
+)
+
+// Service is one service's policy.
+type Service struct {
+	Settings  `yaml:",inline"`
+	Subsets   map[string]map[string]string `yaml:"subsets,omitempty" help:"Named groups of instances, each given as the metadata that its members have."`
+	Routes    []Route                      `yaml:"routes,omitempty" help:"Which subset gets a request. The first route that matches wins; with none, any instance may."`
+	Endpoints []Endpoint                   `yaml:"endpoints,omitempty" help:"Fixed addresses, used instead of registered instances."`
+}
+
+// Settings can be given for one service or as defaults. A zero field is not set.
+type Settings struct {
+	Balancing   string         `yaml:"balancing,omitempty" enum:"round-robin,least-request,random,hash" help:"How an instance is chosen. The default is round-robin."`
+	Hash        *RequestKey    `yaml:"hash,omitempty" help:"What hash balancing hashes."`
+	Sticky      *RequestKey    `yaml:"sticky,omitempty" help:"Keep a caller on its first instance, with a cookie or header that the proxy sets and the caller sends back."`
+	SlowStart   *time.Duration `yaml:"slow-start,omitempty" help:"Raise a new instance's share gradually over this long. For round-robin and least-request."`
+	HintHeader  *string        `yaml:"hint-header,omitempty" help:"Send a request with this header, X-SC-LB-Hint in Spring, to the instances whose hint metadata equals it, if there are any."`
+	Protocol    string         `yaml:"protocol,omitempty" enum:"same-as-caller,http1,http2" help:"What the proxy speaks to instances. The default is same-as-caller, which on a gateway means http1."`
+	Address     string         `yaml:"address,omitempty" enum:"ip-addr,host-name" help:"The field of a registration to connect to. The default is ip-addr."`
+	Zones       Zones          `yaml:"zones,omitempty" help:"How a proxy that has a zone treats other zones."`
+	Timeouts    Timeouts       `yaml:"timeouts,omitempty" help:"How long to wait."`
+	Retries     Retries        `yaml:"retries,omitempty" help:"When to try another instance."`
+	Limits      Limits         `yaml:"limits,omitempty" help:"What one proxy may have open to the service. Past a limit, requests get a 503 at once."`
+	Outliers    Outliers       `yaml:"outliers,omitempty" help:"When a proxy stops using an instance that fails."`
+	HealthCheck *HealthCheck   `yaml:"health-check,omitempty" help:"Have each proxy poll each instance's health URL."`
+	TLS         UpstreamTLS    `yaml:"tls,omitempty" help:"How to connect to instances whose secure port is enabled."`
+}
+
+// RequestKey is a part of a request. At most one field is set.
+type RequestKey struct {
+	Header string `yaml:"header,omitempty" help:"A header's name."`
+	Cookie string `yaml:"cookie,omitempty" help:"A cookie's name."`
+}
+
+// Zones keeps traffic near its caller.
+type Zones struct {
+	Mode       string `yaml:"mode,omitempty" enum:"prefer,only,ignore" help:"Prefer the proxy's own zone, use only that zone, or ignore zones. The default is prefer."`
+	SpillBelow *int   `yaml:"spill-below,omitempty" help:"Use all zones alike while the own zone has less than this percentage of the average other zone's capacity. The default is 50."`
+}
+
+// Timeouts are off where they are zero.
+type Timeouts struct {
+	Connect        *time.Duration `yaml:"connect,omitempty" help:"For a connection, its TLS handshake included. The default is 1s."`
+	Request        *time.Duration `yaml:"request,omitempty" help:"For the whole response, retries included. It cuts streams and downloads too. The default is 0s, no limit."`
+	PerTry         *time.Duration `yaml:"per-try,omitempty" help:"For each attempt's response to begin. The default is 0s, no limit."`
+	Idle           *time.Duration `yaml:"idle,omitempty" help:"For a request or stream on which nothing is sent either way. The default is 1h."`
+	IdleConnection *time.Duration `yaml:"idle-connection,omitempty" help:"Close an unused connection after this long. Keep it under the instances' own keep-alive time. The default is 4s."`
+}
+
+// Retries always cover requests that never reached an application. The other fields widen that.
+type Retries struct {
+	Count        *int           `yaml:"count,omitempty" help:"The most retries for one request. The default is 3."`
+	Statuses     []int          `yaml:"statuses,omitempty" help:"Also retry responses with these HTTP statuses."`
+	NoResponse   *bool          `yaml:"no-response,omitempty" help:"Also retry after a reset or a per-try timeout, when the instance may have acted on the request."`
+	Methods      []string       `yaml:"methods,omitempty" enum:"GET,HEAD,OPTIONS,PUT,DELETE,POST,PATCH" help:"The methods that statuses and no-response apply to. The default is GET, HEAD and OPTIONS."`
+	GRPCStatuses []string       `yaml:"grpc-statuses,omitempty" enum:"cancelled,deadline-exceeded,internal,resource-exhausted,unavailable" help:"Also retry gRPC calls that end with these statuses."`
+	Backoff      *time.Duration `yaml:"backoff,omitempty" help:"The longest wait before the first retry. It doubles with each, up to ten times this. The default is 10ms."`
+}
+
+// Limits are circuit breakers.
+type Limits struct {
+	Connections            *int `yaml:"connections,omitempty" help:"Open connections. The default is 100000."`
+	ConnectionsPerInstance *int `yaml:"connections-per-instance,omitempty" help:"Open connections to one instance. The default is no limit."`
+	Requests               *int `yaml:"requests,omitempty" help:"Requests in progress. The default is 100000."`
+	Pending                *int `yaml:"pending,omitempty" help:"Requests waiting for a connection. The default is 100000."`
+}
+
+// Outliers are instances that a proxy ejects for a while.
+type Outliers struct {
+	ConnectFailures *int           `yaml:"connect-failures,omitempty" help:"Eject after this many failed connections in a row; 0 never does. The default is 2."`
+	ServerErrors    *int           `yaml:"server-errors,omitempty" help:"Eject after this many 5xx responses in a row. The default is 0, never."`
+	EjectFor        *time.Duration `yaml:"eject-for,omitempty" help:"How long a first ejection lasts. Repeats last longer, up to six times this. The default is 10s."`
+	MaxPercent      *int           `yaml:"max-percent,omitempty" help:"The most instances to eject, as a percentage. The default is 100; when all are ejected, all are tried."`
+}
+
+// HealthCheck is on wherever it is given, unless Enabled says otherwise.
+type HealthCheck struct {
+	Enabled  *bool          `yaml:"enabled,omitempty" help:"Set to false to switch off a check that the defaults ask for."`
+	Path     string         `yaml:"path,omitempty" help:"The path to fetch. The default is the path of the instances' healthCheckUrl."`
+	Interval *time.Duration `yaml:"interval,omitempty" help:"The time between checks. The default is 10s."`
+	Timeout  *time.Duration `yaml:"timeout,omitempty" help:"How long a check may take. The default is 2s."`
+	Failures *int           `yaml:"failures,omitempty" help:"How many checks in a row may go unanswered before the instance is avoided. An error status counts at once. The default is 2."`
+}
+
+// UpstreamTLS names files on the proxy's machine.
+type UpstreamTLS struct {
+	CAFile     string `yaml:"ca-file,omitempty" help:"The CAs to trust, as a PEM file on the proxy's machine. The default is /etc/ssl/certs/ca-certificates.crt."`
+	CertFile   string `yaml:"cert-file,omitempty" help:"A client certificate to present."`
+	KeyFile    string `yaml:"key-file,omitempty" help:"The client certificate's private key."`
+	ServerName string `yaml:"server-name,omitempty" help:"The name that certificates must have. The default is each instance's hostName, or the service's name where that is an IP address."`
+}
+
+// Route sends matching requests to one subset, or splits them between several.
+type Route struct {
+	Headers    map[string]string `yaml:"headers,omitempty" help:"Match requests that have all these headers with exactly these values."`
+	PathPrefix string            `yaml:"path-prefix,omitempty" help:"Match requests whose path starts with this."`
+	To         string            `yaml:"to,omitempty" help:"The subset that gets the requests."`
+	Split      map[string]int    `yaml:"split,omitempty" help:"Subsets and their weights, instead of to."`
+}
+
+// Endpoint is an instance that does not register.
+type Endpoint struct {
+	Address  string            `yaml:"address" help:"A host name or IP address, and a port: db.example.com:8080."`
+	TLS      bool              `yaml:"tls,omitempty" help:"Connect over verified TLS."`
+	Metadata map[string]string `yaml:"metadata,omitempty" help:"As an instance's metadata: zone, weight, and keys for subsets."`
+}

@@ -1,0 +1,238 @@
+package policy
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
+)
+
+const (
+	maxDuration = 365 * 24 * time.Hour
+	maxCount    = 1_000_000_000
+	maxRetries  = 20
+	maxWeight   = 1_000_000
+	// maxSubsets bounds the clusters of one service, and keeps the sum of a split's weights within 32 bits.
+	maxSubsets = 100
+	maxText    = 1024
+)
+
+var (
+	tokenPattern  = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
+	pathPattern   = regexp.MustCompile(`^/[A-Za-z0-9_.~!$&'()*+,;=:@%/-]*$`)
+	prefixPattern = regexp.MustCompile(`^(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*/?$`)
+	queryPattern  = regexp.MustCompile(`^[!-~]*$`)
+)
+
+// Validate reports whatever a proxy would reject or could not act on. The loader checks enumerations, by their tags.
+func (f File) Validate() []Problem {
+	var problems []Problem
+	root := checker{problems: &problems}
+	if f.Defaults != nil {
+		f.Defaults.check(root.at("defaults"))
+	}
+	if f.Telemetry != nil {
+		f.Telemetry.check(root.at("telemetry"))
+	}
+	checkEach(root.at("services"), f.Services, Service.check)
+	for name := range sorted(f.Services) {
+		root.at("services").at(name).name(name)
+	}
+	checkEach(root.at("sidecars"), f.Sidecars, Sidecar.check)
+	checkEach(root.at("gateways"), f.Gateways, Gateway.check)
+	return problems
+}
+
+// checkEach checks the values of a map in whose keys letter case does not count.
+func checkEach[V any](c checker, values map[string]V, check func(V, checker)) {
+	seen := map[string]string{}
+	for name, value := range sorted(values) {
+		other, repeated := seen[strings.ToLower(name)]
+		c.at(name).require(!repeated, "differs from %q only in letter case, which does not count", other)
+		c.at(name).require(name != "", "needs a name")
+		seen[strings.ToLower(name)] = name
+		check(value, c.at(name))
+	}
+}
+
+func (s Service) check(c checker) {
+	s.Settings.check(c)
+	c.at("subsets").require(len(s.Subsets) <= maxSubsets, "has more than %d subsets", maxSubsets)
+	for name, metadata := range sorted(s.Subsets) {
+		c.at("subsets").at(name).name(name)
+		c.at("subsets").at(name).require(len(metadata) > 0, "needs the metadata that its instances have, such as version: v2")
+	}
+	for i, route := range s.Routes {
+		route.check(c.at("routes").index(i), s.Subsets)
+		c.at("routes").index(i).require(i == len(s.Routes)-1 || len(route.Headers) > 0 || len(route.PathPrefix) > 1,
+			"matches every request, so it must be the last route")
+	}
+	for i, endpoint := range s.Endpoints {
+		host, _, err := address.ParseHostPort(endpoint.Address)
+		if err == nil && host.IP.IsValid() {
+			err = address.Check(host.IP, "")
+		}
+		c.at("endpoints").index(i).at("address").require(err == nil, "%v", err)
+	}
+}
+
+func (r Route) check(c checker, subsets map[string]map[string]string) {
+	checkEach(c.at("headers"), r.Headers, func(value string, c checker) {
+		c.require(value != "", "needs a value to match")
+		c.text(value)
+	})
+	for name := range sorted(r.Headers) {
+		c.at("headers").at(name).token(name)
+	}
+	c.at("path-prefix").require(r.PathPrefix == "" || pathPattern.MatchString(r.PathPrefix), "must be a path that starts with /")
+	c.require((r.To == "") != (len(r.Split) == 0), "needs either to or split")
+	const unknown = "%q is not among this service's subsets"
+	c.at("to").require(r.To == "" || subsets[r.To] != nil, unknown, r.To)
+	total := 0
+	for name, weight := range sorted(r.Split) {
+		c.at("split").at(name).require(subsets[name] != nil, unknown, name)
+		between(c.at("split").at(name), &weight, 0, maxWeight)
+		total += weight
+	}
+	c.at("split").require(len(r.Split) == 0 || total != 0, "needs a weight above 0")
+}
+
+func (s Settings) check(c checker) {
+	keyed := nilIfZero(s.Hash) != nil
+	c.at("balancing").require(s.Balancing != Hash || keyed, "hash needs a header or cookie beside it, as in hash: {header: X-User}")
+	c.at("hash").require(s.Hash == nil || s.Balancing == Hash, "needs balancing: hash beside it")
+	s.Hash.check(c.at("hash"))
+	s.Sticky.check(c.at("sticky"))
+	c.at("slow-start").optionalDuration(s.SlowStart)
+	c.at("slow-start").require(nilIfZero(s.SlowStart) == nil || (s.Balancing != Hash && s.Balancing != Random),
+		"works only with round-robin or least-request balancing")
+	if s.HintHeader != nil {
+		c.at("hint-header").token(*s.HintHeader)
+	}
+	between(c.at("zones").at("spill-below"), s.Zones.SpillBelow, 0, 100)
+
+	timeouts := c.at("timeouts")
+	timeouts.at("connect").duration(s.Timeouts.Connect)
+	timeouts.at("request").optionalDuration(s.Timeouts.Request)
+	timeouts.at("per-try").optionalDuration(s.Timeouts.PerTry)
+	timeouts.at("idle").optionalDuration(s.Timeouts.Idle)
+	timeouts.at("idle-connection").optionalDuration(s.Timeouts.IdleConnection)
+
+	retries := c.at("retries")
+	between(retries.at("count"), s.Retries.Count, 0, maxRetries)
+	retries.at("backoff").duration(s.Retries.Backoff)
+	for i, status := range s.Retries.Statuses {
+		between(retries.at("statuses").index(i), &status, 400, 599)
+	}
+
+	limits := c.at("limits")
+	between(limits.at("connections"), s.Limits.Connections, 1, maxCount)
+	between(limits.at("connections-per-instance"), s.Limits.ConnectionsPerInstance, 1, maxCount)
+	between(limits.at("requests"), s.Limits.Requests, 1, maxCount)
+	between(limits.at("pending"), s.Limits.Pending, 1, maxCount)
+
+	outliers := c.at("outliers")
+	between(outliers.at("connect-failures"), s.Outliers.ConnectFailures, 0, maxCount)
+	between(outliers.at("server-errors"), s.Outliers.ServerErrors, 0, maxCount)
+	between(outliers.at("max-percent"), s.Outliers.MaxPercent, 0, 100)
+	outliers.at("eject-for").duration(s.Outliers.EjectFor)
+
+	s.HealthCheck.check(c.at("health-check"))
+	s.TLS.check(c.at("tls"))
+}
+
+func (k *RequestKey) check(c checker) {
+	if k != nil {
+		c.require(k.Header == "" || k.Cookie == "", "takes a header or a cookie, not both")
+		c.at("header").token(k.Header)
+		c.at("cookie").token(k.Cookie)
+	}
+}
+
+func (h *HealthCheck) check(c checker) {
+	if h != nil {
+		path, query, _ := strings.Cut(h.Path, "?")
+		c.at("path").require(h.Path == "" || (pathPattern.MatchString(path) && queryPattern.MatchString(query)), "must be a path that starts with /")
+		c.at("interval").duration(h.Interval)
+		c.at("timeout").duration(h.Timeout)
+		between(c.at("failures"), h.Failures, 1, maxCount)
+	}
+}
+
+func (t UpstreamTLS) check(c checker) {
+	c.require((t.CertFile == "") == (t.KeyFile == ""), "needs cert-file and key-file together")
+	c.at("ca-file").text(t.CAFile)
+	c.at("cert-file").text(t.CertFile)
+	c.at("key-file").text(t.KeyFile)
+	if t.ServerName != "" {
+		c.at("server-name").name(t.ServerName)
+	}
+}
+
+func (s Sidecar) check(c checker) {
+	for i, service := range s.Services {
+		c.at("services").index(i).name(service)
+	}
+	s.Telemetry.check(c)
+}
+
+func (g Gateway) check(c checker) {
+	taken := map[string]string{}
+	for i, exposure := range g.Expose {
+		at := c.at("expose").index(i)
+		at.at("service").name(exposure.Service)
+		at.at("prefix").require(prefixPattern.MatchString(exposure.Prefix) && len(exposure.Prefix) <= maxText,
+			"must be a plain path that starts with /, such as /api/orders/")
+		for j, host := range exposure.Hosts {
+			at.at("hosts").index(j).require(host == "*" || address.IsName(strings.TrimPrefix(host, "*.")),
+				"%q must be a host name with no port, such as api.example.com or *.example.com", host)
+		}
+		for _, domain := range exposure.Domains() {
+			place := domain + exposure.Root() + "/"
+			at.require(taken[place] == "", "%s already leads to %s", place, taken[place])
+			taken[place] = exposure.Service
+		}
+	}
+	if g.TLS != nil {
+		c.at("tls").require(g.TLS.CertFile != "" && g.TLS.KeyFile != "", "needs cert-file and key-file")
+		c.at("tls").at("cert-file").text(g.TLS.CertFile)
+		c.at("tls").at("key-file").text(g.TLS.KeyFile)
+		c.at("tls").at("client-ca-file").text(g.TLS.ClientCAFile)
+	}
+	g.Telemetry.check(c)
+}
+
+func (t Telemetry) check(c checker) {
+	if t.AccessLog != nil {
+		c.at("access-log").at("path").text(t.AccessLog.Path)
+	}
+	if t.Tracing != nil {
+		c.at("tracing").at("collector").name(t.Tracing.Collector)
+		between(c.at("tracing").at("percent"), t.Tracing.Percent, 0, 100)
+	}
+}
+
+func between[T cmp.Ordered](c checker, value *T, low, high T) {
+	c.require(value == nil || (*value >= low && *value <= high), "must be from %v to %v", low, high)
+}
+
+// duration starts at a millisecond because Envoy rounds down to them, and takes 0 to mean no limit.
+func (c checker) duration(value *time.Duration) { between(c, value, time.Millisecond, maxDuration) }
+
+func (c checker) optionalDuration(value *time.Duration) { c.duration(nilIfZero(value)) }
+
+func (c checker) name(name string) {
+	c.require(address.IsName(name), "%q must be a name of %s", name, address.NameRule)
+}
+
+func (c checker) token(name string) {
+	c.require(name == "" || tokenPattern.MatchString(name), "%q must be a name of letters, digits, '-', '_' and '.'", name)
+	c.require(!strings.EqualFold(name, "host"), "cannot be Host, which names the service")
+}
+
+func (c checker) text(value string) {
+	c.require(len(value) <= maxText && !strings.ContainsFunc(value, unicode.IsControl), "must be one line of at most %d bytes", maxText)
+}
