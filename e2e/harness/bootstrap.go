@@ -36,10 +36,7 @@ type EnvoyOptions struct {
 	Args     []string               // further flags
 }
 
-const (
-	defaultXDSPort = 18000
-	listenKey      = "listen" // in node metadata: where the generated listener binds
-)
+const defaultXDSPort = 18000
 
 func (o EnvoyOptions) bootstrap(t T, listenAddr, adminAddr string) string {
 	t.Helper()
@@ -53,7 +50,7 @@ func (o EnvoyOptions) bootstrap(t T, listenAddr, adminAddr string) string {
 	if listeners, _ := Dig(root, "static_resources")["listeners"].([]any); len(listeners) > 0 {
 		Dig(listeners, 0)["address"] = socketAddress(t, listenAddr)
 	} else {
-		Dig(root, "node", "metadata")[listenKey] = listenAddr
+		_, Dig(root, "node", "metadata")["rollcall.port"] = SplitAddr(t, listenAddr)
 	}
 	maps.Copy(Dig(root, "node", "metadata"), o.Metadata)
 	if o.NodeID != "" {
