@@ -1,0 +1,62 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"hash/crc32"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// formatVersion goes up with any change that an older release would misread. Every later release must open
+// the samples in testdata. The layout is described in docs/reliability.md.
+const formatVersion = 1
+
+var (
+	metaBucket    = []byte("meta")
+	formatKey     = []byte("format")
+	stateKey      = []byte("state")
+	recordsBucket = []byte("records")
+)
+
+// state is written with every transaction.
+type state struct {
+	// Alive is when the node was last known to be running.
+	Alive  time.Time     `json:"alive"`
+	Uptime time.Duration `json:"uptime"`
+	// HistoryFrom is the uptime after which no change is missing.
+	HistoryFrom time.Duration `json:"historyFrom"`
+}
+
+// stored is a value in the records bucket.
+type stored struct {
+	// Changed is the uptime of the last change.
+	Changed time.Duration   `json:"changed"`
+	Record  registry.Record `json:"record"`
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksum makes up for bbolt, which checks only its own two header pages.
+func checksum(key, payload []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, payload)
+}
+
+func rowKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
+
+// seal encodes a value as JSON followed by a checksum.
+func seal(key []byte, value any) ([]byte, error) {
+	payload, err := json.Marshal(value)
+	return binary.BigEndian.AppendUint32(payload, checksum(key, payload)), err
+}
+
+// unseal returns the JSON of a sealed value.
+func unseal(key, sealed []byte) ([]byte, error) {
+	end := len(sealed) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != checksum(key, sealed[:end]) {
+		return nil, errors.New("a value does not match its checksum")
+	}
+	return sealed[:end], nil
+}

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// maxEnded bounds the tombstones under a flood of cancels. History then reaches less far back.
+const maxEnded = 100_000
+
+// batch is a group of rows that are written together.
+type batch struct {
+	rows []*row
+	// proposed holds changes that apply only if this write succeeds. Nothing else remembers them,
+	// so one that is refused cannot surface later.
+	proposed map[*row]registry.Record
+
+	done chan struct{}
+	err  error
+}
+
+func newBatch() *batch {
+	return &batch{proposed: map[*row]registry.Record{}, done: make(chan struct{})}
+}
+
+// ending is a row's place in the queue for pruning. It is void if the row has changed since.
+type ending struct {
+	row *row
+	at  time.Duration
+}
+
+// Commit returns once the record is on disk. While writes are failing it returns the fault at once.
+func (s *Store) Commit(ctx context.Context, record registry.Record, _ registry.Origin) error {
+	write, err := s.enqueue(record)
+	if write == nil {
+		return err
+	}
+	select {
+	case <-write.done:
+		return write.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// enqueue returns the write to wait for, if there is one.
+func (s *Store) enqueue(record registry.Record) (*batch, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, errClosed
+	}
+	if s.health.Err != nil {
+		return nil, s.health.Err
+	}
+	r := s.rows[record.Key]
+	if r == nil {
+		return nil, nil // the lease has ended since, and even its tombstone is gone
+	}
+	// A registration or cancel has come through the feed already. An override or an edit has not.
+	if !registry.Merge(r.Record, record).Same(r.Record) {
+		s.next.proposed[r] = registry.Merge(s.next.proposed[r], record)
+		s.queue(r)
+	}
+	return r.batch, nil
+}
+
+// follow queues a change that the registry has applied.
+func (s *Store) follow(event registry.Event) {
+	if !event.ChangesRecord() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.rows[event.Record.Key]
+	if r == nil {
+		s.lastID++
+		r = &row{id: s.lastID}
+		s.rows[event.Record.Key] = r
+	}
+	// The feed has the last word on whether a lease is live, since the registry can withdraw an expiry. The row
+	// adds what is committed but not yet applied, and the instance that the registry's tombstones leave out.
+	known := registry.Record{Override: r.Record.Override, Edits: r.Record.Edits}
+	if r.Record.Registration.Version == event.Record.Registration.Version {
+		known.Registration = r.Record.Registration
+	}
+	if record := registry.Merge(event.Record, known); !record.Same(r.Record) || record.Live() != r.Record.Live() {
+		s.update(r, record, s.uptime())
+		s.queue(r)
+	}
+}
+
+func (s *Store) update(r *row, record registry.Record, now time.Duration) {
+	r.stored = stored{Changed: now, Record: record}
+	if !record.Live() {
+		s.ended = append(s.ended, ending{r, now})
+	}
+}
+
+func (s *Store) queue(r *row) {
+	if r.batch == s.next {
+		return
+	}
+	r.batch = s.next
+	s.next.rows = append(s.next.rows, r)
+	if s.health.Err == nil {
+		select {
+		case s.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (s *Store) remove(r *row) {
+	delete(s.rows, r.Record.Key)
+	r.removed = true
+	s.queue(r)
+}
+
+func (s *Store) prune(now time.Duration) {
+	for len(s.ended) > 0 && (now-s.ended[0].at >= s.opts.Retention || len(s.ended) > maxEnded) {
+		if r := s.ended[0].row; r.Changed == s.ended[0].at && !r.Record.Live() && !r.removed {
+			s.historyFrom = max(s.historyFrom, r.Changed)
+			s.remove(r)
+		}
+		s.ended[0] = ending{}
+		s.ended = s.ended[1:]
+	}
+}

@@ -1,0 +1,157 @@
+// Package store keeps a registry on disk, in one bbolt file.
+//
+// It follows the registry's feed, so every change is queued for writing the moment that it applies. As the
+// registry's Committer it makes callers wait for that write. One goroutine writes whatever has queued up
+// since its last transaction, so the busier the node, the larger the groups, and nobody waits on a timer.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// FileName is the store's file within its directory.
+const FileName = "registry.db"
+
+// Errors that Open returns, having changed nothing.
+var (
+	ErrInUse       = errors.New("in use by another process")
+	ErrDamaged     = errors.New("damaged")
+	ErrNewerFormat = errors.New("written by a newer release of Rollcall")
+)
+
+var errClosed = errors.New("the store is closed")
+
+// Options configure a Store.
+type Options struct {
+	// Retention is how much running time an ended lease is kept for. The default is 5 minutes.
+	Retention time.Duration
+	Log       *zap.Logger
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	opts   Options
+	db     *bolt.DB
+	marker *marker
+	// found is the state that Open read, and opened is when.
+	found  state
+	opened time.Time
+
+	wake     chan struct{}
+	stop     chan struct{}
+	writer   sync.WaitGroup
+	unfollow func()
+
+	// mu is taken under the registry's lock, so it is never held over a disk operation.
+	mu          sync.Mutex
+	rows        map[registry.Key]*row
+	lastID      uint64
+	ended       []ending
+	historyFrom time.Duration
+	next        *batch
+	health      Health
+	closed      bool
+}
+
+// row is an instance's record, as it is on disk or is about to be.
+type row struct {
+	// id is the key on disk. Ids only rise, so a group of new instances fills a few pages at the end of the file.
+	id uint64
+	stored
+	removed bool
+	// batch is the write that will bring the disk up to date, or nil if it is.
+	batch *batch
+}
+
+// Open reads and checks the store in dir, creating both if need be. Give it to registry.New as the Committer,
+// then call Restore.
+func Open(dir string, opts Options) (*Store, error) {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	opts.Retention = cmp.Or(opts.Retention, 5*time.Minute)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	path, mark := filepath.Join(dir, FileName), readMarker(dir)
+	db, found, err := openFile(path, mark)
+	if err != nil {
+		return nil, explain(path, err)
+	}
+	s := &Store{
+		opts: opts, db: db, marker: mark, found: found.state, opened: time.Now(),
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), unfollow: func() {},
+		rows: make(map[registry.Key]*row, len(found.rows)), historyFrom: found.HistoryFrom, next: newBatch(),
+	}
+	for _, r := range found.rows {
+		// JSON spells all invalid UTF-8 alike, so two ids can come back as one.
+		if twin := s.rows[r.Record.Key]; twin != nil {
+			s.remove(twin)
+		}
+		s.rows[r.Record.Key], s.lastID = r, r.id
+	}
+	return s, nil
+}
+
+func explain(path string, err error) error {
+	switch {
+	case errors.Is(err, ErrInUse):
+		return fmt.Errorf("data directory %s is %w: stop that server, or choose another --data-dir", filepath.Dir(path), err)
+	case errors.Is(err, ErrDamaged):
+		return fmt.Errorf("%s is %w. It has not been changed. Move it away to start empty: instances will register again, but overrides are lost", path, err)
+	case errors.Is(err, ErrNewerFormat):
+		return fmt.Errorf("%s was %w. It has not been changed. Run that release, or choose another --data-dir", path, err)
+	default:
+		return fmt.Errorf("cannot open the store %s: %w", path, err)
+	}
+}
+
+// Close writes what is queued and releases the directory. Call it once.
+func (s *Store) Close() error {
+	s.unfollow()
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	close(s.stop)
+	s.writer.Wait()
+	return s.db.Close()
+}
+
+// uptime is the running time of every process that has used the store. Changes age by it, because no client
+// can fetch them while the node is down.
+func (s *Store) uptime() time.Duration { return s.found.Uptime + time.Since(s.opened) }
+
+// Health is the store at one moment.
+type Health struct {
+	// Err is why the last write failed, or nil. Writes have been failing since FailingSince.
+	Err          error
+	FailingSince time.Time
+	// Records counts live instances and tombstones. Pending of them wait for the next write.
+	Records, Pending int
+	// Bytes is the size of the file.
+	Bytes int64
+	// Writes and Failures count groups of changes. WriteTime is the total time that they took.
+	Writes, Failures uint64
+	WriteTime        time.Duration
+}
+
+// Health reports whether changes are reaching the disk.
+func (s *Store) Health() Health {
+	s.mu.Lock()
+	health := s.health
+	health.Records, health.Pending = len(s.rows), len(s.next.rows)
+	s.mu.Unlock()
+	if info, err := os.Stat(s.db.Path()); err == nil {
+		health.Bytes = info.Size()
+	}
+	return health
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+const (
+	// chorePeriod is how often tombstones are pruned and failed writes retried.
+	chorePeriod = time.Second
+	// alivePeriod is how often an idle node records that it is running.
+	alivePeriod = 30 * time.Second
+	// maxTransaction bounds a transaction's memory, and the work wasted on a disk that is still full.
+	maxTransaction = 2048
+)
+
+// write is the only goroutine that writes to the file.
+func (s *Store) write() {
+	chores := time.NewTicker(chorePeriod)
+	defer chores.Stop()
+	lastWrite := time.Now()
+	for {
+		due := false
+		select {
+		case <-s.stop:
+			s.flush(true)
+			return
+		case <-s.wake:
+		case <-chores.C:
+			s.mu.Lock()
+			s.prune(s.uptime())
+			due = s.health.Err != nil || time.Since(lastWrite) >= alivePeriod
+			s.mu.Unlock()
+		}
+		if s.flush(due) {
+			lastWrite = time.Now()
+		}
+	}
+}
+
+// flush writes the queued rows and answers those who wait for them. It reports whether it tried to write.
+func (s *Store) flush(evenIfEmpty bool) bool {
+	s.mu.Lock()
+	b := s.next
+	if len(b.rows) == 0 && !evenIfEmpty {
+		s.mu.Unlock()
+		return false
+	}
+	s.next = newBatch()
+	now := state{Uptime: s.uptime(), HistoryFrom: s.historyFrom}
+	applied, proposed := make([]row, 0, len(b.rows)), []row(nil)
+	for _, r := range b.rows {
+		if change, ok := b.proposed[r]; ok {
+			proposed = append(proposed, row{id: r.id, removed: r.removed, stored: stored{now.Uptime, registry.Merge(r.Record, change)}})
+		} else {
+			applied = append(applied, *r)
+		}
+	}
+	s.mu.Unlock()
+
+	started, written := time.Now(), 0
+	for b.err == nil && len(applied)-written > maxTransaction {
+		if b.err = writeRows(s.db, applied[written:written+maxTransaction], now); b.err == nil {
+			written += maxTransaction
+		}
+	}
+	if b.err == nil {
+		// Proposals go in the last transaction, so that they are on disk only if the whole batch succeeds.
+		b.err = writeRows(s.db, append(applied[written:], proposed...), now)
+	}
+	if b.err != nil {
+		b.err = fmt.Errorf("cannot write to the data directory: %w", b.err)
+	}
+	// A marker that cannot be changed now is tried again with the next write.
+	_ = s.marker.setFailing(b.err != nil)
+	s.settle(b, now.Uptime, time.Since(started))
+	close(b.done)
+	return true
+}
+
+// settle takes in a batch's outcome. After a failure every row is queued again as it was without its proposal,
+// which also overwrites a proposal that reached the file before the sync failed.
+func (s *Store) settle(b *batch, now, took time.Duration) {
+	s.mu.Lock()
+	before := s.health
+	s.health.Err = b.err
+	s.health.WriteTime += took
+	if b.err == nil {
+		s.health.Writes++
+		s.health.FailingSince = time.Time{}
+		for r, change := range b.proposed {
+			s.update(r, registry.Merge(r.Record, change), max(now, r.Changed))
+		}
+	} else {
+		s.health.Failures++
+		if before.Err == nil {
+			s.health.FailingSince = time.Now()
+		}
+	}
+	for _, r := range b.rows {
+		if b.err != nil {
+			s.queue(r)
+		} else if r.batch == b {
+			r.batch = nil
+		}
+	}
+	s.mu.Unlock()
+
+	if b.err != nil && before.Err == nil {
+		s.opts.Log.Error("the store is failing: registrations and cancels are served from memory, overrides and metadata edits are refused",
+			zap.Error(b.err))
+	} else if b.err == nil && before.Err != nil {
+		s.opts.Log.Info("the store has recovered and caught up", zap.Duration("failed_for", time.Since(before.FailingSince).Round(time.Millisecond)))
+	}
+}
