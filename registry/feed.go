@@ -10,7 +10,7 @@ type Origin struct {
 	Source Source
 	// Actor is the caller's credential or the peer's name. It is empty for an anonymous caller.
 	Actor string
-	// Addr is the caller's IP address, if it came over the network.
+	// Addr is the IP address of the caller, peer or mirrored server, if it came over the network.
 	Addr string
 }
 

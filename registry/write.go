@@ -44,10 +44,7 @@ func supersedes(stored, sent *Instance) bool {
 
 func (r *Registry) registration(instance *Instance, origin Origin) Record {
 	current := r.recordLocked(instance.Key)
-	change := Record{Key: instance.Key, Registration: Registration{Instance: instance}}
-	if origin.Source.Local() {
-		change.Registration.From = origin.Addr
-	}
+	change := Record{Key: instance.Key, Registration: Registration{Instance: instance, From: origin.Addr}}
 	if l := r.leases[instance.Key]; l != nil && !l.entry.UpAt.IsZero() {
 		change.Registration.UpAt = l.entry.UpAt.UnixNano()
 	}

@@ -22,6 +22,11 @@ type Sources struct {
 	flags map[string]*settingFlag
 }
 
+// PolicyDirSources names a policy directory as --policy-dir would.
+func PolicyDirSources(dir string) Sources {
+	return Sources{flags: map[string]*settingFlag{"policy-dir": {value: reflect.ValueOf(dir), set: true}}}
+}
+
 // AddConfigFlag defines --config.
 func (s *Sources) AddConfigFlag(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Path, "config", os.Getenv(variableName("config")), "YAML `file` with settings, credentials and policy")
