@@ -1,0 +1,169 @@
+package codec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// DecodeInstance reads a document that holds one instance. An error names the field at fault.
+func DecodeInstance(body []byte, contentType string) (Decoded, error) {
+	root, err := parse(body, contentType)
+	if err != nil {
+		return Decoded{}, err
+	}
+	document, _ := root.(object)
+	wrapped := fields{values: document}.get("instance")
+	if wrapped == nil {
+		return Decoded{}, errors.New(`the body must hold an "instance" at its root`)
+	}
+	return decode(wrapped)
+}
+
+// DecodeBareInstance reads a JSON instance with no wrapper, as lists and replication batches nest it.
+func DecodeBareInstance(text []byte) (Decoded, error) {
+	root, err := parseJSON(text)
+	if err != nil {
+		return Decoded{}, err
+	}
+	return decode(root)
+}
+
+func decode(value any) (Decoded, error) {
+	values, ok := value.(object)
+	if !ok {
+		return Decoded{}, errors.New("instance must be an object with fields")
+	}
+	f := fields{values: values, fault: new(error)}
+	lease := f.child("leaseInfo")
+	instance := &registry.Instance{
+		Key:                  registry.NewKey(f.trimmed("app"), f.text("instanceId")),
+		HostName:             f.trimmed("hostName"),
+		IPAddr:               f.trimmed("ipAddr"),
+		Status:               cmp.Or(f.status("status"), registry.Up),
+		Port:                 f.port("port", registry.Port{Number: 7001, Enabled: true}),
+		SecurePort:           f.port("securePort", registry.Port{Number: 7002}),
+		CountryID:            int(f.integer("countryId", 32, 1)),
+		DataCenter:           f.child("dataCenterInfo").dataCenter(),
+		RenewalInterval:      lease.seconds("renewalIntervalInSecs"),
+		LeaseDuration:        cmp.Or(lease.seconds("durationInSecs"), lease.seconds("evictionDurationInSecs")),
+		Metadata:             f.metadata(),
+		AppGroupName:         strings.ToUpper(f.text("appGroupName")),
+		ASGName:              f.text("asgName"),
+		HomePageURL:          f.text("homePageUrl"),
+		StatusPageURL:        f.text("statusPageUrl"),
+		HealthCheckURL:       f.text("healthCheckUrl"),
+		SecureHealthCheckURL: f.text("secureHealthCheckUrl"),
+		VIPAddress:           f.text("vipAddress"),
+		SecureVIPAddress:     f.text("secureVipAddress"),
+		LastDirty:            cmp.Or(f.integer("lastDirtyTimestamp", 64, 0), time.Now().UnixMilli()),
+	}
+	if sid := f.text("sid"); sid != "na" && sid != "unknown" {
+		instance.SID = sid
+	}
+	identify(instance)
+	decoded := Decoded{Instance: instance, Action: Action(strings.ToUpper(f.trimmed("actionType")))}
+	if override := f.status("overriddenStatus"); override != registry.Unknown {
+		decoded.Override = override
+	}
+	// Only servers' timestamps are used, so a client's need not be a number.
+	lease.fault = new(error)
+	if renewed := lease.integer("lastRenewalTimestamp", 64, 0); renewed > 0 && *lease.fault == nil {
+		decoded.RenewedAt = time.UnixMilli(renewed)
+	}
+	f.fail(validate(instance, f.get("dataCenterInfo") != nil))
+	if *f.fault != nil {
+		return Decoded{}, *f.fault
+	}
+	return decoded, nil
+}
+
+// identify gives an instance the id that its client will use in heartbeats.
+func identify(instance *registry.Instance) {
+	center := &instance.DataCenter
+	if strings.TrimSpace(instance.ID) == "" {
+		instance.ID = cmp.Or(center.Metadata[amazonID], instance.HostName)
+		// Early Spring Cloud releases kept the id in metadata.
+		if id := instance.Metadata["instanceId"]; id != "" && instance.HostName != "" {
+			instance.ID = id
+			if !strings.HasPrefix(id, instance.HostName) {
+				instance.ID = instance.HostName + ":" + id
+			}
+		}
+	}
+	if center.Name == amazon && center.Metadata[amazonID] == "" {
+		if center.Metadata == nil {
+			center.Metadata = map[string]string{}
+		}
+		center.Metadata[amazonID] = instance.ID
+	}
+}
+
+// missingField is worded as in Eureka, because people search for these messages.
+type missingField string
+
+func (m missingField) Error() string { return "Missing " + string(m) }
+
+func validate(instance *registry.Instance, hasDataCenter bool) error {
+	switch {
+	case strings.TrimSpace(instance.ID) == "":
+		return missingField("instanceId")
+	case instance.HostName == "":
+		return missingField("hostname")
+	case instance.IPAddr == "":
+		return missingField("ip address")
+	case instance.App == "":
+		return missingField("appName")
+	case !hasDataCenter:
+		return missingField("dataCenterInfo")
+	case instance.DataCenter.Name == "":
+		return missingField("dataCenterInfo Name")
+	}
+	return cmp.Or(checkLength("app", instance.App, MaxNameBytes), checkLength("instanceId", instance.ID, MaxNameBytes),
+		CheckMetadata("dataCenterInfo.metadata", instance.DataCenter.Metadata))
+}
+
+// status is empty if absent. A name that Eureka does not know is UNKNOWN, as it is there.
+func (f fields) status(name string) registry.Status {
+	text := f.trimmed(name)
+	if text == "" {
+		return ""
+	}
+	status, _ := registry.ParseStatus(text)
+	return status
+}
+
+func (f fields) seconds(name string) time.Duration {
+	return time.Duration(max(f.integer(name, 32, 0), 0)) * time.Second
+}
+
+func (f fields) port(name string, port registry.Port) registry.Port {
+	number := name
+	if _, nested := f.get(name).(object); nested {
+		f, number = f.child(name), "$"
+		port.Enabled = f.boolean("@enabled", port.Enabled)
+	}
+	port.Number = int(f.integer(number, 32, int64(port.Number)))
+	return port
+}
+
+// dataCenter refuses other names, since one would fail every Java client's fetch.
+func (f fields) dataCenter() registry.DataCenter {
+	switch name := f.trimmed("name"); strings.ToLower(name) {
+	case "":
+		return registry.DataCenter{}
+	case "myown":
+		return registry.DataCenter{Name: "MyOwn"}
+	case "netflix":
+		return registry.DataCenter{Name: "Netflix"}
+	case "amazon":
+		return registry.DataCenter{Name: amazon, Metadata: f.metadata()}
+	default:
+		f.fail(fmt.Errorf("dataCenterInfo.name must be MyOwn, Amazon or Netflix, not %.80q", name))
+		return registry.DataCenter{}
+	}
+}

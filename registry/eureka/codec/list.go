@@ -1,0 +1,60 @@
+package codec
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// List is a full fetch or a delta that was read.
+type List struct {
+	Header
+	Instances []Decoded
+	// Rejected has an error for each instance that could not be read. One such instance does not hide the others.
+	Rejected []error
+}
+
+// oneOrMany reads an array, or the lone object that old Eureka servers write in place of an array of one.
+type oneOrMany[T any] []T
+
+func (m *oneOrMany[T]) UnmarshalJSON(text []byte) error {
+	if text[0] == '{' {
+		*m = make([]T, 1)
+		return json.Unmarshal(text, &(*m)[0])
+	}
+	return json.Unmarshal(text, (*[]T)(m))
+}
+
+// DecodeList reads a JSON list of applications.
+func DecodeList(text []byte) (List, error) {
+	var document struct {
+		Applications *struct {
+			Version json.Number `json:"versions__delta"`
+			Hash    string      `json:"apps__hashcode"`
+			Apps    oneOrMany[struct {
+				Name      string                     `json:"name"`
+				Instances oneOrMany[json.RawMessage] `json:"instance"`
+			}] `json:"application"`
+		} `json:"applications"`
+	}
+	if err := json.Unmarshal(text, &document); err != nil {
+		return List{}, fmt.Errorf("not a JSON list of applications: %w", err)
+	}
+	root := document.Applications
+	if root == nil {
+		return List{}, errors.New(`not a list of applications: it has no "applications" at its root`)
+	}
+	list := List{Header: Header{Hash: root.Hash}}
+	list.Version, _ = strconv.ParseInt(string(root.Version), 10, 64) // it is optional
+	for _, app := range root.Apps {
+		for i, raw := range app.Instances {
+			if decoded, err := DecodeBareInstance(raw); err != nil {
+				list.Rejected = append(list.Rejected, fmt.Errorf("instance %d of %.80q: %w", i+1, app.Name, err))
+			} else {
+				list.Instances = append(list.Instances, decoded)
+			}
+		}
+	}
+	return list, nil
+}

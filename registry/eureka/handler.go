@@ -1,0 +1,108 @@
+// Package eureka serves Eureka's REST API from a registry.
+package eureka
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
+	"github.com/rollcall-mesh/rollcall/registry/warmup"
+)
+
+// Options configure a Handler. Only Registry is required.
+type Options struct {
+	Registry *registry.Registry
+	Gate     *warmup.Gate
+	Log      *zap.Logger
+	// Authorize is asked about every request. Without it anyone may do anything.
+	Authorize Authorize
+	// ServedUntil is when the node last served before a restart: see lists.Cache.Follow.
+	// Make the handler before restoring the registry, so that it learns of recent cancels.
+	ServedUntil time.Time
+
+	// Prefix, such as "/views/web", comes before the usual base paths.
+	Prefix string
+	// Lists, if set, answers every read in place of the registry, and its owner feeds it.
+	Lists *lists.Cache
+}
+
+// Handler serves /eureka, /eureka/v2 and /v2. It must get requests as they were sent: an id may hold slashes
+// and dots, which http.ServeMux would clean away, and clients follow no redirect.
+type Handler struct {
+	opts       Options
+	stop       func()
+	started    time.Time
+	servedFull atomic.Bool
+}
+
+// NewHandler returns a handler that follows the registry until it is closed.
+func NewHandler(opts Options) *Handler {
+	opts.Gate = cmp.Or(opts.Gate, new(warmup.Gate))
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	h := &Handler{opts: opts, stop: func() {}, started: time.Now()}
+	if opts.Lists == nil {
+		h.opts.Lists = lists.New()
+		h.stop = h.opts.Lists.Follow(opts.Registry, opts.ServedUntil)
+	}
+	return h
+}
+
+// Close stops following the registry.
+func (h *Handler) Close() { h.stop() }
+
+// Owns reports whether a request's path is under one of the handler's bases.
+func (h *Handler) Owns(r *http.Request) bool {
+	_, ok := belowBase(r.URL, h.opts.Prefix)
+	return ok
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h.route(w, r); err != nil {
+		h.refuse(w, r, err)
+	}
+}
+
+// refuse answers with an error's text. An error of no known kind is the caller's fault.
+func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	status := http.StatusBadRequest
+	refusal, isRefusal := errors.AsType[*Refusal](err)
+	switch {
+	case isRefusal:
+		status = refusal.Status
+		if refusal.Challenge != "" {
+			w.Header().Set("WWW-Authenticate", refusal.Challenge)
+		}
+	case errors.Is(err, registry.ErrNotFound):
+		// Jersey clients parse any body as an instance, and when that fails they never register again.
+		w.WriteHeader(http.StatusNotFound)
+		return
+	case errors.Is(err, registry.ErrNotCommitted):
+		// The cause may name files or servers, and the committer has logged it.
+		status, err = http.StatusServiceUnavailable, registry.ErrNotCommitted
+	case errors.Is(err, registry.ErrFull):
+		status = http.StatusInsufficientStorage
+	case errors.Is(err, codec.ErrTooLarge):
+		status = http.StatusRequestEntityTooLarge
+	case errors.Is(err, codec.ErrUnsupported):
+		status = http.StatusUnsupportedMediaType
+	}
+	if !isRefusal && r.Method == http.MethodPost {
+		// Several clients take a refused registration for a success, so this may be the only trace of it.
+		h.opts.Log.Warn("registration refused",
+			zap.String("path", r.URL.Path), zap.String("from", callerIP(r)), zap.Error(err))
+	}
+	http.Error(w, err.Error(), status)
+}
+
+// callerIP drops the port from the peer's address.
+func callerIP(r *http.Request) string {
+	return strings.Trim(r.RemoteAddr[:max(strings.LastIndexByte(r.RemoteAddr, ':'), 0)], "[]")
+}

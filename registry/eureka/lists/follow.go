@@ -1,0 +1,44 @@
+package lists
+
+import (
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// Follow feeds the cache from a registry until stop is called.
+//
+// servedUntil is when this node last served before it restarted, if what it restores is all that it knew then.
+// Deltas hold what changed in the Retention before that, however long the node was down. With the zero time they
+// hold every instance. A client's copy then contains the whole registry, so an instance whose end it missed shows
+// in the hash, and that client alone fetches in full.
+func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop func()) {
+	seenByAll := servedUntil.Add(-Retention)
+	restore := func(entry *registry.Entry) {
+		if entry.UpdatedAt.Before(seenByAll) {
+			c.Preload(entry)
+		} else {
+			c.Put(entry)
+		}
+	}
+	return source.Follow(func(entries []*registry.Entry) {
+		for _, entry := range entries {
+			restore(entry)
+		}
+	}, func(event registry.Event) {
+		restored := event.Origin.Source == registry.FromStore && event.Before == nil
+		switch {
+		case !event.ChangesRecord() || event.Kind == registry.Reconciled:
+		case event.After != nil && restored:
+			restore(event.After)
+		case event.After != nil:
+			c.Put(event.After)
+		case event.Before != nil:
+			c.Remove(event.Before)
+		case restored && !event.Record.Latest().At().Before(seenByAll):
+			if ended := event.Record.Entry(source.Naming()); ended != nil {
+				c.Remove(ended)
+			}
+		}
+	})
+}

@@ -1,0 +1,128 @@
+package lists
+
+import (
+	"iter"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+)
+
+// pageSize bounds what a change re-encodes, whether it is in an app of thousands or among thousands of apps.
+// A page is about the size of deflate's window, so compressing pages apart costs little.
+const pageSize = 64
+
+// pagedList keeps items in reply order, in pages that are encoded apart. No page is empty.
+type pagedList struct{ pages []*page }
+
+type page struct {
+	items  []codec.Item
+	frozen *frozenPage // nil after a change
+}
+
+// compareItems puts an app's deletions last. A Java client that lacks the app adopts the delta's object for it
+// whole, with any deleted instances that it has already passed.
+func compareItems(a, b codec.Item) int {
+	if order := strings.Compare(a.App, b.App); order != 0 {
+		return order
+	}
+	switch aDeleted, bDeleted := a.Action == codec.Deleted, b.Action == codec.Deleted; {
+	case aDeleted == bDeleted:
+		return strings.Compare(a.ID, b.ID)
+	case aDeleted:
+		return +1
+	default:
+		return -1
+	}
+}
+
+// locate returns where an item is, or belongs. The list must have a page.
+func (l *pagedList) locate(item codec.Item) (pageIndex, index int, found bool) {
+	pageIndex = sort.Search(len(l.pages)-1, func(i int) bool { return compareItems(item, l.pages[i+1].items[0]) < 0 })
+	index, found = slices.BinarySearchFunc(l.pages[pageIndex].items, item, compareItems)
+	return pageIndex, index, found
+}
+
+// put returns the entry that it replaced, if any.
+func (l *pagedList) put(item codec.Item) (old *registry.Entry) {
+	if len(l.pages) == 0 {
+		l.pages = []*page{{items: []codec.Item{item}}}
+		return nil
+	}
+	pageIndex, index, found := l.locate(item)
+	p := l.pages[pageIndex]
+	p.frozen = nil
+	if found {
+		old, p.items[index] = p.items[index].Entry, item
+		return old
+	}
+	p.items = slices.Insert(p.items, index, item)
+	if len(p.items) >= pageSize {
+		l.pages = slices.Insert(l.pages, pageIndex+1, &page{items: slices.Clone(p.items[pageSize/2:])})
+		p.items = slices.Clone(p.items[:pageSize/2])
+	}
+	return nil
+}
+
+// remove returns the entry that it removed, if any.
+func (l *pagedList) remove(item codec.Item) (old *registry.Entry) {
+	if len(l.pages) == 0 {
+		return nil
+	}
+	pageIndex, index, found := l.locate(item)
+	if !found {
+		return nil
+	}
+	p := l.pages[pageIndex]
+	old = p.items[index].Entry
+	p.items, p.frozen = slices.Delete(p.items, index, index+1), nil
+	if len(p.items) == 0 {
+		l.pages = slices.Delete(l.pages, pageIndex, pageIndex+1)
+	} else if !l.joinIfSmall(pageIndex) {
+		l.joinIfSmall(pageIndex - 1)
+	}
+	return old
+}
+
+func (l *pagedList) joinIfSmall(first int) bool {
+	if first < 0 || first+1 >= len(l.pages) || len(l.pages[first].items)+len(l.pages[first+1].items) > pageSize*3/4 {
+		return false
+	}
+	l.pages[first] = &page{items: slices.Concat(l.pages[first].items, l.pages[first+1].items)}
+	l.pages = slices.Delete(l.pages, first+1, first+2)
+	return true
+}
+
+// from yields the items at and after a key.
+func (l *pagedList) from(key registry.Key) iter.Seq[codec.Item] {
+	return func(yield func(codec.Item) bool) {
+		if len(l.pages) == 0 {
+			return
+		}
+		pageIndex, index, _ := l.locate(codec.Item{Entry: &registry.Entry{Instance: &registry.Instance{Key: key}}})
+		for _, p := range l.pages[pageIndex:] {
+			for _, item := range p.items[index:] {
+				if !yield(item) {
+					return
+				}
+			}
+			index = 0
+		}
+	}
+}
+
+// freeze returns the pages as they are now, reusing each one whose encoding still holds.
+func (l *pagedList) freeze(now time.Time) []*frozenPage {
+	frozen := make([]*frozenPage, len(l.pages))
+	previousApp := ""
+	for i, p := range l.pages {
+		if p.frozen == nil || p.frozen.previousApp != previousApp || now.After(p.frozen.staleAt) {
+			p.frozen = newFrozenPage(previousApp, p.items, now)
+		}
+		frozen[i], previousApp = p.frozen, p.frozen.lastApp
+	}
+	return frozen
+}

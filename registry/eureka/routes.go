@@ -1,0 +1,116 @@
+package eureka
+
+import (
+	"net/http"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+var (
+	errNoRoute = &Refusal{Status: http.StatusNotFound, Message: "no such Eureka route"}
+	errMethod  = &Refusal{Status: http.StatusMethodNotAllowed, Message: "this Eureka route does not take that method"}
+	errNoASG   = &Refusal{Status: http.StatusBadRequest,
+		Message: "an auto scaling group's status lives in AWS, which Rollcall does not call: set the status of its instances"}
+)
+
+func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
+	p, ok := belowBase(r.URL, h.opts.Prefix)
+	if !ok {
+		return errNoRoute
+	}
+	resource := p.next()
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		if _, err := h.admit(r, Need{Action: Read}); err != nil {
+			return err
+		}
+		return h.routeRead(w, r, resource, p)
+	}
+	switch resource {
+	case "apps":
+		return h.routeWrite(w, r, p)
+	case "asg":
+		if _, err := h.admit(r, Need{Action: ChangeStatus}); err != nil {
+			return err
+		}
+		return errNoASG
+	case "instances", "vips", "svips", "status":
+		return errMethod
+	default:
+		return errNoRoute
+	}
+}
+
+func (h *Handler) routeRead(w http.ResponseWriter, r *http.Request, resource string, p path) error {
+	switch {
+	case resource == "apps":
+		switch app := p.next(); {
+		case app == "":
+			return h.readAll(w, r)
+		case !p.done():
+			return h.readInstance(w, r, p.key(app, h.opts.Lists.Get))
+		case app == "delta":
+			return h.readDelta(w, r)
+		default:
+			return h.readApp(w, r, app)
+		}
+	case resource == "instances" && !p.done():
+		return h.readInstance(w, r, p.key("", h.opts.Lists.Get))
+	case (resource == "vips" || resource == "svips") && !p.done():
+		return h.readVIP(w, r, p.tail(), resource == "svips")
+	case resource == "status" && p.done():
+		return h.readStatus(w, r)
+	default:
+		return errNoRoute
+	}
+}
+
+func (h *Handler) routeWrite(w http.ResponseWriter, r *http.Request, p path) error {
+	app := p.next()
+	if app != "" && p.done() && r.Method == http.MethodPost {
+		return h.register(w, r, registry.NewKey(app, "").App)
+	}
+	if p.done() {
+		return errMethod
+	}
+	key, part := h.target(app, p)
+	var action Action
+	switch put, del := r.Method == http.MethodPut, r.Method == http.MethodDelete; {
+	case part == "" && put:
+		action = Renew
+	case part == "" && del:
+		action = Cancel
+	case part == "status" && (put || del):
+		action = ChangeStatus
+	case part == "metadata" && put:
+		action = EditMetadata
+	default:
+		return errMethod
+	}
+	origin, err := h.admit(r, Need{Action: action, Key: key})
+	if err != nil {
+		return err
+	}
+	switch action {
+	case Renew:
+		return h.renew(r, key, origin)
+	case Cancel:
+		return h.opts.Registry.Cancel(r.Context(), key, origin)
+	case ChangeStatus:
+		return h.changeStatus(r, key, origin)
+	default:
+		return h.editMetadata(r, key, origin)
+	}
+}
+
+// target returns the instance that a write is for, and which part of it, if not the whole.
+// An id may itself end in "/status", but never hides another instance's status route.
+func (h *Handler) target(app string, p path) (key registry.Key, part string) {
+	get := h.opts.Registry.Get
+	whole := p.key(app, get)
+	if before, last := p.cutLast(); last == "status" || last == "metadata" {
+		if owner := before.key(app, get); get(owner) != nil || get(whole) == nil {
+			return owner, last
+		}
+	}
+	return whole, ""
+}

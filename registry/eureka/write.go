@@ -1,0 +1,141 @@
+package eureka
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+)
+
+func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) error {
+	if _, err := h.admit(r, Need{Action: Register, Key: registry.Key{App: app}}); err != nil {
+		return err
+	}
+	body, err := ReadBody(r, codec.MaxBody)
+	if err != nil {
+		return err
+	}
+	sent, err := codec.DecodeInstance(body, r.Header.Get("Content-Type"))
+	if err != nil {
+		return err
+	}
+	instance := sent.Instance
+	if instance.App != app && instance.App != plusAsSpace(app) {
+		return fmt.Errorf("Mismatched appName, expecting %s but was %s", app, instance.App) //nolint:staticcheck // Eureka's wording
+	}
+	origin, err := h.admit(r, Need{Action: Register, Key: instance.Key, Sent: instance})
+	if err != nil {
+		return err
+	}
+	if err := h.opts.Registry.Register(r.Context(), instance, sent.Override, origin); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+// ReadBody returns a request's body, inflated if it is gzipped. The limit applies before and after inflation.
+func ReadBody(r *http.Request, limit int64) ([]byte, error) {
+	tooLarge := func() error { return fmt.Errorf("the body is %w: the limit is %d bytes", codec.ErrTooLarge, limit) }
+	if r.ContentLength > limit {
+		return nil, tooLarge()
+	}
+	reader := http.MaxBytesReader(nil, r.Body, limit)
+	switch coding := strings.ToLower(r.Header.Get("Content-Encoding")); coding {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		inflated, err := gzip.NewReader(reader)
+		if err != nil {
+			return nil, fmt.Errorf("cannot inflate the body: %w", err)
+		}
+		reader = http.MaxBytesReader(nil, inflated, limit)
+	default:
+		return nil, fmt.Errorf("%w Content-Encoding %.80q: send gzip or none", codec.ErrUnsupported, coding)
+	}
+	body, err := io.ReadAll(reader)
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge()
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the body: %w", err)
+	}
+	return body, nil
+}
+
+// renew answers 404 whenever the client should register again. Its status parameter is ignored, as in Eureka.
+func (h *Handler) renew(r *http.Request, key registry.Key, origin registry.Origin) error {
+	var dirty int64
+	if text := queryValue(r.URL.RawQuery, "lastDirtyTimestamp"); text != "" {
+		var err error
+		if dirty, err = strconv.ParseInt(text, 10, 64); err != nil {
+			return fmt.Errorf("lastDirtyTimestamp must be a whole number, not %.80q", text)
+		}
+	}
+	entry := h.opts.Registry.Renew(key, origin)
+	if entry == nil {
+		h.opts.Gate.SawEarlierLife("a heartbeat came for an unknown lease")
+		return registry.ErrNotFound
+	}
+	if dirty > max(entry.LastDirty, 0) || entry.StatusMasked && entry.Override == "" {
+		return registry.ErrNotFound
+	}
+	return nil
+}
+
+// changeStatus ignores the value sent with a removal, since the instance's own status is still known.
+func (h *Handler) changeStatus(r *http.Request, key registry.Key, origin registry.Origin) error {
+	if h.opts.Registry.Get(key) == nil {
+		return registry.ErrNotFound
+	}
+	value := r.URL.Query().Get("value")
+	status, known := registry.ParseStatus(value)
+	switch {
+	case r.Method == http.MethodDelete && (known || value == ""):
+		return h.opts.Registry.RemoveOverride(r.Context(), key, origin)
+	case known:
+		return h.opts.Registry.SetOverride(r.Context(), key, status, origin)
+	default:
+		return fmt.Errorf("value must be UP, DOWN, STARTING, OUT_OF_SERVICE or UNKNOWN, not %.80q", value)
+	}
+}
+
+func (h *Handler) editMetadata(r *http.Request, key registry.Key, origin registry.Origin) error {
+	entry := h.opts.Registry.Get(key)
+	if entry == nil {
+		return registry.ErrNotFound
+	}
+	// Java takes a raw semicolon for text, where Go refuses it.
+	query, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))
+	if err != nil {
+		return fmt.Errorf("cannot read the query: %w", err)
+	}
+	edits := make(map[string]string, len(query))
+	for name, values := range query {
+		if !utf8.ValidString(name) || !utf8.ValidString(values[0]) {
+			return fmt.Errorf("metadata %.80q is not UTF-8", name)
+		}
+		edits[name] = values[0]
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+	merged := maps.Clone(edits)
+	for name, value := range entry.Metadata {
+		if _, edited := edits[name]; !edited {
+			merged[name] = value
+		}
+	}
+	if err := codec.CheckMetadata("metadata", merged); err != nil {
+		return err
+	}
+	return h.opts.Registry.EditMetadata(r.Context(), key, edits, origin)
+}
