@@ -1,0 +1,74 @@
+package xds
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// answer applies an acknowledgement or, with a failure, a rejection. Any nonce but the pending one is stale.
+func (s *subscription) answer(nonce string, failure *rpcstatus.Status) {
+	answered := s.pending
+	if answered == nil || nonce != answered.nonce {
+		return
+	}
+	s.pending = nil
+	watches := slices.DeleteFunc(answered.watches, func(w *watch) bool { return w.dropped })
+	if failure == nil {
+		s.accept(watches, answered.changedAt)
+	} else {
+		s.reject(watches, clip(cmp.Or(failure.Message, "no reason given")))
+	}
+	if s.routes() {
+		s.stream.proxy.reconsiderRemovals()
+	}
+}
+
+func (s *subscription) accept(watches []*watch, changedAt time.Time) {
+	for _, w := range watches {
+		w.accepted = w.sent
+		delete(s.rejected, w)
+		s.settle(w)
+	}
+	if observe := s.stream.server.opts.OnAcknowledged; observe != nil && !changedAt.IsZero() {
+		observe(s.typ, time.Since(changedAt))
+	}
+}
+
+// reject halves a rejected response until the bad resources stand alone, since one of them can keep the client
+// from applying the rest. A resource rejected alone is not sent again until it changes, so nothing loops.
+func (s *subscription) reject(watches []*watch, reason string) {
+	s.stream.server.rejections[s.typ].Add(1)
+	if half := len(watches) / 2; half > 0 && !s.sendsAll() {
+		s.suspects = append(s.suspects, watches[half:], watches[:half:half])
+		return
+	}
+	var names []string
+	for _, w := range watches {
+		if w.unanswered {
+			names = append(names, w.name)
+			s.rejected[w] = reason
+			s.settle(w)
+		}
+	}
+	s.stream.proxy.log.Warn("a proxy rejected an update", zap.Stringer("type", s.typ),
+		zap.Strings("resources", names[:min(len(names), 10)]), zap.String("reason", reason))
+}
+
+func (s *subscription) settle(w *watch) {
+	w.unanswered = false
+	// With a resend still to come, these endpoints were sent before the cluster that waits for them.
+	if s.typ == snapshot.Endpoints && !w.resend {
+		delete(s.stream.proxy.warming, w.name)
+	}
+	s.dropIfGone(w)
+}
+
+// clip bounds a client's text before it is kept or logged.
+func clip(text string) string { return fmt.Sprintf("%.2000s", text) }

@@ -1,0 +1,163 @@
+package xds
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// This file makes before it breaks: a route follows the clusters that it names, and a cluster outlives the routes
+// that name it. Clusters and endpoints never wait to be sent, and a route waits only for clusters that the proxy
+// already subscribes to, so no wait can depend on itself.
+
+// hold is a route or listener that waits for its clusters. It stays at the version that began the wait:
+// were it to follow later ones, a steady flow of new services would keep it waiting.
+type hold struct {
+	resource *snapshot.Resource
+	waitsFor []string
+	until    time.Time
+	timer    *time.Timer
+}
+
+func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {
+	h := &hold{resource: resource, until: now.Add(s.stream.server.opts.MaxHold)}
+	eachNeed(resource, snapshot.Clusters, func(name string) { h.waitsFor = append(h.waitsFor, name) })
+	if s.held == nil {
+		s.held = map[*watch]*hold{}
+	}
+	s.held[w] = h
+}
+
+// release stages the held resources that need wait no longer.
+func (s *subscription) release(now time.Time) (batch []*watch) {
+	if len(s.held) == 0 {
+		return nil
+	}
+	for w, h := range s.held {
+		h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !s.stream.proxy.awaits(name, now) })
+		if len(h.waitsFor) == 0 || !now.Before(h.until) {
+			batch = append(batch, w)
+		} else if h.timer == nil {
+			h.timer = time.AfterFunc(h.until.Sub(now), s.stream.inbox.wake)
+		}
+	}
+	// Leaving a held listener out would delete it from a proxy that has it from an earlier stream.
+	if s.sendsAll() && len(batch) < len(s.held) {
+		return nil
+	}
+	for _, w := range batch {
+		h := s.held[w]
+		if h.timer != nil {
+			h.timer.Stop()
+		}
+		delete(s.held, w)
+		s.stage(w, h.resource)
+		if !sameVersion(s.latest(w), h.resource) {
+			s.touch(w)
+		}
+	}
+	return batch
+}
+
+// awaits reports whether a cluster is on its way to the proxy and cannot take traffic yet.
+func (p *proxy) awaits(cluster string, now time.Time) bool {
+	for _, sub := range p.clusters {
+		w := sub.watches[cluster]
+		if w == nil && sub.wildcard && sub.stream.view.InWildcard(sub.ref(cluster)) {
+			w = sub.ensure(cluster)
+		}
+		if w == nil {
+			continue
+		}
+		// The source is asked because news of a route can overtake news of its cluster.
+		if latest := sub.latest(w); latest != nil && !sameVersion(latest, w.sent) {
+			sub.touch(w)
+			sub.wakeIfDue()
+			return true
+		}
+		warming := false
+		eachNeed(w.sent, snapshot.Endpoints, func(name string) { warming = warming || now.Before(p.warming[name]) })
+		if w.unanswered || warming && sub.rejected[w] == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// resendDependents follows a cluster with its endpoints and a listener with its routes, changed or not.
+// Envoy warms the new copy until they come, and does not ask for them in any way that can be told from an answer.
+func (s *subscription) resendDependents(resource *snapshot.Resource, now time.Time) {
+	if !s.isRoot() {
+		return
+	}
+	child := snapshot.Routes
+	if s.typ == snapshot.Clusters {
+		child = snapshot.Endpoints
+	}
+	st := s.stream
+	eachNeed(resource, child, func(name string) {
+		if child == snapshot.Endpoints {
+			st.proxy.warming[name] = now.Add(st.server.opts.MaxHold)
+		}
+		if sub := st.subs[child]; sub != nil && sub.watches[name] != nil {
+			sub.sendAgain(sub.watches[name])
+		}
+	})
+}
+
+func (s *subscription) stopWarming(cluster *snapshot.Resource) {
+	eachNeed(cluster, snapshot.Endpoints, func(name string) { delete(s.stream.proxy.warming, name) })
+}
+
+// routedClusters returns the clusters named by any route that the proxy has, or is about to have.
+func (p *proxy) routedClusters() map[string]bool {
+	routed := map[string]bool{}
+	note := func(name string) { routed[name] = true }
+	for _, sub := range p.routing {
+		for _, w := range sub.watches {
+			eachNeed(w.accepted, snapshot.Clusters, note)
+			if w.sent != w.accepted {
+				eachNeed(w.sent, snapshot.Clusters, note)
+			}
+		}
+		for _, h := range sub.held {
+			eachNeed(h.resource, snapshot.Clusters, note)
+		}
+	}
+	return routed
+}
+
+// retainIfRouted returns what the proxy should hold of a cluster that is gone. Keeping it delays no other change.
+func (s *subscription) retainIfRouted(w *watch, routed map[string]bool) *snapshot.Resource {
+	// A cluster known by version alone could not be sent again.
+	if !routed[w.name] || w.sent.Body == nil {
+		return nil
+	}
+	if s.retained == nil {
+		s.retained = map[*watch]struct{}{}
+	}
+	s.retained[w] = struct{}{}
+	return w.sent
+}
+
+// reconsiderRemovals is called when the proxy's routes have changed.
+func (p *proxy) reconsiderRemovals() {
+	for _, sub := range p.clusters {
+		for w := range sub.retained {
+			sub.touch(w)
+		}
+		sub.retained = nil
+	}
+}
+
+func eachNeed(resource *snapshot.Resource, t snapshot.Type, visit func(name string)) {
+	if resource == nil {
+		return
+	}
+	for _, need := range resource.Needs {
+		if need.Type == t {
+			visit(need.Name)
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package xds
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// splitBytes is the size at which endpoints go on in another response. gRPC clients accept 4 MiB.
+const splitBytes = 1 << 20
+
+// response is what is remembered of a response until the client answers it.
+type response struct {
+	nonce   string
+	watches []*watch
+	sentAt  time.Time
+	// changedAt is the earliest cause of anything in it, and zero if it only answers a request.
+	changedAt time.Time
+}
+
+func (s *subscription) isDue() bool {
+	return s.pending == nil && (s.owed || len(s.dirty) > 0 || len(s.held) > 0 || len(s.suspects) > 0)
+}
+
+func (s *subscription) wakeIfDue() {
+	if s.isDue() {
+		s.stream.inbox.wake()
+	}
+}
+
+// respond returns the next response, or nil if nothing is ready.
+func (s *subscription) respond() proto.Message {
+	now := time.Now()
+	var batch []*watch
+	if !s.retried {
+		batch = s.nextSuspects()
+	}
+	if s.retried = len(batch) > 0; !s.retried {
+		batch = s.nextChanges(now)
+	}
+	if len(batch) == 0 {
+		batch = s.nextSuspects()
+	}
+	if len(batch) == 0 && (!s.owed || len(s.held) > 0) {
+		return nil
+	}
+
+	st := s.stream
+	st.nonce++
+	s.owed = false
+	s.pending = &response{nonce: strconv.FormatUint(st.nonce, 36), sentAt: now}
+	for _, w := range batch {
+		if at := w.changedAt; !at.IsZero() && (s.pending.changedAt.IsZero() || at.Before(s.pending.changedAt)) {
+			s.pending.changedAt = at
+		}
+		w.changedAt = time.Time{}
+		s.resendDependents(w.sent, now)
+	}
+	if s.sendsAll() {
+		batch = slices.AppendSeq(batch[:0], maps.Values(s.watches))
+	}
+	s.pending.watches = batch
+	st.server.responses[s.typ].Add(1)
+	return st.variant.frame(s.typ, batch, s.pending.nonce, st.server.controlPlane)
+}
+
+// nextChanges brings dirty watches up to date, and returns those that the client must be told of.
+func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
+	var size, done int
+	var routed map[string]bool
+	for _, w := range s.dirty {
+		if w.dropped || s.held[w] != nil {
+			w.dirty, done = false, done+1
+			continue
+		}
+		resource := s.latest(w)
+		if s.typ == snapshot.Endpoints && resource != nil && (w.resend || !sameVersion(resource, w.sent)) {
+			if size += len(resource.Body.Value); size > splitBytes && len(batch) > 0 {
+				break
+			}
+		}
+		w.dirty, done = false, done+1
+		if s.typ == snapshot.Clusters && resource == nil && w.sent != nil {
+			if routed == nil {
+				routed = s.stream.proxy.routedClusters()
+			}
+			resource = s.retainIfRouted(w, routed)
+		}
+		switch {
+		case !w.resend && sameVersion(resource, w.sent):
+			s.keep(w, resource)
+		case resource == nil && s.stream.variant == StateOfTheWorld && !s.isRoot():
+			// This variant has no way to say that a route is gone.
+			w.resend, w.changedAt = false, time.Time{}
+		case s.routes():
+			s.hold(w, resource, now)
+		default:
+			batch = append(batch, s.stage(w, resource))
+		}
+	}
+	if s.dirty = slices.Delete(s.dirty, 0, done); len(s.dirty) == 0 && cap(s.dirty) > 64 {
+		s.dirty = nil
+	}
+	return append(batch, s.release(now)...)
+}
+
+// keep settles a watch whose resource turns out not to have changed.
+func (s *subscription) keep(w *watch, resource *snapshot.Resource) {
+	// What a resumed stream holds is known by version alone until here.
+	if w.accepted == w.sent {
+		w.accepted = resource
+	}
+	w.sent, w.changedAt = resource, time.Time{}
+	s.dropIfGone(w)
+}
+
+func (s *subscription) stage(w *watch, resource *snapshot.Resource) *watch {
+	s.stopWarming(w.sent)
+	w.sent, w.resend, w.unanswered = resource, false, true
+	return w
+}
+
+func (s *subscription) nextSuspects() (batch []*watch) {
+	for len(batch) == 0 && len(s.suspects) > 0 {
+		last := len(s.suspects) - 1
+		batch = slices.DeleteFunc(s.suspects[last], func(w *watch) bool { return w.dropped || !w.unanswered })
+		s.suspects = slices.Delete(s.suspects, last, last+1)
+	}
+	return batch
+}

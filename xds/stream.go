@@ -1,0 +1,232 @@
+package xds
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rollcall-mesh/rollcall/registry/warmup"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// stream is one discovery RPC. Reading and writing can each block for as long as the client likes, so each has
+// a goroutine, and the handler's own only decides when the stream ends.
+type stream struct {
+	server  *Server
+	wire    grpc.ServerStream
+	variant Variant
+	only    snapshot.Type
+	inbox   inbox
+
+	// These are set by the first request, before started is.
+	proxy   *proxy
+	view    snapshot.View
+	started atomic.Bool
+
+	// The proxy's lock guards the rest, and every use of the view.
+	subs          [snapshot.TypeCount]*subscription
+	nonce         uint64
+	warnedOfTypes bool
+}
+
+func (s *Server) serveStream(wire grpc.ServerStream, variant Variant, only snapshot.Type, stopping <-chan struct{}) error {
+	defer s.open.Add(-1)
+	if s.open.Add(1) > int64(s.opts.MaxStreams) {
+		s.refused.Add(1)
+		return status.Errorf(codes.ResourceExhausted, "this server has reached its limit of %d xDS streams", s.opts.MaxStreams)
+	}
+	// A random first nonce keeps one left over from an earlier stream from passing as an answer.
+	st := &stream{server: s, wire: wire, variant: variant, only: only, nonce: uint64(rand.Uint32())}
+	st.inbox.signal = make(chan struct{}, 1)
+	ctx, end := context.WithCancelCause(wire.Context())
+	defer end(nil)
+	go func() { end(st.run(ctx, end)) }()
+
+	opened := time.Now()
+	check := time.NewTicker(s.opts.StuckAfter / 4)
+	defer check.Stop()
+	for {
+		select {
+		case <-stopping:
+			return status.Error(codes.Unavailable, "this server is shutting down")
+		case <-ctx.Done():
+			return closingStatus(context.Cause(ctx))
+		case <-check.C:
+			if err := st.checkProgress(opened); err != nil {
+				s.stuck.Add(1)
+				return err
+			}
+		}
+	}
+}
+
+func closingStatus(cause error) error {
+	if errors.Is(cause, io.EOF) {
+		return nil
+	}
+	if _, isStatus := status.FromError(cause); isStatus {
+		return cause
+	}
+	return status.FromContextError(cause).Err()
+}
+
+func (st *stream) checkProgress(opened time.Time) error {
+	limit := st.server.opts.StuckAfter
+	if !st.started.Load() {
+		if time.Since(opened) > limit {
+			return status.Errorf(codes.DeadlineExceeded, "no discovery request came within %v", limit)
+		}
+		return nil
+	}
+	st.proxy.mu.Lock()
+	defer st.proxy.mu.Unlock()
+	for _, sub := range st.subs {
+		if sub != nil && sub.pending != nil && time.Since(sub.pending.sentAt) > limit {
+			st.proxy.log.Warn("dropping an xDS stream that stopped answering", zap.Stringer("type", sub.typ))
+			return status.Errorf(codes.DeadlineExceeded, "a %v response went unanswered for %v", sub.typ, limit)
+		}
+	}
+	return nil
+}
+
+// run reads requests until the stream fails, with a writer alongside.
+func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
+	req, err := st.variant.receive(st.wire)
+	if err != nil {
+		return err
+	}
+	// Only the first request is sure to carry the node.
+	if req.node == nil {
+		return status.Error(codes.InvalidArgument, "the first discovery request must carry a node")
+	}
+	req.node.Extensions = nil // Envoy lists hundreds, which would stay in memory with the stream.
+	if st.view, err = st.server.opts.Source.Open(req.node, st.inbox.put); err != nil {
+		st.server.refused.Add(1)
+		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", req.node.Id), zap.Error(err))
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	st.server.join(st, req.node)
+	defer st.server.leave(st)
+	st.started.Store(true)
+
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		end(st.write(ctx))
+	}()
+	for err == nil {
+		if err = st.handle(req); err == nil {
+			req, err = st.variant.receive(st.wire)
+		}
+	}
+	end(err)
+	<-written
+	return err
+}
+
+func (st *stream) handle(req request) error {
+	t, served := st.typeOf(req.typeURL)
+	if !served {
+		return st.refuseType(req.typeURL)
+	}
+	// Only this goroutine writes subs, so it may read them unlocked.
+	first := st.subs[t] == nil
+	if first && req.resumed && !st.proxy.returning {
+		st.server.opts.Gate.SawEarlierLife(warmup.SignProxy)
+	}
+
+	st.proxy.mu.Lock()
+	defer st.proxy.mu.Unlock()
+	if first {
+		st.subs[t] = st.proxy.subscribe(st, t)
+	}
+	sub := st.subs[t]
+	sub.answer(req.nonce, req.failure)
+	if err := sub.update(req, first); err != nil {
+		st.server.refused.Add(1)
+		st.proxy.log.Warn("refusing a subscription", zap.Error(err))
+		return status.Error(codes.ResourceExhausted, err.Error())
+	}
+	sub.wakeIfDue()
+	st.proxy.wakeWaiting()
+	return nil
+}
+
+func (st *stream) typeOf(url string) (t snapshot.Type, served bool) {
+	if st.only != everyType {
+		return st.only, url == "" || url == st.only.URL()
+	}
+	for t := range snapshot.TypeCount {
+		if url == t.URL() {
+			return t, true
+		}
+	}
+	return 0, false
+}
+
+// refuseType lets an aggregated stream live on, since a proxy may ask it for secrets or runtime values too.
+func (st *stream) refuseType(url string) error {
+	switch {
+	case st.only != everyType:
+		return status.Errorf(codes.InvalidArgument, "%v does not serve type %.200q", st.only, url)
+	case url == "":
+		return status.Error(codes.InvalidArgument, "a request on an aggregated stream must have a type_url")
+	case !st.warnedOfTypes:
+		st.warnedOfTypes = true
+		st.proxy.log.Warn("a proxy asks for a resource type that Rollcall does not serve", zap.String("type", clip(url)))
+	}
+	return nil
+}
+
+func (st *stream) write(ctx context.Context) error {
+	done := ctx.Done()
+	for {
+		select {
+		case <-done:
+			return ctx.Err()
+		case <-st.inbox.signal:
+		}
+		if err := st.server.opts.Gate.Wait(ctx); err != nil {
+			return err
+		}
+		for _, message := range st.due() {
+			if message == nil {
+				continue
+			}
+			if err := st.wire.SendMsg(message); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// due returns the next response of each type, in the order in which a proxy must receive them.
+func (st *stream) due() (messages [snapshot.TypeCount]proto.Message) {
+	st.proxy.mu.Lock()
+	defer st.proxy.mu.Unlock()
+	// A request handled since the writer passed the gate may have closed it.
+	if !st.server.opts.Gate.Ready() {
+		st.inbox.wake()
+		return messages
+	}
+	for ref, at := range st.inbox.take() {
+		if sub := st.subs[ref.Type]; sub != nil {
+			sub.changed(ref.Name, at)
+		}
+	}
+	for t, sub := range st.subs {
+		if sub != nil && sub.isDue() {
+			messages[t] = sub.respond()
+		}
+	}
+	return messages
+}

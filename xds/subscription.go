@@ -1,0 +1,278 @@
+package xds
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// maxNameBytes is well above a host name with a port.
+const maxNameBytes = 1024
+
+// subscription is what one stream wants and holds of one type. The proxy's lock guards it.
+type subscription struct {
+	stream *stream
+	typ    snapshot.Type
+
+	watches  map[string]*watch
+	named    int
+	wildcard bool
+	// listed is the last state-of-the-world list of names, which every acknowledgement repeats.
+	listed []string
+
+	// dirty holds the watches that may differ from what was sent, so that a change scans no others.
+	dirty []*watch
+	// owed asks for a response even if it is empty: a proxy does not start without one.
+	owed bool
+	// pending is the one unanswered response. Changes merge while they wait behind it.
+	pending *response
+	// held are routes that wait for their clusters, and retained are clusters that wait for their routes to go.
+	held     map[*watch]*hold
+	retained map[*watch]struct{}
+	// suspects are parts of rejected responses, to be sent again apart. They take turns with fresh changes.
+	suspects [][]*watch
+	retried  bool
+	// rejected holds the client's reason for each watch whose last verdict was a rejection.
+	rejected map[*watch]string
+}
+
+// watch is one resource on one stream.
+type watch struct {
+	name string
+	// sent and accepted are nil where the resource does not exist.
+	sent, accepted *snapshot.Resource
+	changedAt      time.Time
+
+	named      bool // asked for by name, not only through the wildcard
+	dirty      bool
+	resend     bool // to be sent even if unchanged
+	unanswered bool
+	dropped    bool
+}
+
+func sameVersion(a, b *snapshot.Resource) bool {
+	return a == b || a != nil && b != nil && a.Version == b.Version
+}
+
+func (s *subscription) ref(name string) snapshot.Ref { return snapshot.Ref{Type: s.typ, Name: name} }
+
+// isRoot reports whether the type is one that no other leads to. Only those have a wildcard.
+func (s *subscription) isRoot() bool {
+	return s.typ == snapshot.Clusters || s.typ == snapshot.Listeners
+}
+
+// routes reports whether resources of the type can send traffic to clusters.
+func (s *subscription) routes() bool {
+	return s.typ == snapshot.Listeners || s.typ == snapshot.Routes
+}
+
+// sendsAll reports whether leaving a resource out of a response deletes it.
+func (s *subscription) sendsAll() bool { return s.stream.variant == StateOfTheWorld && s.isRoot() }
+
+// latest is what the client should hold for a watch.
+func (s *subscription) latest(w *watch) *snapshot.Resource {
+	if view := s.stream.view; w.named || s.wildcard && view.InWildcard(s.ref(w.name)) {
+		return view.Get(s.ref(w.name))
+	}
+	return nil
+}
+
+// update applies a request's names. It does so whatever the nonce: requests come in order, so the last one says
+// what the client wants, and a stale one causes no extra response because one is pending.
+func (s *subscription) update(req request, first bool) error {
+	if first && len(req.names) == 0 && s.isRoot() {
+		s.setWildcard(true)
+	}
+	var err error
+	if s.stream.variant == Delta {
+		err = s.amend(req, first)
+	} else {
+		err = s.replace(req.names)
+	}
+	if !s.wildcard && len(s.watches) == 0 {
+		// Envoy does not answer a response of a type that it no longer wants.
+		s.pending, s.owed = nil, false
+	}
+	return err
+}
+
+func (s *subscription) replace(names []string) error {
+	// This also keeps a wildcard that began as an empty list, until the client names something.
+	if slices.Equal(names, s.listed) {
+		return nil
+	}
+	if len(names) > s.stream.server.opts.MaxNames {
+		return s.tooManyNames()
+	}
+	s.listed = names
+	wanted := make(map[string]bool, len(names))
+	for _, name := range names {
+		wanted[name] = true
+	}
+	s.setWildcard(s.isRoot() && wanted[snapshot.Wildcard])
+	for name, w := range s.watches {
+		if w.named && !wanted[name] {
+			s.unname(w)
+		}
+	}
+	for _, name := range names {
+		if w := s.watches[name]; name != snapshot.Wildcard && (w == nil || !w.named) {
+			if err := s.name(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *subscription) amend(req request, first bool) error {
+	if max(len(req.names), len(req.versions)) > s.stream.server.opts.MaxNames {
+		return s.tooManyNames()
+	}
+	for _, name := range req.unsubscribe {
+		if name == snapshot.Wildcard {
+			s.setWildcard(false)
+		} else if w := s.watches[name]; w != nil && w.named {
+			s.unname(w)
+		}
+	}
+	for _, name := range req.names {
+		if name == snapshot.Wildcard {
+			s.setWildcard(s.isRoot())
+		} else if err := s.name(name); err != nil {
+			return err
+		}
+	}
+	// Endpoints and routes are sent whatever the client holds: it may be warming something that waits for them.
+	if first && s.isRoot() {
+		s.resume(req.versions)
+	}
+	return nil
+}
+
+// resume notes what a client kept from an earlier stream, so that only differences are sent, removals included.
+func (s *subscription) resume(versions map[string]string) {
+	for name, version := range versions {
+		if w := s.find(name); w != nil {
+			w.sent = &snapshot.Resource{Ref: s.ref(name), Version: version}
+			w.accepted, w.resend = w.sent, false
+			s.touch(w)
+		}
+	}
+}
+
+// name subscribes to a resource. Asking again gets it sent again, as the client may have dropped it.
+func (s *subscription) name(name string) error {
+	if len(name) > maxNameBytes {
+		return fmt.Errorf("the %v name %.40q… is longer than the limit of %d bytes", s.typ, name, maxNameBytes)
+	}
+	w := s.watches[name]
+	if w == nil || !w.named {
+		if s.named >= s.stream.server.opts.MaxNames {
+			return s.tooManyNames()
+		}
+		w = s.ensure(name)
+		w.named = true
+		s.named++
+		s.stream.view.Watch(s.ref(name))
+	}
+	s.sendAgain(w)
+	return nil
+}
+
+func (s *subscription) tooManyNames() error {
+	return fmt.Errorf("a stream may subscribe to at most %d %v names", s.stream.server.opts.MaxNames, s.typ)
+}
+
+func (s *subscription) unname(w *watch) {
+	w.named = false
+	s.named--
+	s.stream.view.Unwatch(s.ref(w.name))
+	if s.wildcard {
+		// The client cannot tell whether the wildcard covers the name, so it is told.
+		s.sendAgain(w)
+	} else {
+		s.drop(w)
+	}
+}
+
+func (s *subscription) setWildcard(on bool) {
+	if on == s.wildcard {
+		return
+	}
+	s.wildcard = on
+	view := s.stream.view
+	if on {
+		s.owed = true
+		view.Watch(s.ref(snapshot.Wildcard))
+		for _, resource := range view.All(s.typ) {
+			s.touch(s.ensure(resource.Name))
+		}
+		return
+	}
+	view.Unwatch(s.ref(snapshot.Wildcard))
+	for _, w := range s.watches {
+		if !w.named {
+			s.drop(w)
+		}
+	}
+}
+
+func (s *subscription) changed(name string, at time.Time) {
+	if w := s.find(name); w != nil {
+		if w.changedAt.IsZero() {
+			w.changedAt = at
+		}
+		s.touch(w)
+	}
+}
+
+// find returns the watch for a name that the subscription may cover, or nil.
+func (s *subscription) find(name string) *watch {
+	if s.wildcard {
+		return s.ensure(name)
+	}
+	return s.watches[name]
+}
+
+func (s *subscription) ensure(name string) *watch {
+	w := s.watches[name]
+	if w == nil {
+		w = &watch{name: name}
+		s.watches[name] = w
+	}
+	return w
+}
+
+func (s *subscription) touch(w *watch) {
+	if !w.dirty {
+		w.dirty = true
+		s.dirty = append(s.dirty, w)
+	}
+}
+
+func (s *subscription) sendAgain(w *watch) {
+	w.resend = true
+	s.touch(w)
+}
+
+func (s *subscription) drop(w *watch) {
+	w.dropped = true
+	delete(s.watches, w.name)
+	delete(s.held, w)
+	delete(s.retained, w)
+	delete(s.rejected, w)
+	s.stopWarming(w.sent)
+	if s.routes() {
+		s.stream.proxy.reconsiderRemovals()
+	}
+}
+
+// dropIfGone forgets a resource that the client neither holds nor asks for.
+func (s *subscription) dropIfGone(w *watch) {
+	if w.sent == nil && !w.named && !w.dirty && !w.unanswered && s.held[w] == nil {
+		s.drop(w)
+	}
+}
