@@ -12,23 +12,23 @@ import (
 // Config is the `access` section of the config file.
 type Config struct {
 	Credentials  []Credential `yaml:"credentials" help:"Callers that prove who they are. Once there is one, callers without credentials get only what anonymous grants."`
-	Anonymous    *Anonymous   `yaml:"anonymous" help:"What callers without credentials may do."`
-	AllowedHosts []string     `yaml:"allowed-hosts" help:"Host names, such as eureka.example.com or *.example.com, by which browsers and anonymous callers may reach this server."`
+	Anonymous    *Anonymous   `yaml:"anonymous,omitempty" help:"What callers without credentials may do."`
+	AllowedHosts []string     `yaml:"allowed-hosts,omitempty" help:"Host names, such as eureka.example.com or *.example.com, by which browsers and local callers may reach this server without credentials."`
 }
 
 // Credential is one caller, or a group that shares a secret.
 type Credential struct {
 	Name         string   `yaml:"name" help:"The user name in Basic auth, and the actor in logs and events."`
-	Hashes       []string `yaml:"hashes" help:"Hashes of its tokens or passwords, from rollcall credential. List two while rotating."`
-	Certificates []string `yaml:"certificates" help:"Client certificate identities: a URI or DNS subject alternative name, or CN=name."`
-	Roles        []Role   `yaml:"roles" enum:"read,register,peer,operate" help:"What it may do."`
-	Names        []string `yaml:"names" help:"The app and VIP names that the register role covers. * matches any text."`
+	Hashes       []string `yaml:"hashes,omitempty" help:"Hashes of its tokens or passwords, from rollcall credential. List two while rotating."`
+	Certificates []string `yaml:"certificates,omitempty" help:"Client certificate identities: a URI or DNS subject alternative name, or CN=name. * matches any text."`
+	Roles        []Role   `yaml:"roles,flow" enum:"read,register,peer,operate" help:"What it may do."`
+	Names        []string `yaml:"names,omitempty,flow" help:"The app and VIP names that the register role covers. * matches letters, digits, dots, dashes and underscores."`
 }
 
 // Anonymous is what callers without credentials may do.
 type Anonymous struct {
-	Roles []Role   `yaml:"roles" enum:"read,register,peer,operate" help:"Their roles. An empty list refuses them."`
-	Names []string `yaml:"names" help:"The app and VIP names that their register role covers. * matches any text."`
+	Roles []Role   `yaml:"roles,flow" enum:"read,register,peer,operate" help:"Their roles. An empty list refuses them."`
+	Names []string `yaml:"names,omitempty,flow" help:"The app and VIP names that their register role covers. * matches letters, digits, dots, dashes and underscores."`
 }
 
 // A name has to survive the userinfo of a URL, which Java clients split at colons.
@@ -82,8 +82,8 @@ func (c Credential) validate(report reporter, owners map[string]string) {
 		}
 	}
 	for i, identity := range c.Certificates {
-		if identity == "" || strings.Contains(identity, "*") {
-			report("must be one exact URI, DNS name or CN=name", "certificates", strconv.Itoa(i))
+		if identity == "" || identity == commonNamePrefix {
+			report("must be a URI, a DNS name or CN=name", "certificates", strconv.Itoa(i))
 		}
 		claim("certificate "+foldIdentity(identity), "certificates", strconv.Itoa(i))
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
 	"golang.org/x/crypto/bcrypt"
 )
@@ -42,6 +43,9 @@ func NewToken() (token, hash string) {
 func HashPassword(password string) (string, error) {
 	if password == "" || len(password) > maxPassword {
 		return "", fmt.Errorf("a password must be 1 to %d bytes long", maxPassword)
+	}
+	if strings.ContainsFunc(password, unicode.IsControl) {
+		return "", errors.New("a password must be one line of UTF-8 text, with no control characters")
 	}
 	hashed, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
 	return string(hashed), err
