@@ -6,8 +6,6 @@ import (
 	"errors"
 	"hash/crc32"
 	"time"
-
-	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // formatVersion goes up with any change that an older release would misread. Every later release must open
@@ -24,17 +22,9 @@ var (
 // state is written with every transaction.
 type state struct {
 	// Alive is when the node was last known to be running.
-	Alive  time.Time     `json:"alive"`
-	Uptime time.Duration `json:"uptime"`
-	// HistoryFrom is the uptime after which no change is missing.
-	HistoryFrom time.Duration `json:"historyFrom"`
-}
-
-// stored is a value in the records bucket.
-type stored struct {
-	// Changed is the uptime of the last change.
-	Changed time.Duration   `json:"changed"`
-	Record  registry.Record `json:"record"`
+	Alive time.Time `json:"alive"`
+	// ServedUntil becomes Restored.ServedUntil.
+	ServedUntil time.Time `json:"servedUntil,omitzero"`
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -7,7 +7,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-// maxEnded bounds the tombstones under a flood of cancels. History then reaches less far back.
+// maxEnded bounds the tombstones under a flood of cancels.
 const maxEnded = 100_000
 
 // batch is a group of rows that are written together.
@@ -25,10 +25,10 @@ func newBatch() *batch {
 	return &batch{proposed: map[*row]registry.Record{}, done: make(chan struct{})}
 }
 
-// ending is a row's place in the queue for pruning. It is void if the row has changed since.
+// ending is a row's place in the queue for pruning.
 type ending struct {
 	row *row
-	at  time.Duration
+	at  time.Time
 }
 
 // Commit returns once the record is on disk. While writes are failing it returns the fault at once.
@@ -60,7 +60,7 @@ func (s *Store) enqueue(record registry.Record) (*batch, error) {
 		return nil, nil // the lease has ended since, and even its tombstone is gone
 	}
 	// A registration or cancel has come through the feed already. An override or an edit has not.
-	if !registry.Merge(r.Record, record).Same(r.Record) {
+	if !registry.Merge(r.record, record).Same(r.record) {
 		s.next.proposed[r] = registry.Merge(s.next.proposed[r], record)
 		s.queue(r)
 	}
@@ -82,20 +82,21 @@ func (s *Store) follow(event registry.Event) {
 	}
 	// The feed has the last word on whether a lease is live, since the registry can withdraw an expiry. The row
 	// adds what is committed but not yet applied, and the instance that the registry's tombstones leave out.
-	known := registry.Record{Override: r.Record.Override, Edits: r.Record.Edits}
-	if r.Record.Registration.Version == event.Record.Registration.Version {
-		known.Registration = r.Record.Registration
+	known := registry.Record{Override: r.record.Override, Edits: r.record.Edits}
+	if r.record.Registration.Version == event.Record.Registration.Version {
+		known.Registration = r.record.Registration
 	}
-	if record := registry.Merge(event.Record, known); !record.Same(r.Record) || record.Live() != r.Record.Live() {
-		s.update(r, record, s.uptime())
+	if record := registry.Merge(event.Record, known); !record.Same(r.record) || record.Live() != r.record.Live() {
+		s.update(r, record)
 		s.queue(r)
 	}
 }
 
-func (s *Store) update(r *row, record registry.Record, now time.Duration) {
-	r.stored = stored{Changed: now, Record: record}
+func (s *Store) update(r *row, record registry.Record) {
+	r.record = record
 	if !record.Live() {
-		s.ended = append(s.ended, ending{r, now})
+		r.endings++
+		s.ended = append(s.ended, ending{r, time.Now()})
 	}
 }
 
@@ -105,7 +106,12 @@ func (s *Store) queue(r *row) {
 	}
 	r.batch = s.next
 	s.next.rows = append(s.next.rows, r)
-	if s.health.Err == nil {
+	s.wakeWriter()
+}
+
+// wakeWriter leaves a failing disk to the next round of chores.
+func (s *Store) wakeWriter() {
+	if s.health.Err == nil && len(s.next.rows) > 0 {
 		select {
 		case s.wake <- struct{}{}:
 		default:
@@ -114,15 +120,15 @@ func (s *Store) queue(r *row) {
 }
 
 func (s *Store) remove(r *row) {
-	delete(s.rows, r.Record.Key)
+	delete(s.rows, r.record.Key)
 	r.removed = true
 	s.queue(r)
 }
 
-func (s *Store) prune(now time.Duration) {
-	for len(s.ended) > 0 && (now-s.ended[0].at >= s.opts.Retention || len(s.ended) > maxEnded) {
-		if r := s.ended[0].row; r.Changed == s.ended[0].at && !r.Record.Live() && !r.removed {
-			s.historyFrom = max(s.historyFrom, r.Changed)
+func (s *Store) prune() {
+	for len(s.ended) > 0 && (time.Since(s.ended[0].at) >= s.opts.Retention || len(s.ended) > maxEnded) {
+		r := s.ended[0].row
+		if r.endings--; r.endings == 0 && !r.record.Live() {
 			s.remove(r)
 		}
 		s.ended[0] = ending{}

@@ -1,9 +1,6 @@
 package store
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -20,47 +17,32 @@ type Restored struct {
 	// Complete is set if the registry now holds all that it did when it stopped, and that view was trusted.
 	// It is not for a new store, after a stop during a warm-up or with writes failing, or with leases dropped.
 	Complete bool
-
-	// History holds the last change of each instance that changed within Options.Retention, oldest first.
-	History []Change
-	// HistoryCovers is how far back no change is missing, up to Options.Retention.
-	HistoryCovers time.Duration
 }
 
-// Change is a record as it was last changed. An ended one still has its instance, if this node ever knew it.
-type Change struct {
-	Record registry.Record
-	// Age leaves out the time for which the node was down.
-	Age time.Duration
-}
+// ServedUntil is the last time at which clients had been able to fetch for a whole Retention, so that only later
+// changes and those just before it belong in deltas. It is zero if the store cannot vouch for one.
+func (s *Store) ServedUntil() time.Time { return s.found.ServedUntil }
 
 // Restore fills a new registry from the store, and from then on stores its changes. Call it once.
+// Tombstones come with their instances, for followers that list recent cancels.
 func (s *Store) Restore(reg *registry.Registry) Restored {
 	restored := Restored{Complete: s.marker.present}
-	now := s.uptime()
-	s.mu.Lock()
 	if !s.found.Alive.IsZero() {
 		restored.Downtime = max(0, s.opened.Sub(s.found.Alive))
-		if !restored.Complete {
-			s.historyFrom = now
-		}
 	}
-	restored.HistoryCovers = min(now-s.historyFrom, s.opts.Retention)
-	rows := slices.SortedFunc(maps.Values(s.rows), func(a, b *row) int { return cmp.Compare(a.Changed, b.Changed) })
-	for _, r := range rows {
-		switch {
-		case !r.Record.Live():
-			s.ended = append(s.ended, ending{r, r.Changed})
-		case restored.Downtime-staleAfter > registry.TimingOf(r.Record.Registration.Instance).Duration:
-			restored.Dropped++
-			s.remove(r)
-			continue
-		default:
+	s.mu.Lock()
+	records := make([]registry.Record, 0, len(s.rows))
+	for _, r := range s.rows {
+		if r.record.Live() {
+			if restored.Downtime-staleAfter > registry.TimingOf(r.record.Registration.Instance).Duration {
+				restored.Dropped++
+				s.remove(r)
+				continue
+			}
 			restored.Instances++
 		}
-		if age := now - r.Changed; age < s.opts.Retention {
-			restored.History = append(restored.History, Change{r.Record, age})
-		}
+		s.update(r, r.record)
+		records = append(records, r.record)
 	}
 	s.mu.Unlock()
 
@@ -68,10 +50,8 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 		restored.Complete = false
 		s.SetTrusted(false)
 	}
-	for _, r := range rows {
-		if !r.removed {
-			reg.Apply(r.Record, registry.Origin{Source: registry.FromStore})
-		}
+	for _, record := range records {
+		reg.Apply(record, registry.Origin{Source: registry.FromStore})
 	}
 	s.unfollow = reg.Follow(nil, s.follow)
 	s.writer.Go(s.write)

@@ -34,7 +34,7 @@ var errClosed = errors.New("the store is closed")
 
 // Options configure a Store.
 type Options struct {
-	// Retention is how much running time an ended lease is kept for. The default is 5 minutes.
+	// Retention is how long an ended lease is kept. It should outlast deltas. The default is 5 minutes.
 	Retention time.Duration
 	Log       *zap.Logger
 }
@@ -54,22 +54,23 @@ type Store struct {
 	unfollow func()
 
 	// mu is taken under the registry's lock, so it is never held over a disk operation.
-	mu          sync.Mutex
-	rows        map[registry.Key]*row
-	lastID      uint64
-	ended       []ending
-	historyFrom time.Duration
-	next        *batch
-	health      Health
-	closed      bool
+	mu     sync.Mutex
+	rows   map[registry.Key]*row
+	lastID uint64
+	ended  []ending
+	next   *batch
+	health Health
+	closed bool
 }
 
 // row is an instance's record, as it is on disk or is about to be.
 type row struct {
 	// id is the key on disk. Ids only rise, so a group of new instances fills a few pages at the end of the file.
-	id uint64
-	stored
+	id      uint64
+	record  registry.Record
 	removed bool
+	// endings counts the row's places in the queue for pruning, of which the last counts.
+	endings int
 	// batch is the write that will bring the disk up to date, or nil if it is.
 	batch *batch
 }
@@ -87,17 +88,20 @@ func Open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, explain(path, err)
 	}
+	if !mark.present {
+		found.ServedUntil = time.Time{}
+	}
 	s := &Store{
 		opts: opts, db: db, marker: mark, found: found.state, opened: time.Now(),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), unfollow: func() {},
-		rows: make(map[registry.Key]*row, len(found.rows)), historyFrom: found.HistoryFrom, next: newBatch(),
+		rows: make(map[registry.Key]*row, len(found.rows)), next: newBatch(),
 	}
 	for _, r := range found.rows {
 		// JSON spells all invalid UTF-8 alike, so two ids can come back as one.
-		if twin := s.rows[r.Record.Key]; twin != nil {
+		if twin := s.rows[r.record.Key]; twin != nil {
 			s.remove(twin)
 		}
-		s.rows[r.Record.Key], s.lastID = r, r.id
+		s.rows[r.record.Key], s.lastID = r, r.id
 	}
 	return s, nil
 }
@@ -125,10 +129,6 @@ func (s *Store) Close() error {
 	s.writer.Wait()
 	return s.db.Close()
 }
-
-// uptime is the running time of every process that has used the store. Changes age by it, because no client
-// can fetch them while the node is down.
-func (s *Store) uptime() time.Duration { return s.found.Uptime + time.Since(s.opened) }
 
 // Health is the store at one moment.
 type Health struct {

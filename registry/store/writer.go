@@ -32,7 +32,7 @@ func (s *Store) write() {
 		case <-s.wake:
 		case <-chores.C:
 			s.mu.Lock()
-			s.prune(s.uptime())
+			s.prune()
 			due = s.health.Err != nil || time.Since(lastWrite) >= alivePeriod
 			s.mu.Unlock()
 		}
@@ -51,18 +51,17 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 		return false
 	}
 	s.next = newBatch()
-	now := state{Uptime: s.uptime(), HistoryFrom: s.historyFrom}
 	applied, proposed := make([]row, 0, len(b.rows)), []row(nil)
 	for _, r := range b.rows {
 		if change, ok := b.proposed[r]; ok {
-			proposed = append(proposed, row{id: r.id, removed: r.removed, stored: stored{now.Uptime, registry.Merge(r.Record, change)}})
+			proposed = append(proposed, row{id: r.id, removed: r.removed, record: registry.Merge(r.record, change)})
 		} else {
 			applied = append(applied, *r)
 		}
 	}
 	s.mu.Unlock()
 
-	started, written := time.Now(), 0
+	now, written := s.state(), 0
 	for b.err == nil && len(applied)-written > maxTransaction {
 		if b.err = writeRows(s.db, applied[written:written+maxTransaction], now); b.err == nil {
 			written += maxTransaction
@@ -77,14 +76,23 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	}
 	// A marker that cannot be changed now is tried again with the next write.
 	_ = s.marker.setFailing(b.err != nil)
-	s.settle(b, now.Uptime, time.Since(started))
+	s.settle(b, time.Since(now.Alive))
 	close(b.done)
 	return true
 }
 
+// state keeps the last life's ServedUntil through a short one, which not every client has fetched from.
+func (s *Store) state() state {
+	now := time.Now()
+	if now.Sub(s.opened) < s.opts.Retention {
+		return state{Alive: now, ServedUntil: s.found.ServedUntil}
+	}
+	return state{Alive: now, ServedUntil: now}
+}
+
 // settle takes in a batch's outcome. After a failure every row is queued again as it was without its proposal,
 // which also overwrites a proposal that reached the file before the sync failed.
-func (s *Store) settle(b *batch, now, took time.Duration) {
+func (s *Store) settle(b *batch, took time.Duration) {
 	s.mu.Lock()
 	before := s.health
 	s.health.Err = b.err
@@ -93,7 +101,9 @@ func (s *Store) settle(b *batch, now, took time.Duration) {
 		s.health.Writes++
 		s.health.FailingSince = time.Time{}
 		for r, change := range b.proposed {
-			s.update(r, registry.Merge(r.Record, change), max(now, r.Changed))
+			if !r.removed {
+				s.update(r, registry.Merge(r.record, change))
+			}
 		}
 	} else {
 		s.health.Failures++
@@ -108,6 +118,7 @@ func (s *Store) settle(b *batch, now, took time.Duration) {
 			r.batch = nil
 		}
 	}
+	s.wakeWriter()
 	s.mu.Unlock()
 
 	if b.err != nil && before.Err == nil {

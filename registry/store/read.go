@@ -1,0 +1,151 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"syscall"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sync/errgroup"
+)
+
+// decodeShare is how many records one goroutine decodes.
+const decodeShare = 1000
+
+// contents is what a file holds. Rows are in order of id. A new file has no Alive time.
+type contents struct {
+	state
+	rows []*row
+}
+
+// readFile reads and checks a whole file, without writing to it.
+func readFile(path string) (found contents, err error) {
+	// bbolt trusts its pages: on a bad one it panics, or reads outside its mapping.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%w (%v)", ErrDamaged, fault)
+		}
+	}()
+	db, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: lockWait})
+	if err == nil {
+		defer db.Close()
+		err = db.View(found.read)
+	}
+	switch _, fromSystem := errors.AsType[syscall.Errno](err); {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return found, ErrInUse
+	case err == nil || fromSystem || errors.Is(err, ErrNewerFormat):
+		return found, err
+	default:
+		return found, fmt.Errorf("%w (%w)", ErrDamaged, err)
+	}
+}
+
+func (c *contents) read(tx *bolt.Tx) error {
+	info, err := os.Stat(tx.DB().Path())
+	if err != nil {
+		return err
+	}
+	if info.Size() < tx.Size() {
+		return fmt.Errorf("cut short at %d of %d bytes", info.Size(), tx.Size())
+	}
+	if tx.ID() <= 1 {
+		return nil // its creator was killed before the first transaction
+	}
+	if err := c.readMeta(tx.Bucket(metaBucket)); err != nil {
+		return err
+	}
+	if err := c.readRecords(tx.Bucket(recordsBucket)); err != nil {
+		return err
+	}
+	return checkPages(tx)
+}
+
+// checkPages comes last, because bbolt's check runs in a goroutine of its own, where a bad address would end
+// the process. By now every key has been looked up, which leaves the pages' lengths.
+func checkPages(tx *bolt.Tx) (err error) {
+	pages := int(tx.Size()) / tx.DB().Info().PageSize
+	for id := 2; id < pages; id++ {
+		page, err := tx.Page(id)
+		if err != nil {
+			return err
+		}
+		if page.Type != "free" {
+			if id += page.OverflowCount; id >= pages {
+				return fmt.Errorf("page %d runs past the end", page.ID)
+			}
+		}
+	}
+	for fault := range tx.Check(bolt.WithKVStringer(unread{})) {
+		err = cmp.Or(err, fault)
+	}
+	return err
+}
+
+// unread keeps bbolt from quoting a key whose length is what is wrong with it.
+type unread struct{}
+
+func (unread) KeyToString([]byte) string   { return "?" }
+func (unread) ValueToString([]byte) string { return "?" }
+
+func (c *contents) readMeta(meta *bolt.Bucket) error {
+	if meta == nil {
+		return errors.New("not a Rollcall store")
+	}
+	version, err := strconv.Atoi(string(meta.Get(formatKey)))
+	if err != nil || version < 1 {
+		return errors.New("no format version")
+	}
+	if version > formatVersion {
+		return fmt.Errorf("%w (format %d; this release reads up to %d)", ErrNewerFormat, version, formatVersion)
+	}
+	payload, err := unseal(stateKey, meta.Get(stateKey))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(payload, &c.state)
+}
+
+func (c *contents) readRecords(records *bolt.Bucket) error {
+	if records == nil {
+		return errors.New("no records bucket")
+	}
+	var payloads [][]byte
+	if err := records.ForEach(func(key, sealed []byte) error {
+		payload, err := unseal(key, sealed)
+		if err != nil {
+			return err
+		}
+		if records.Get(key) == nil {
+			return errors.New("a record is missing from the index")
+		}
+		payloads, c.rows = append(payloads, payload), append(c.rows, &row{id: binary.BigEndian.Uint64(key)})
+		return nil
+	}); err != nil {
+		return err
+	}
+	if uint64(len(c.rows)) != records.Sequence() {
+		return fmt.Errorf("found %d of %d records", len(c.rows), records.Sequence())
+	}
+	// Decoding is most of a start, so it uses every core.
+	var decoders errgroup.Group
+	for first := 0; first < len(payloads); first += decodeShare {
+		decoders.Go(func() error {
+			for i := first; i < min(first+decodeShare, len(payloads)); i++ {
+				if err := json.Unmarshal(payloads[i], &c.rows[i].record); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return decoders.Wait()
+}
