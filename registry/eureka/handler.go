@@ -32,13 +32,25 @@ type Options struct {
 	Prefix string
 	// Lists, if set, answers every read in place of the registry, and its owner feeds it.
 	Lists *lists.Cache
+	// Replication, if set, serves the routes under peerreplication/ to callers that may Replicate.
+	// Its path is what follows that, without outer slashes: "batch", say.
+	Replication Delegate
+	// Forward, if set, takes every allowed write in place of the registry.
+	// Its path is what follows the base, as it was sent: "apps/CART/a/status", say.
+	Forward Delegate
+	// Replicas, if set, lists the peers for the status route.
+	Replicas func() []Replica
 }
 
-// Handler serves /eureka, /eureka/v2 and /v2. It must get requests as they were sent: an id may hold slashes
-// and dots, which http.ServeMux would clean away, and clients follow no redirect.
+// Delegate serves an authorized request. If it returns an error it has written nothing, and the handler refuses.
+type Delegate func(w http.ResponseWriter, r *http.Request, path string, origin registry.Origin) error
+
+// Handler serves /eureka, /eureka/v2, /v2 and /lastn. It must get requests as they were sent: an id may hold
+// slashes and dots, which http.ServeMux would clean away, and clients follow no redirect.
 type Handler struct {
 	opts       Options
-	stop       func()
+	stops      []func()
+	recent     recent
 	started    time.Time
 	servedFull atomic.Bool
 }
@@ -47,21 +59,28 @@ type Handler struct {
 func NewHandler(opts Options) *Handler {
 	opts.Gate = cmp.Or(opts.Gate, new(warmup.Gate))
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
-	h := &Handler{opts: opts, stop: func() {}, started: time.Now()}
+	h := &Handler{opts: opts, started: time.Now()}
 	if opts.Lists == nil {
 		h.opts.Lists = lists.New()
-		h.stop = h.opts.Lists.Follow(opts.Registry, opts.ServedUntil)
+		h.stops = append(h.stops, h.opts.Lists.Follow(opts.Registry, opts.ServedUntil))
+	}
+	if opts.Prefix == "" {
+		h.stops = append(h.stops, opts.Registry.Follow(nil, h.recent.note))
 	}
 	return h
 }
 
 // Close stops following the registry.
-func (h *Handler) Close() { h.stop() }
+func (h *Handler) Close() {
+	for _, stop := range h.stops {
+		stop()
+	}
+}
 
-// Owns reports whether a request's path is under one of the handler's bases.
+// Owns reports whether a request's path is the handler's to answer.
 func (h *Handler) Owns(r *http.Request) bool {
 	_, ok := belowBase(r.URL, h.opts.Prefix)
-	return ok
+	return ok || h.opts.Prefix == "" && r.URL.Path == recentPath
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -96,7 +115,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	if !isRefusal && r.Method == http.MethodPost {
 		// Several clients take a refused registration for a success, so this may be the only trace of it.
-		h.opts.Log.Warn("registration refused",
+		h.opts.Log.Warn("write refused",
 			zap.String("path", r.URL.Path), zap.String("from", callerIP(r)), zap.Error(err))
 	}
 	http.Error(w, err.Error(), status)

@@ -2,10 +2,8 @@ package eureka
 
 import (
 	"net/http"
-	"runtime"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
@@ -82,17 +80,6 @@ func (h *Handler) readInstance(w http.ResponseWriter, r *http.Request, key regis
 	}
 	style := codec.Style{Format: acceptedFormat(r)}
 	send(w, style.Format, style.AppendInstance(nil, codec.Item{Entry: entry}))
-	return nil
-}
-
-func (h *Handler) readStatus(w http.ResponseWriter, r *http.Request) error {
-	general := map[string]string{
-		"num-of-cpus":   strconv.Itoa(runtime.GOMAXPROCS(0)),
-		"server-uptime": time.Since(h.started).Round(time.Second).String(),
-	}
-	replicas := map[string]string{"registered-replicas": "", "available-replicas": "", "unavailable-replicas": ""}
-	style := codec.Style{Format: acceptedFormat(r)}
-	send(w, style.Format, style.AppendStatus(nil, general, replicas))
 	return nil
 }
 

@@ -2,6 +2,8 @@ package eureka
 
 import (
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -9,17 +11,23 @@ import (
 var (
 	errNoRoute = &Refusal{Status: http.StatusNotFound, Message: "no such Eureka route"}
 	errMethod  = &Refusal{Status: http.StatusMethodNotAllowed, Message: "this Eureka route does not take that method"}
+	errNoPeers = &Refusal{Status: http.StatusNotFound, Message: "this node has no peers, so it takes no replication"}
 	errNoASG   = &Refusal{Status: http.StatusBadRequest,
 		Message: "an auto scaling group's status lives in AWS, which Rollcall does not call: set the status of its instances"}
 )
 
 func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	p, ok := belowBase(r.URL, h.opts.Prefix)
-	if !ok {
+	if !ok && h.Owns(r) {
+		return h.readRecent(w, r)
+	} else if !ok {
 		return errNoRoute
 	}
 	resource := p.next()
-	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+	if resource == "peerreplication" {
+		return h.replicate(w, r, p)
+	}
+	if isRead(r) {
 		if _, err := h.admit(r, Need{Action: Read}); err != nil {
 			return err
 		}
@@ -38,6 +46,25 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	default:
 		return errNoRoute
 	}
+}
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+func (h *Handler) replicate(w http.ResponseWriter, r *http.Request, p path) error {
+	origin, err := h.admit(r, Need{Action: Replicate})
+	if err != nil {
+		return err
+	}
+	if h.opts.Replication == nil {
+		return errNoPeers
+	}
+	origin.Source = registry.FromPeer
+	return h.opts.Replication(w, r, p.tail(), origin)
+}
+
+func (h *Handler) forward(w http.ResponseWriter, r *http.Request, origin registry.Origin) error {
+	p, _ := belowBase(&url.URL{Path: r.URL.Path, RawPath: r.URL.EscapedPath()}, h.opts.Prefix)
+	return h.opts.Forward(w, r, strings.TrimLeft(p.rest, "/"), origin)
 }
 
 func (h *Handler) routeRead(w http.ResponseWriter, r *http.Request, resource string, p path) error {
@@ -89,6 +116,9 @@ func (h *Handler) routeWrite(w http.ResponseWriter, r *http.Request, p path) err
 	origin, err := h.admit(r, Need{Action: action, Key: key})
 	if err != nil {
 		return err
+	}
+	if h.opts.Forward != nil {
+		return h.forward(w, r, origin)
 	}
 	switch action {
 	case Renew:

@@ -1,6 +1,7 @@
 package eureka
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -36,6 +37,12 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) e
 	origin, err := h.admit(r, Need{Action: Register, Key: instance.Key, Sent: instance})
 	if err != nil {
 		return err
+	}
+	if h.opts.Forward != nil {
+		inflated := r.Clone(r.Context())
+		inflated.Body, inflated.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		inflated.Header.Del("Content-Encoding")
+		return h.forward(w, inflated, origin)
 	}
 	if err := h.opts.Registry.Register(r.Context(), instance, sent.Override, origin); err != nil {
 		return err

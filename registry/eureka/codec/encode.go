@@ -85,7 +85,7 @@ func (s Style) AppendListEnd(buf []byte, empty bool) []byte {
 }
 
 // AppendStatus appends the reply of the status route.
-func (s Style) AppendStatus(buf []byte, general, application map[string]string) []byte {
+func (s Style) AppendStatus(buf []byte, general, application map[string]string, self Item) []byte {
 	const root = "com.netflix.eureka.util.StatusInfo"
 	w := s.writer(buf)
 	w.either("{", "<"+root+">")
@@ -95,12 +95,20 @@ func (s Style) AppendStatus(buf []byte, general, application map[string]string) 
 	w.open("applicationStats", "")
 	w.pairs(application)
 	w.close("applicationStats")
+	w.open("instanceInfo", "")
+	w.instanceFields(self, false)
+	w.close("instanceInfo")
 	w.close(root)
 	return w.buf
 }
 
 func (w *writer) instance(item Item, compact bool) {
 	w.either("{", "<instance>")
+	w.instanceFields(item, compact)
+	w.close("instance")
+}
+
+func (w *writer) instanceFields(item Item, compact bool) {
 	w.text("instanceId", item.ID)
 	w.text("hostName", item.HostName)
 	w.text("app", item.App)
@@ -123,7 +131,6 @@ func (w *writer) instance(item Item, compact bool) {
 	}
 	w.text("actionType", string(cmp.Or(item.Action, Added)))
 	w.optional("asgName", item.ASGName)
-	w.close("instance")
 }
 
 func (w *writer) details(item Item) {

@@ -1,0 +1,174 @@
+// Package client calls a Eureka server, Rollcall or Java, in JSON.
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+)
+
+// maxReply is about four times the list of 100,000 instances, after inflation.
+const maxReply = 512 << 20
+
+// Client is safe for concurrent use. It neither retries nor times out: that is for the caller and its context.
+type Client struct {
+	base string
+	user *url.Userinfo
+	http http.Client
+}
+
+// New returns a client of a service URL such as http://user:password@host:8761/eureka/. The credentials are
+// sent as basic auth, and appear in no error. The transport may be nil.
+func New(serviceURL string, transport http.RoundTripper) (*Client, error) {
+	base, err := url.Parse(strings.TrimSpace(serviceURL))
+	// The parser's error quotes the URL, and an unescaped password can pass for a port and a path.
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" ||
+		strings.Contains(base.Path, "@") || base.RawQuery != "" || base.Fragment != "" {
+		return nil, errors.New("a Eureka URL must look like http://[user:password@]host:port/eureka/, " +
+			"with any special characters in the password percent-encoded")
+	}
+	c := &Client{user: base.User, http: http.Client{
+		Transport: transport,
+		// Following a redirect would turn a write into a GET, which then seems to succeed.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	base.User = nil
+	c.base = strings.TrimRight(base.String(), "/") + "/"
+	return c, nil
+}
+
+// String is the service URL without credentials, ending in a slash.
+func (c *Client) String() string { return c.base }
+
+// StatusError is a reply other than 2xx. A 404 is also registry.ErrNotFound.
+type StatusError struct {
+	Code int
+	// Body is the start of the reply.
+	Body string
+}
+
+func (e *StatusError) Error() string {
+	if e.Body == "" {
+		return fmt.Sprintf("status %d", e.Code)
+	}
+	return fmt.Sprintf("status %d: %.200q", e.Code, e.Body)
+}
+
+// Is makes errors.Is match a 404 with registry.ErrNotFound.
+func (e *StatusError) Is(target error) bool {
+	return target == registry.ErrNotFound && e.Code == http.StatusNotFound
+}
+
+// Fetch returns every instance.
+func (c *Client) Fetch(ctx context.Context) (codec.List, error) { return c.list(ctx, "apps/") }
+
+// Delta returns the recent changes, under the hash of the whole registry.
+func (c *Client) Delta(ctx context.Context) (codec.List, error) { return c.list(ctx, "apps/delta") }
+
+func (c *Client) list(ctx context.Context, path string) (codec.List, error) {
+	body, err := c.Do(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return codec.List{}, err
+	}
+	list, err := codec.DecodeList(body)
+	if err != nil {
+		return codec.List{}, fmt.Errorf("GET %s%s: %w", c.base, path, err)
+	}
+	return list, nil
+}
+
+// Register sends an entry as readers see it: with its override and its edited metadata.
+func (c *Client) Register(ctx context.Context, entry *registry.Entry) error {
+	body := codec.Style{Format: codec.JSON}.AppendInstance(nil, codec.Item{Entry: entry})
+	_, err := c.Do(ctx, http.MethodPost, "apps/"+escape(entry.App), body)
+	return err
+}
+
+// Heartbeat renews a lease. registry.ErrNotFound asks for the instance to be registered again.
+func (c *Client) Heartbeat(ctx context.Context, key registry.Key, lastDirty int64) error {
+	return c.write(ctx, http.MethodPut, key, "?lastDirtyTimestamp="+strconv.FormatInt(lastDirty, 10))
+}
+
+// Cancel ends a lease.
+func (c *Client) Cancel(ctx context.Context, key registry.Key) error {
+	return c.write(ctx, http.MethodDelete, key, "")
+}
+
+// SetOverride sets an operator's status.
+func (c *Client) SetOverride(ctx context.Context, key registry.Key, status registry.Status) error {
+	return c.write(ctx, http.MethodPut, key, "/status?value="+escape(string(status)))
+}
+
+// RemoveOverride removes an operator's status. Java Eureka then shows UNKNOWN until the instance's next heartbeat.
+func (c *Client) RemoveOverride(ctx context.Context, key registry.Key) error {
+	return c.write(ctx, http.MethodDelete, key, "/status")
+}
+
+// EditMetadata sets metadata keys until the instance next registers.
+func (c *Client) EditMetadata(ctx context.Context, key registry.Key, values map[string]string) error {
+	query := url.Values{}
+	for name, value := range values {
+		query.Set(name, value)
+	}
+	return c.write(ctx, http.MethodPut, key, "/metadata?"+query.Encode())
+}
+
+func (c *Client) write(ctx context.Context, method string, key registry.Key, suffix string) error {
+	_, err := c.Do(ctx, method, "apps/"+escape(key.App)+"/"+escape(key.ID)+suffix, nil)
+	return err
+}
+
+// escape leaves no "+", which a server might take for a space.
+func escape(segment string) string { return strings.ReplaceAll(url.PathEscape(segment), "+", "%2B") }
+
+// Do calls any route, given its escaped path and query below the service URL, and returns a 2xx reply's body.
+// The request's body is JSON, or nil.
+func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	reply, err := c.do(ctx, method, path, body)
+	if err != nil {
+		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+			err = wrapped.Err
+		}
+		path, _, _ = strings.Cut(path, "?") // metadata values may be secret
+		return nil, fmt.Errorf("%s %s%s: %w", method, c.base, path, err)
+	}
+	return reply, nil
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", codec.JSON.ContentType())
+	if body != nil {
+		request.Header.Set("Content-Type", codec.JSON.ContentType())
+	}
+	if c.user != nil {
+		password, _ := c.user.Password()
+		request.SetBasicAuth(c.user.Username(), password)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		start, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status says enough without it
+		return nil, &StatusError{Code: response.StatusCode, Body: string(bytes.TrimSpace(start))}
+	}
+	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
+	if len(reply) > maxReply {
+		return nil, fmt.Errorf("the reply is %w: the limit is %d bytes", codec.ErrTooLarge, maxReply)
+	}
+	return reply, err
+}
