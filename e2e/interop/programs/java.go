@@ -3,6 +3,7 @@
 package programs
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,7 @@ type JavaProject struct {
 	MavenArgs []string // such as -Pprofile and -Dproperty=value
 	Sources   []string // folders of .java files
 	Main      string   // the class to run
+	Version   string   // of the language and the class files; "17" by default
 
 	// Training, if set, returns the java arguments of a run that starts up and
 	// exits. The classes that it loads are archived for later runs to map.
@@ -40,7 +42,7 @@ type Java struct {
 // BuildJava builds a project, with every compiler warning as an error.
 func BuildJava(t harness.T, project JavaProject) Java {
 	t.Helper()
-	settings := []any{project.MavenArgs, project.Training != nil, jvmFlags}
+	settings := []any{project.MavenArgs, project.Version, project.Training != nil, jvmFlags}
 	name := project.Name + "-" + fingerprint(t, settings, append([]string{project.POM}, project.Sources...)...)
 	return Java{name: project.Name, main: project.Main, dir: harness.Install(t, name, project.build)}
 }
@@ -67,7 +69,7 @@ func (p JavaProject) build(dir string) error {
 
 	// Warnings about the path and class files are about the libraries, not our source.
 	compile := []string{
-		"-J-XX:TieredStopAtLevel=1", "@classpath", "--release", "17", "-parameters", "-proc:none", "-d", "classes",
+		"-J-XX:TieredStopAtLevel=1", "@classpath", "--release", cmp.Or(p.Version, "17"), "-parameters", "-proc:none", "-d", "classes",
 		"-Xlint:all,-path,-classfile", "-Werror",
 	}
 	for _, folder := range p.Sources {

@@ -5,6 +5,7 @@ package programs
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,13 @@ func (s Service) Sees(service string, addrs ...string) error {
 		return fmt.Errorf("the client at %s sees %s at %v, want %v", s.addr, service, seen, want)
 	}
 	return nil
+}
+
+// Via returns a request that has the program GET another service's "/" through
+// the sidecar at proxyAddr, with its language's own HTTP client and no retry.
+func (s Service) Via(proxyAddr, service string) harness.Request {
+	_, port, _ := strings.Cut(proxyAddr, ":")
+	return harness.Request{Method: http.MethodGet, URL: "http://" + s.addr + "/via/" + port + "/" + service}
 }
 
 // Client is a running service that uses one of the clients outside Java. It

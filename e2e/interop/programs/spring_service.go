@@ -15,7 +15,8 @@ import (
 type HTTPClient string
 
 // Any but Jersey can call a service, and any but Feign can reach the registry.
-// Hoxton has no RestClient, and 2026.0 cannot reach the registry with RestTemplate.
+// Hoxton has no RestClient. RestTemplate reaches the registry in 2025.0 alone,
+// where it is the default.
 const (
 	RestClient   HTTPClient = "restclient"
 	RestTemplate HTTPClient = "resttemplate"
@@ -44,8 +45,8 @@ type SpringService struct {
 func NewSpringService(t harness.T, options SpringOptions) *SpringService {
 	t.Helper()
 	transport := map[HTTPClient][]string{
-		WebClient:    {"eureka.client.webclient.enabled=true"},
-		RestTemplate: {"eureka.client.restclient.enabled=false"},
+		WebClient:  {"eureka.client.webclient.enabled=true"},
+		RestClient: {"eureka.client.restclient.enabled=true"},
 	}[options.Transport]
 	addr := harness.FreeAddr(t)
 	return &SpringService{
@@ -73,19 +74,20 @@ func buildService(t harness.T, release Release, jersey bool) Java {
 	t.Helper()
 	const main = "interop.Service"
 	profiles := []string{"service"}
-	if release == Hoxton {
-		return BuildJava(t, release.project(t, main, profiles, "service"))
-	}
 	if release == Spring2026 {
 		profiles = append(profiles, "boot4")
 	}
-	if jersey { // Spring prefers it whenever it is on the class path
-		profiles = append(profiles, "jersey")
+	switch {
+	case release == Hoxton: // has Jersey anyway
+		project := release.project(t, main, profiles, "service")
+		project.Version = "11" // its Spring cannot read the class files of Java 17
+		return BuildJava(t, project)
+	case jersey:
+		return BuildJava(t, release.project(t, main, append(profiles, "jersey"), "service", "restclient", "jersey"))
 	}
+	// An archive pays only for the builds that start several times.
 	project := release.project(t, main, profiles, "service", "restclient")
-	if !jersey { // an archive pays only for a program that starts several times
-		project.Training = training(t, main)
-	}
+	project.Training = training(t, main)
 	return BuildJava(t, project)
 }
 

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/signal"
 	"slices"
@@ -40,6 +42,10 @@ func main() {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		}
 	})
+	http.Handle("/via/{port}/{service}", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL = &url.URL{Scheme: "http", Host: "127.0.0.1:" + r.In.PathValue("port"), Path: "/"}
+		r.Out.Host = r.In.PathValue("service")
+	}})
 	go func() { log.Fatal(http.ListenAndServe(fmt.Sprintf("127.0.0.1:%d", port), nil)) }()
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)

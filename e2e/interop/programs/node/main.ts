@@ -1,6 +1,6 @@
 // A service that uses eureka-js-client. Arguments: registry URL, name, port, and
 // "delta" to follow deltas.
-import { createServer } from "node:http";
+import { createServer, get, type ServerResponse } from "node:http";
 import { Eureka } from "eureka-js-client";
 
 const [registry, name, portText, mode] = process.argv.slice(2);
@@ -25,7 +25,9 @@ const client = new Eureka({
 });
 
 function instances(service: string): object[] {
-  return client.getInstancesByVipAddress(service).map((instance) => ({
+  // In delta mode the client keeps an instance that has stopped being UP.
+  const up = client.getInstancesByVipAddress(service).filter((instance) => instance.status === "UP");
+  return up.map((instance) => ({
     id: instance.instanceId,
     host: instance.hostName,
     port: typeof instance.port === "object" && "$" in instance.port ? instance.port.$ : undefined,
@@ -33,13 +35,21 @@ function instances(service: string): object[] {
   }));
 }
 
+function call(proxyPort: string, service: string, response: ServerResponse): void {
+  const options = { host: "127.0.0.1", port: proxyPort, path: `http://${service}/`, headers: { host: service } };
+  get(options, (reply) => reply.pipe(response.writeHead(reply.statusCode ?? 502))).on("error", (error) =>
+    response.destroy(error),
+  );
+}
+
 function exitOnError(error?: Error): void {
   if (error) throw error;
 }
 
 const server = createServer((request, response) => {
-  const service = request.url?.split("/services/")[1];
-  response.end(service ? JSON.stringify(instances(service)) : `${name}:${port}`);
+  const [, route, ...args] = (request.url ?? "/").split("/");
+  if (route === "via") call(args[0], args[1], response);
+  else response.end(route === "services" ? JSON.stringify(instances(args[0])) : `${name}:${port}`);
 });
 
 server.listen(port, "127.0.0.1", () => client.start(exitOnError));

@@ -3,7 +3,8 @@
 import json
 import signal
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import Request, urlopen
 
 from py_eureka_client import eureka_client
 
@@ -28,11 +29,31 @@ def instances(service: str) -> list[dict[str, object]]:
     ]
 
 
+def call(proxy_port: str, service: str) -> tuple[int, str]:
+    request = Request(f"http://{service}/")
+    request.set_proxy(f"127.0.0.1:{proxy_port}", "http")
+    try:
+        with urlopen(request) as reply:
+            return reply.status, reply.read().decode()
+    except OSError as error:
+        return 502, str(error)
+
+
+def answer(path: str) -> tuple[int, str]:
+    match path.split("/")[1:]:
+        case ["services", service]:
+            return 200, json.dumps(instances(service))
+        case ["via", proxy_port, service]:
+            return call(proxy_port, service)
+        case _:
+            return 200, f"{name}:{port}"
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        _, found, service = self.path.partition("/services/")
-        body = json.dumps(instances(service)) if found else f"{name}:{port}"
-        self.send_response(200)
+        status, body = answer(self.path)
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body.encode())))
         self.end_headers()
         self.wfile.write(body.encode())
 
@@ -42,6 +63,6 @@ class Handler(BaseHTTPRequestHandler):
 
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 try:
-    HTTPServer(("127.0.0.1", port), Handler).serve_forever()
+    ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
 finally:
     eureka_client.stop()
