@@ -15,7 +15,7 @@ const client = new Eureka({
     hostName: "127.0.0.1",
     ipAddr: "127.0.0.1",
     port: { $: port, "@enabled": true },
-    dataCenterInfo: { name: "MyOwn" },
+    dataCenterInfo: { "@class": "com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo", name: "MyOwn" },
   },
   eureka: {
     serviceUrls: { default: [`${registry}/apps/`] },
