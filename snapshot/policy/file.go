@@ -1,6 +1,8 @@
 // Package policy describes how operators want traffic routed. All of it is optional.
 package policy
 
+import "strings"
+
 // File is the routing policy in one configuration file.
 type File struct {
 	Defaults  *Settings          `yaml:"defaults,omitempty" help:"Settings for every service."`
@@ -32,6 +34,26 @@ type Exposure struct {
 	KeepPrefix bool     `yaml:"keep-prefix,omitempty" help:"Pass the prefix on to the service instead of removing it."`
 	Actuator   bool     `yaml:"actuator,omitempty" help:"Expose paths with an actuator segment too."`
 	GRPC       bool     `yaml:"grpc,omitempty" help:"Send gRPC calls to the service's gRPC port over HTTP/2."`
+}
+
+// Domains returns the lower-case hosts that the exposure answers for, where * is any.
+func (e Exposure) Domains() []string {
+	if len(e.Hosts) == 0 {
+		return []string{"*"}
+	}
+	domains := make([]string, len(e.Hosts))
+	for i, host := range e.Hosts {
+		domains[i] = strings.ToLower(host)
+	}
+	return domains
+}
+
+// Root returns the exposure's prefix with no final slash, so it is empty for a whole host.
+func (e Exposure) Root() string {
+	if e.Prefix == "" && len(e.Hosts) == 0 {
+		return "/" + strings.ToLower(e.Service)
+	}
+	return strings.TrimSuffix(e.Prefix, "/")
 }
 
 // ListenerTLS names files on the gateway's machine.

@@ -90,40 +90,35 @@ func (p *Policy) Gateway(name string) (Gateway, bool) {
 
 // LogsRequests reports whether any proxy keeps an access log.
 func (p *Policy) LogsRequests() bool {
-	logs := p.telemetry.AccessLog != nil
-	for _, sidecar := range p.sidecars {
-		logs = logs || sidecar.AccessLog != nil
+	return slices.ContainsFunc(p.allTelemetry(), func(t Telemetry) bool { return t.AccessLog != nil })
+}
+
+// Referenced returns every service that routes or telemetry lead to. Its clusters must exist even with no instance.
+func (p *Policy) Referenced() map[string]bool {
+	names := map[string]bool{}
+	for _, name := range p.names {
+		names[name] = true
 	}
 	for _, gateway := range p.gateways {
-		logs = logs || gateway.AccessLog != nil
+		for _, exposure := range gateway.Expose {
+			names[strings.ToLower(exposure.Service)] = true
+		}
 	}
-	return logs
+	for _, telemetry := range p.allTelemetry() {
+		if telemetry.Tracing != nil {
+			names[strings.ToLower(telemetry.Tracing.Collector)] = true
+		}
+	}
+	return names
 }
 
-// Domains returns the lower-case hosts that the exposure answers for, where * is any.
-func (e Exposure) Domains() []string {
-	if len(e.Hosts) == 0 {
-		return []string{"*"}
+func (p *Policy) allTelemetry() []Telemetry {
+	all := []Telemetry{p.telemetry}
+	for _, sidecar := range p.sidecars {
+		all = append(all, sidecar.Telemetry)
 	}
-	domains := make([]string, len(e.Hosts))
-	for i, host := range e.Hosts {
-		domains[i] = strings.ToLower(host)
+	for _, gateway := range p.gateways {
+		all = append(all, gateway.Telemetry)
 	}
-	return domains
-}
-
-// Root returns the exposure's prefix with no final slash, so it is empty for a whole host.
-func (e Exposure) Root() string {
-	if e.Prefix == "" && len(e.Hosts) == 0 {
-		return "/" + strings.ToLower(e.Service)
-	}
-	return strings.TrimSuffix(e.Prefix, "/")
-}
-
-// Weights returns the route's subsets with their weights.
-func (r Route) Weights() map[string]int {
-	if r.To != "" {
-		return map[string]int{r.To: 1}
-	}
-	return r.Split
+	return all
 }

@@ -122,6 +122,14 @@ type Route struct {
 	Split      map[string]int    `yaml:"split,omitempty" help:"Subsets and their weights, instead of to."`
 }
 
+// Weights returns the route's subsets with their weights.
+func (r Route) Weights() map[string]int {
+	if r.To != "" {
+		return map[string]int{r.To: 1}
+	}
+	return r.Split
+}
+
 // Endpoint is an instance that does not register.
 type Endpoint struct {
 	Address  string            `yaml:"address" help:"A host name or IP address, and a port: db.example.com:8080."`

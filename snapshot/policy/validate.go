@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
@@ -234,5 +235,5 @@ func (c checker) token(name string) {
 }
 
 func (c checker) text(value string) {
-	c.require(len(value) <= maxText && !strings.ContainsFunc(value, unicode.IsControl), "must be one line of at most %d bytes", maxText)
+	c.require(len(value) <= maxText && utf8.ValidString(value) && !strings.ContainsFunc(value, unicode.IsControl), "must be one line of at most %d bytes", maxText)
 }

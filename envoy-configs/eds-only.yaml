@@ -1,0 +1,68 @@
+# Your own Envoy configuration, with only the endpoints of a cluster from Rollcall.
+node:
+  id: "eds-only"
+  cluster: "eds-only"
+
+# Anyone who can reach the admin port can stop the proxy. Keep it on loopback.
+admin:
+  address:
+    socket_address: {address: 127.0.0.1, port_value: 9901}
+
+static_resources:
+  listeners:
+    - name: "orders"
+      address:
+        socket_address: {address: "127.0.0.1", port_value: 15001}
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: egress
+                route_config:
+                  virtual_hosts:
+                    - name: any
+                      domains: ["*"]
+                      routes:
+                        - match: {prefix: /}
+                          route:
+                            cluster: "orders"
+                            # An instance that has crashed stays listed until its lease ends.
+                            retry_policy: {retry_on: "connect-failure,refused-stream", num_retries: 3}
+                http_filters:
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+  clusters:
+    # The cluster's name is the service's, in lower case.
+    - name: "orders"
+      type: EDS
+      connect_timeout: 1s
+      eds_cluster_config:
+        eds_config:
+          api_config_source:
+            api_type: DELTA_GRPC
+            set_node_on_first_message_only: true
+            grpc_services:
+              - envoy_grpc:
+                  cluster_name: Rollcall
+                  retry_policy:
+                    retry_back_off: {base_interval: 0.25s, max_interval: 4s}
+    # The capital letter keeps this name apart from those of services.
+    - name: Rollcall
+      type: STATIC
+      connect_timeout: 2s
+      load_assignment:
+        cluster_name: Rollcall
+        endpoints:
+          # Each new connection goes to the next server.
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: "127.0.0.1", port_value: 18000}
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              connection_keepalive: {interval: 15s, timeout: 10s}

@@ -1,0 +1,58 @@
+# An Envoy sidecar that gets all its configuration from Rollcall.
+node:
+  id: "sidecar"
+  cluster: "sidecar"
+  metadata:
+    rollcall.role: sidecar
+    rollcall.address: "127.0.0.1"
+    rollcall.port: 15001
+
+# Anyone who can reach the admin port can stop the proxy. Keep it on loopback.
+admin:
+  address:
+    socket_address: {address: 127.0.0.1, port_value: 9901}
+
+dynamic_resources:
+  ads_config:
+    api_type: DELTA_GRPC
+    set_node_on_first_message_only: true
+    grpc_services:
+      - envoy_grpc:
+          cluster_name: Rollcall
+          retry_policy:
+            retry_back_off: {base_interval: 0.25s, max_interval: 4s}
+  # With no timeout, Envoy is not ready until it has a configuration.
+  cds_config: {ads: {}, initial_fetch_timeout: 0s}
+  lds_config: {ads: {}, initial_fetch_timeout: 0s}
+
+static_resources:
+  clusters:
+    # The capital letter keeps this name apart from those of services.
+    - name: Rollcall
+      type: STATIC
+      connect_timeout: 2s
+      load_assignment:
+        cluster_name: Rollcall
+        endpoints:
+          # Each new connection goes to the next server.
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: "127.0.0.1", port_value: 18000}
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              connection_keepalive: {interval: 15s, timeout: 10s}
+
+# A service that is never called costs less memory.
+cluster_manager: {enable_deferred_cluster_creation: true}
+deferred_stat_options: {enable_deferred_creation_stats: true}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 100000

@@ -1,0 +1,166 @@
+package snapshot
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// Candidate is an instance, read once for all that routing needs. It is immutable.
+type Candidate struct {
+	*registry.Entry
+	declared
+}
+
+// declared is the part of a Candidate that can be compared.
+type declared struct {
+	ipAddr, hostName address.Host
+	// Port is 0 if there is no usable one. GRPCPort is Port unless the metadata names another.
+	Port, GRPCPort uint16
+	TLS            bool
+	ZoneName       string
+	Weight         uint32
+	healthPath     string
+	healthPort     uint16
+	// everyIP makes each address of a host name an endpoint, where an instance has only one.
+	everyIP bool
+}
+
+// NewCandidate reads a registered instance.
+func NewCandidate(entry *registry.Entry) *Candidate {
+	c := &Candidate{Entry: entry}
+	c.ipAddr, _ = address.ParseHost(entry.IPAddr)
+	c.hostName, _ = address.ParseHost(entry.HostName)
+	c.TLS = entry.SecurePort.Enabled
+	if port := c.declaredPort(); port.Enabled && port.Number > 0 && port.Number <= math.MaxUint16 {
+		c.Port = uint16(port.Number)
+	}
+	c.GRPCPort = c.Port
+	if port, ok := address.ParsePort(cmp.Or(entry.Metadata["gRPC_port"], entry.Metadata["gRPC.port"])); ok {
+		c.GRPCPort = port
+	}
+	c.ZoneName = foldZone(validText(entry.Zone()))
+	// As in Spring Cloud LoadBalancer, a weight that is missing, malformed or below 1 is 1.
+	weight, _ := strconv.ParseInt(strings.TrimSpace(entry.Metadata["weight"]), 10, 32)
+	c.Weight = uint32(max(weight, 1))
+	c.readHealthURL()
+	return c
+}
+
+// StaticCandidates returns the endpoints that a policy lists, as if they had registered.
+func StaticCandidates(service string, endpoints []policy.Endpoint) []*Candidate {
+	var candidates []*Candidate
+	for _, endpoint := range endpoints {
+		host, port, _ := address.ParseHostPort(endpoint.Address)
+		c := NewCandidate(&registry.Entry{
+			Instance: &registry.Instance{
+				Key:        registry.Key{ID: endpoint.Address},
+				HostName:   host.String(),
+				IPAddr:     host.String(),
+				Port:       registry.Port{Number: int(port), Enabled: true},
+				SecurePort: registry.Port{Number: int(port), Enabled: endpoint.TLS},
+			},
+			Status:   registry.Up,
+			Metadata: endpoint.Metadata,
+			Services: []string{service},
+		})
+		c.everyIP = true
+		candidates = append(candidates, c)
+	}
+	return candidates
+}
+
+func (c *Candidate) declaredPort() registry.Port {
+	if c.TLS {
+		return c.SecurePort
+	}
+	return c.Instance.Port
+}
+
+// readHealthURL takes the URL whose scheme is the endpoint's, because a check connects the way requests do.
+// Its host is ignored: a check goes to the endpoint's own address.
+func (c *Candidate) readHealthURL() {
+	scheme, defaultPort := "http", "80"
+	if c.TLS {
+		scheme, defaultPort = "https", "443"
+	}
+	for _, text := range []string{c.SecureHealthCheckURL, c.HealthCheckURL} {
+		if !strings.HasPrefix(text, scheme+"://") {
+			continue
+		}
+		if parsed, err := url.Parse(text); err == nil {
+			parsed.RawQuery = parsed.Query().Encode()
+			if port, ok := address.ParsePort(cmp.Or(parsed.Port(), defaultPort)); ok {
+				c.healthPath, c.healthPort = parsed.RequestURI(), port
+				return
+			}
+		}
+	}
+}
+
+// Host is what a service with the policy connects to. It is zero if that field is unusable.
+func (c *Candidate) Host(p *policy.Service) address.Host {
+	if p.Address == policy.ByHostName {
+		return c.hostName
+	}
+	return c.ipAddr
+}
+
+// Hosts returns what Host can, whatever the policy.
+func (c *Candidate) Hosts() [2]address.Host { return [2]address.Host{c.ipAddr, c.hostName} }
+
+// Has reports whether the instance has all the metadata that defines a subset.
+func (c *Candidate) Has(metadata map[string]string) bool {
+	for key, value := range metadata {
+		if c.Metadata[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+// RoutesLike reports whether two states of one instance make the same endpoint, other instances aside.
+func (c *Candidate) RoutesLike(other *Candidate) bool {
+	if c.Status != registry.Up || other.Status != registry.Up {
+		return c.Status != registry.Up && other.Status != registry.Up
+	}
+	return c.declared == other.declared && c.Registrant == other.Registrant && maps.Equal(c.Metadata, other.Metadata)
+}
+
+// Displaces reports whether c, at the same address and port, shows that a silent instance is no longer there.
+// Two apps in one process fall silent together, and neither displaces the other.
+func (c *Candidate) Displaces(silent *Candidate) bool {
+	return silent.Silent && c.RegisteredAt.After(silent.RegisteredAt) && (!c.Silent || c.RegisteredAt.After(silent.RenewedAt()))
+}
+
+// unfit says why the instance cannot be an endpoint, going by its own record.
+func (c *Candidate) unfit(p *policy.Service) error {
+	switch port := c.declaredPort(); {
+	case c.Status != registry.Up:
+		return fmt.Errorf("its status is %s", c.Status)
+	case !port.Enabled:
+		return errors.New("neither its port nor its secure port is enabled")
+	case c.Port == 0:
+		return fmt.Errorf("its port, %d, is not from 1 to 65535", port.Number)
+	case c.Host(p) != address.Host{}:
+		return nil
+	}
+	field, text := "ipAddr", c.IPAddr
+	if p.Address == policy.ByHostName {
+		field, text = "hostName", c.HostName
+	}
+	_, err := address.ParseHost(text)
+	return fmt.Errorf("its %s %w", field, err)
+}
+
+// validText makes a client's text fit for a protobuf string.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

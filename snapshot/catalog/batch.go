@@ -1,0 +1,185 @@
+package catalog
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// batch is a run of changes made under the catalog's write lock. Views hear once of each service that it touched.
+type batch struct {
+	*Catalog
+	touched map[string]*touched
+}
+
+type touched struct {
+	at time.Time
+	// before has no Policy if the service did not exist.
+	before    snapshot.Service
+	endpoints bool
+}
+
+func (c *Catalog) newBatch() batch { return batch{Catalog: c, touched: map[string]*touched{}} }
+
+// catchUp takes in all that the registry has published.
+func (c *Catalog) catchUp() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := c.newBatch()
+	for _, change := range c.inbox.take() {
+		if change.resolved != "" {
+			b.touch(change.resolved, change.at).endpoints = true
+		} else {
+			b.replace(change.key, change.entry, change.at)
+		}
+	}
+	b.publish()
+}
+
+// touch must come before any change to the service.
+func (b batch) touch(name string, at time.Time) *touched {
+	t := b.touched[name]
+	if t == nil {
+		t = &touched{at: at}
+		if s := b.services[name]; s != nil {
+			t.before = s.Service
+		}
+		b.touched[name] = t
+	}
+	return t
+}
+
+// ensure returns the service with the name, which the caller has touched.
+func (b batch) ensure(name string) *service {
+	s := b.services[name]
+	if s == nil {
+		s = newService(name, b.config.policy.Service(name))
+		b.services[name] = s
+	}
+	return s
+}
+
+func (b batch) replace(key registry.Key, entry *registry.Entry, at time.Time) {
+	before, after := b.candidates[key], (*snapshot.Candidate)(nil)
+	if entry != nil {
+		after = snapshot.NewCandidate(entry)
+	}
+	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
+	if before != nil {
+		b.touchServices(before, same, at)
+		b.places.remove(before)
+		delete(b.candidates, key)
+		for name := range routable(before) {
+			delete(b.services[name].members, key)
+		}
+	}
+	if after != nil {
+		b.places.add(after)
+		b.candidates[key] = after
+		b.touchServices(after, same, at)
+		for name := range routable(after) {
+			s := b.ensure(name)
+			s.add(after)
+			b.wantHosts(name, s.Policy, slices.Values([]*snapshot.Candidate{after}))
+		}
+	}
+}
+
+// touchServices covers an instance's services, and those of the silent instances that it may displace.
+// Where an address is shared, even the time of a registration can decide who gets it.
+func (b batch) touchServices(c *snapshot.Candidate, same bool, at time.Time) {
+	matters := c.Status == registry.Up && (!same || b.places.shared(c))
+	for name := range routable(c) {
+		t := b.touch(name, at)
+		t.endpoints = t.endpoints || matters
+	}
+	for silent := range b.places.silentBeside(c) {
+		for name := range routable(silent) {
+			b.touch(name, at).endpoints = true
+		}
+	}
+}
+
+func routable(c *snapshot.Candidate) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, name := range c.Services {
+			if snapshot.IsServiceName(name) && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// wantHosts starts to resolve the host names that a service with the policy would connect to.
+func (c *Catalog) wantHosts(service string, p *policy.Service, candidates iter.Seq[*snapshot.Candidate]) {
+	for candidate := range candidates {
+		if name := candidate.Host(p).Name; name != "" {
+			c.resolver.want(name, service)
+		}
+	}
+}
+
+// publish drops what the batch has made stale and tells the views that watch it.
+func (b batch) publish() {
+	clustersChanged := false
+	for name, t := range b.touched {
+		var after snapshot.Service
+		s := b.services[name]
+		if s != nil {
+			s.HealthPath = s.HealthPathOf(s.candidates())
+			b.noteIfEmpty(s, t.at)
+			after = s.Service
+		}
+		switch {
+		case after != t.before:
+			clustersChanged = true
+			b.reshaped(name, t.before, after, t.at)
+		case s != nil && t.endpoints:
+			s.forgetEndpoints()
+			for _, cluster := range s.ClusterNames() {
+				b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: cluster.String()}, t.at)
+			}
+		}
+	}
+	if clustersChanged {
+		for _, g := range b.groups {
+			g.clusters = nil
+		}
+	}
+}
+
+func (b batch) noteIfEmpty(s *service, at time.Time) {
+	if len(s.members) > 0 {
+		delete(b.emptied, s.Name)
+	} else if _, noted := b.emptied[s.Name]; !noted {
+		b.emptied[s.Name] = at
+	}
+}
+
+// reshaped announces a service that has come, gone, or changed in its policy or traits.
+func (b batch) reshaped(name string, before, after snapshot.Service, at time.Time) {
+	if s := b.services[name]; s != nil {
+		s.forgetAll()
+	}
+	for _, state := range []snapshot.Service{before, after} {
+		if state.Policy == nil {
+			continue
+		}
+		for _, cluster := range state.ClusterNames() {
+			ref := snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}
+			b.watches.notifyWildcard(ref, at, func(v *view) bool { return v.group.Holds(cluster, state.Traits) })
+			b.watches.notify(ref, at)
+			b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: ref.Name}, at)
+		}
+	}
+	if before.GRPCPort != after.GRPCPort && b.config.referenced[name] {
+		for _, g := range b.groups {
+			clear(g.routes)
+		}
+		b.watches.notify(snapshot.Ref{Type: snapshot.Routes, Name: snapshot.Sidecar}, at)
+	}
+}

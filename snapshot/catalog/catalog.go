@@ -1,0 +1,128 @@
+// Package catalog is the live snapshot.Source: it follows a registry and a policy, builds resources when they are
+// asked for, and tells each proxy's view which of them may have changed.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// DefaultGrace outlasts a redeployment that stops every instance first.
+const DefaultGrace = 10 * time.Minute
+
+// upkeepInterval is how often emptied services are dropped and host names are looked at again.
+const upkeepInterval = 5 * time.Second
+
+// Options configure a Catalog. All are optional.
+type Options struct {
+	Policy *policy.Policy
+	// Grace is how long a service with no instance keeps its cluster.
+	Grace time.Duration
+	// Lookup resolves a host name. The default is the system's resolver.
+	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
+	Log    *zap.Logger
+}
+
+// Catalog is safe for concurrent use. Views hear of changes only while Run is running.
+type Catalog struct {
+	opts       Options
+	inbox      inbox
+	stopFeed   func()
+	resolver   *resolver
+	watches    watches
+	reconfigMu sync.Mutex
+
+	// mu is held for writing to take changes in, and for reading to build resources.
+	mu         sync.RWMutex
+	config     config
+	candidates map[registry.Key]*snapshot.Candidate
+	places     places
+	services   map[string]*service
+	emptied    map[string]time.Time
+	groups     map[snapshot.Class]*group
+	views      map[*view]struct{}
+}
+
+// New starts following the registry, which lasts until Run returns.
+func New(reg *registry.Registry, opts Options) *Catalog {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	opts.Grace = cmp.Or(opts.Grace, DefaultGrace)
+	if opts.Lookup == nil {
+		opts.Lookup = func(ctx context.Context, name string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+		}
+	}
+	c := &Catalog{
+		opts:       opts,
+		inbox:      inbox{filled: make(chan struct{}, 1)},
+		watches:    watches{byRef: map[snapshot.Ref]map[*view]struct{}{}},
+		candidates: map[registry.Key]*snapshot.Candidate{},
+		places:     newPlaces(),
+		services:   map[string]*service{},
+		emptied:    map[string]time.Time{},
+		groups:     map[snapshot.Class]*group{},
+		views:      map[*view]struct{}{},
+	}
+	c.resolver = newResolver(opts.Lookup, opts.Log, c.inbox.addResolved)
+	c.configure(newConfig(cmp.Or(opts.Policy, policy.Default()), nil))
+	c.stopFeed = reg.Follow(c.inbox.addEntries, c.inbox.addEvent)
+	return c
+}
+
+// Run passes changes on to views until ctx is done.
+func (c *Catalog) Run(ctx context.Context) {
+	defer c.resolver.close()
+	defer c.stopFeed()
+	upkeep := time.NewTicker(min(upkeepInterval, c.opts.Grace))
+	defer upkeep.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.inbox.filled:
+			c.catchUp()
+		case <-upkeep.C:
+			c.dropEmptied()
+			c.refreshHosts()
+		}
+	}
+}
+
+func (c *Catalog) dropEmptied() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := c.newBatch()
+	for name, since := range c.emptied {
+		if time.Since(since) >= c.opts.Grace && !c.config.referenced[name] {
+			b.touch(name, time.Now())
+			delete(c.services, name)
+			delete(c.emptied, name)
+		}
+	}
+	b.publish()
+}
+
+func (c *Catalog) refreshHosts() {
+	// A change of policy looks names up before any service uses them.
+	if !c.reconfigMu.TryLock() {
+		return
+	}
+	defer c.reconfigMu.Unlock()
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	c.resolver.refresh(func() {
+		for _, s := range c.services {
+			c.wantHosts(s.Name, s.Policy, s.candidates())
+		}
+	})
+}

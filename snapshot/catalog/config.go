@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// config is what operators have asked for.
+type config struct {
+	policy    *policy.Policy
+	viewPorts []snapshot.ViewPort
+	// referenced services exist with or without instances, because routes lead to them.
+	referenced   map[string]bool
+	logsRequests bool
+}
+
+func newConfig(p *policy.Policy, viewPorts []snapshot.ViewPort) config {
+	referenced := p.Referenced()
+	for _, port := range viewPorts {
+		referenced[port.Service] = true
+	}
+	return config{policy: p, viewPorts: viewPorts, referenced: referenced, logsRequests: p.LogsRequests()}
+}
+
+// SetPolicy replaces the policy. It first waits a little for any host names that the new one needs, so that the
+// change leaves no service without endpoints.
+func (c *Catalog) SetPolicy(p *policy.Policy) {
+	c.reconfigMu.Lock()
+	defer c.reconfigMu.Unlock()
+	c.mu.RLock()
+	for _, name := range p.Names() {
+		c.wantHosts(name, p.Service(name), slices.Values(snapshot.StaticCandidates(name, p.Service(name).Endpoints)))
+	}
+	for name, s := range c.services {
+		if next := p.Service(name); next.Address != s.Policy.Address {
+			c.wantHosts(name, next, maps.Values(s.members))
+		}
+	}
+	c.mu.RUnlock()
+	c.resolver.settle()
+	c.configure(newConfig(p, c.config.viewPorts))
+}
+
+// SetViewPorts replaces the extra ports that sidecars open for Eureka views. A sidecar opens those of the views
+// that its node names under snapshot.ViewsKey, or of all views if it names none.
+func (c *Catalog) SetViewPorts(ports []snapshot.ViewPort) {
+	c.reconfigMu.Lock()
+	defer c.reconfigMu.Unlock()
+	c.configure(newConfig(c.config.policy, slices.Clone(ports)))
+}
+
+func (c *Catalog) configure(next config) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, previous := time.Now(), c.config
+	c.config = next
+	b := c.newBatch()
+	for name := range next.referenced {
+		b.touch(name, now)
+		s := b.ensure(name)
+		c.wantHosts(name, s.Policy, slices.Values(s.static))
+	}
+	for name, s := range c.services {
+		if p := next.policy.Service(name); !reflect.DeepEqual(p, s.Policy) {
+			b.touch(name, now)
+			s.setPolicy(p)
+			c.wantHosts(name, p, s.candidates())
+		}
+		if next.logsRequests != previous.logsRequests {
+			b.touch(name, now).endpoints = true
+		}
+	}
+	// Publishing under the old groups announces what their wildcards lose; regroup announces the rest.
+	b.publish()
+	c.regroup(now)
+}
+
+// regroup gives each view the group for the new config, and tells it how its wildcards, listeners and routes differ.
+func (c *Catalog) regroup(at time.Time) {
+	c.groups = map[snapshot.Class]*group{}
+	differences := map[[2]*group][]snapshot.Ref{}
+	for v := range c.views {
+		move := [2]*group{v.group, c.join(v.class)}
+		v.group = move[1]
+		if _, known := differences[move]; !known {
+			differences[move] = c.wildcardDifference(move[0], move[1])
+		}
+		c.watches.notifyOne(v, differences[move], at)
+	}
+}
+
+func (c *Catalog) wildcardDifference(before, after *group) []snapshot.Ref {
+	var refs []snapshot.Ref
+	for _, listener := range slices.Concat(before.listeners, after.listeners) {
+		refs = append(refs, listener.Ref)
+	}
+	for _, s := range c.services {
+		for _, name := range s.ClusterNames() {
+			if before.Holds(name, s.Traits) != after.Holds(name, s.Traits) {
+				refs = append(refs, snapshot.Ref{Type: snapshot.Clusters, Name: name.String()})
+			}
+		}
+	}
+	return refs
+}

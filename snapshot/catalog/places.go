@@ -1,0 +1,85 @@
+package catalog
+
+import (
+	"iter"
+	"net/netip"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
+)
+
+// places finds the instances, of any service, that have registered one host and port.
+type places struct {
+	all, silent index[place, *snapshot.Candidate]
+}
+
+type place struct {
+	host address.Host
+	port uint16
+}
+
+func newPlaces() places {
+	return places{all: index[place, *snapshot.Candidate]{}, silent: index[place, *snapshot.Candidate]{}}
+}
+
+func placesOf(c *snapshot.Candidate) iter.Seq[place] {
+	return func(yield func(place) bool) {
+		for _, host := range c.Hosts() {
+			if host != (address.Host{}) && c.Port != 0 && !yield(place{host, c.Port}) {
+				return
+			}
+		}
+	}
+}
+
+func (p places) add(c *snapshot.Candidate) {
+	for at := range placesOf(c) {
+		p.all.add(at, c)
+		if c.Silent {
+			p.silent.add(at, c)
+		}
+	}
+}
+
+func (p places) remove(c *snapshot.Candidate) {
+	for at := range placesOf(c) {
+		p.all.remove(at, c)
+		p.silent.remove(at, c)
+	}
+}
+
+// shared reports whether another instance may have the same address. A host name may stand for any.
+func (p places) shared(c *snapshot.Candidate) bool {
+	for at := range placesOf(c) {
+		if len(p.all[at]) > 1 {
+			return true
+		}
+	}
+	return c.Hosts()[0].Name != ""
+}
+
+func (p places) silentBeside(c *snapshot.Candidate) iter.Seq[*snapshot.Candidate] {
+	return func(yield func(*snapshot.Candidate) bool) {
+		for at := range placesOf(c) {
+			for other := range p.silent[at] {
+				if other != c && !yield(other) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// surroundings is a catalog as snapshot.Surroundings. Its user holds the catalog's lock.
+type surroundings struct{ *Catalog }
+
+func (s surroundings) Lookup(name string) ([]netip.Addr, error) { return s.resolver.addresses(name) }
+
+func (s surroundings) Successor(silent *snapshot.Candidate, host address.Host) *snapshot.Candidate {
+	for other := range s.places.all[place{host, silent.Port}] {
+		if other.Displaces(silent) {
+			return other
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package catalog
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// service is one name's instances, and the resources built from them so far.
+type service struct {
+	snapshot.Service
+	members map[registry.Key]*snapshot.Candidate
+	static  []*snapshot.Candidate
+
+	// mu lets readers of the catalog fill in what follows. Its writers need no more than its own lock.
+	mu          sync.Mutex
+	chosen      bool
+	endpoints   []snapshot.Endpoint
+	zones       map[string]bool
+	assignments map[assignmentKey]*snapshot.Resource
+	others      map[resourceKey]*snapshot.Resource
+}
+
+type assignmentKey struct {
+	name snapshot.ClusterName
+	to   snapshot.Audience
+}
+
+type resourceKey struct {
+	snapshot.Ref
+	role      string
+	discovery snapshot.Discovery
+}
+
+func newService(name string, p *policy.Service) *service {
+	s := &service{
+		Service:     snapshot.Service{Name: name},
+		members:     map[registry.Key]*snapshot.Candidate{},
+		zones:       map[string]bool{},
+		assignments: map[assignmentKey]*snapshot.Resource{},
+		others:      map[resourceKey]*snapshot.Resource{},
+	}
+	s.setPolicy(p)
+	return s
+}
+
+func (s *service) setPolicy(p *policy.Service) {
+	s.Policy, s.static = p, snapshot.StaticCandidates(s.Name, p.Endpoints)
+	for c := range s.candidates() {
+		s.Traits = s.With(c)
+	}
+}
+
+func (s *service) add(c *snapshot.Candidate) {
+	s.members[c.Key] = c
+	if s.static == nil {
+		s.Traits = s.With(c)
+	}
+}
+
+// candidates leaves out registered instances where there are static ones, so that none can take over the name.
+func (s *service) candidates() iter.Seq[*snapshot.Candidate] {
+	if s.static != nil {
+		return slices.Values(s.static)
+	}
+	return maps.Values(s.members)
+}
+
+func (s *service) forgetEndpoints() {
+	s.chosen, s.endpoints = false, nil
+	clear(s.zones)
+	clear(s.assignments)
+}
+
+func (s *service) forgetAll() {
+	s.forgetEndpoints()
+	clear(s.others)
+}
+
+func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, around snapshot.Surroundings) *snapshot.Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.chosen {
+		s.chosen = true
+		s.endpoints, _ = s.Endpoints(s.candidates(), around)
+		for _, endpoint := range s.endpoints {
+			s.zones[endpoint.ZoneName] = true
+		}
+	}
+	if mode := s.Policy.Zones.Mode; mode == policy.OnlyZone && to.Zone != "" && !s.zones[to.Zone] {
+		return snapshot.EmptyAssignment(name.String())
+	} else if mode == policy.IgnoreZone || !s.zones[to.Zone] {
+		to.Zone = "" // all such proxies share one assignment
+	}
+	return cached(s.assignments, assignmentKey{name, to}, func() *snapshot.Resource { return s.Assignment(name, s.endpoints, to) })
+}
+
+// resource returns something that does not depend on the service's endpoints.
+func (s *service) resource(ref snapshot.Ref, class snapshot.Class, build func() *snapshot.Resource) *snapshot.Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cached(s.others, resourceKey{ref, class.Role, class.Discovery}, build)
+}
+
+func (s *service) cluster(name snapshot.ClusterName, class snapshot.Class) *snapshot.Resource {
+	return s.resource(snapshot.Ref{Type: snapshot.Clusters, Name: name.String()}, class, func() *snapshot.Resource {
+		return s.Cluster(name, class.Role, class.Discovery)
+	})
+}
+
+// cached does not remember that there is nothing, since proxies choose the names that they ask for.
+func cached[K comparable](cache map[K]*snapshot.Resource, key K, build func() *snapshot.Resource) *snapshot.Resource {
+	resource := cache[key]
+	if resource == nil {
+		if resource = build(); resource != nil {
+			cache[key] = resource
+		}
+	}
+	return resource
+}

@@ -1,0 +1,150 @@
+package snapshot
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// actuatorPath matches a segment named actuator at any depth, since a service may have a context path, and however
+// a servlet container may delimit it. \C is any byte, where a dot would miss paths that are not UTF-8.
+const actuatorPath = `(?i)\C*(/|%2f|%5c)actuator([/;%.]\C*)?`
+
+const notExposed = "not found"
+
+func (p *Proxy) gatewayListener() *Resource {
+	manager := p.connectionManager(Gateway, Gateway)
+	manager.LocalReplyConfig = notFoundReply(notExposed)
+	// Callers are strangers: their x-envoy headers are dropped, and paths are matched as a service would read them.
+	manager.UseRemoteAddress = wrapperspb.Bool(true)
+	manager.NormalizePath = wrapperspb.Bool(true)
+	manager.MergeSlashes = true
+	manager.PathWithEscapedSlashesAction = hcmv3.HttpConnectionManager_REJECT_REQUEST
+	manager.StripTrailingHostDot = true
+	manager.RequestHeadersTimeout = durationpb.New(30 * time.Second)
+	manager.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(5 * time.Minute)}
+	return socketListener(Gateway, p.class.Listen, manager, listenerTLS(p.gateway.TLS))
+}
+
+func (p *Proxy) gatewayRoutes(services func(string) Service) *Resource {
+	byDomain := map[string][]policy.Exposure{}
+	for _, exposure := range p.gateway.Expose {
+		for _, domain := range exposure.Domains() {
+			byDomain[domain] = append(byDomain[domain], exposure)
+		}
+	}
+	table := &routev3.RouteConfiguration{
+		Name:                     Gateway,
+		IgnorePortInHostMatching: true,
+		// Spring builds links from these, so a caller must not be the one to set them.
+		RequestHeadersToRemove:          []string{"forwarded", "x-forwarded-port", "x-forwarded-ssl"},
+		RequestHeadersToAdd:             []*corev3.HeaderValueOption{setHeader("x-forwarded-host", "%REQ(:AUTHORITY)%")},
+		MostSpecificHeaderMutationsWins: true,
+	}
+	for _, domain := range slices.Sorted(maps.Keys(byDomain)) {
+		// Envoy tries one virtual host only, so each needs the exposures of the wider domains that cover it too.
+		var exposures []policy.Exposure
+		for _, covering := range coveringDomains(domain) {
+			exposures = append(exposures, byDomain[covering]...)
+		}
+		slices.SortStableFunc(exposures, func(a, b policy.Exposure) int { return cmp.Compare(len(b.Root()), len(a.Root())) })
+		host := &routev3.VirtualHost{Name: domain, Domains: []string{domain}}
+		for _, exposure := range exposures {
+			host.Routes = append(host.Routes, exposedRoutes(exposure, services(strings.ToLower(exposure.Service)))...)
+		}
+		table.VirtualHosts = append(table.VirtualHosts, host)
+	}
+	return routeTable(table)
+}
+
+// coveringDomains returns a.b.c, *.b.c, *.c and * for a.b.c.
+func coveringDomains(domain string) []string {
+	domains := []string{domain}
+	for i := range domain {
+		if domain[i] == '.' {
+			domains = append(domains, "*"+domain[i:])
+		}
+	}
+	return slices.Compact(append(domains, "*"))
+}
+
+func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
+	root := exposure.Root()
+	strips := root != "" && !exposure.KeepPrefix
+	var routes []*routev3.Route
+	if !exposure.Actuator {
+		routes = append(routes, hideActuator(root))
+	}
+	for _, route := range service.exposedUnder(root, exposure) {
+		route.RequestHeadersToRemove = []string{"x-forwarded-prefix"}
+		if strips {
+			route.RequestHeadersToAdd = []*corev3.HeaderValueOption{setHeader("x-forwarded-prefix", root)}
+			matched := route.Match.GetPrefix() + route.Match.GetPath()
+			route.GetRoute().PrefixRewrite = cmp.Or(strings.TrimPrefix(matched, root), "/")
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+// exposedUnder returns routes for the root and all below it. The paths in a policy's routes are the service's own.
+func (s Service) exposedUnder(root string, exposure policy.Exposure) []*routev3.Route {
+	if root == "" {
+		return s.envoyRoutes(exposure.GRPC)
+	}
+	var routes []*routev3.Route
+	for _, bare := range []bool{false, true} {
+		for _, route := range s.envoyRoutes(exposure.GRPC) {
+			if matchUnder(route.Match, root, exposure.KeepPrefix, bare) {
+				routes = append(routes, route)
+			}
+		}
+	}
+	return routes
+}
+
+// matchUnder turns a match on a service's own paths into one on the paths below a root, or on the bare root.
+// It reports whether any request can still match.
+func matchUnder(match *routev3.RouteMatch, root string, keepsRoot, bare bool) bool {
+	own := match.GetPrefix()
+	switch {
+	case bare:
+		match.PathSpecifier = &routev3.RouteMatch_Path{Path: root}
+		return own == "/" || (keepsRoot && strings.HasPrefix(root, own))
+	case !keepsRoot:
+		match.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: root + own}
+		return true
+	case strings.HasPrefix(root+"/", own):
+		match.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: root + "/"}
+		return true
+	default:
+		return strings.HasPrefix(own, root+"/")
+	}
+}
+
+func hideActuator(root string) *routev3.Route {
+	return &routev3.Route{
+		Match: &routev3.RouteMatch{
+			PathSpecifier: &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: actuatorPath}},
+			Headers: []*routev3.HeaderMatcher{{Name: ":path", HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{
+				StringMatch: &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: root + "/"}},
+			}}},
+		},
+		Action: &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{
+			Status: http.StatusNotFound,
+			Body:   inline(notExposed + "\n"),
+		}},
+	}
+}

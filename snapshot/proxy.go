@@ -1,0 +1,124 @@
+package snapshot
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// Proxy is a class of Envoy under one policy: which clusters it holds, and its listeners and routes.
+type Proxy struct {
+	class     Class
+	policy    *policy.Policy
+	telemetry policy.Telemetry
+
+	// A proxy holds every service, or those listed. For a gateway, the value says whether gRPC is exposed.
+	holdsAll bool
+	listed   map[string]bool
+	onDemand bool
+
+	viewPorts []ViewPort
+	// gateway is nil for a sidecar, and for a gateway that the policy does not name.
+	gateway *policy.Gateway
+}
+
+// Under drops what makes no difference to a Proxy with the policy, so that more classes share one.
+func (c Class) Under(p *policy.Policy) Class {
+	c.Zone = ""
+	if sidecar, named := p.Sidecar(c.Name); c.Role == Sidecar && !named && sidecar.Tracing == nil {
+		c.Name = ""
+	}
+	return c
+}
+
+// NewProxy applies a policy to a class. A proxyless class has no wildcard, so its Proxy holds nothing.
+func NewProxy(class Class, p *policy.Policy, viewPorts []ViewPort) *Proxy {
+	proxy := &Proxy{class: class, policy: p, listed: map[string]bool{}}
+	switch class.Role {
+	case Sidecar:
+		proxy.becomeSidecar(viewPorts)
+	case Gateway:
+		proxy.becomeGateway()
+	}
+	return proxy
+}
+
+// becomeSidecar lets the policy, which operators can change live, win over the node.
+func (p *Proxy) becomeSidecar(viewPorts []ViewPort) {
+	sidecar, _ := p.policy.Sidecar(p.class.Name)
+	p.telemetry, p.onDemand = sidecar.Telemetry, sidecar.OnDemand
+	names := sidecar.Services
+	if names == nil && !p.onDemand {
+		switch p.class.services {
+		case "", AllServices:
+			p.holdsAll = true
+		case OnDemand:
+			p.onDemand = true
+		default:
+			names = strings.Split(p.class.services, ",")
+		}
+	}
+	for _, name := range names {
+		p.listed[strings.ToLower(name)] = true
+	}
+	views := strings.Split(p.class.views, ",")
+	for _, port := range viewPorts {
+		if p.class.views == "" || slices.Contains(views, strings.ToLower(port.View)) {
+			p.viewPorts = append(p.viewPorts, port)
+			p.listed[port.Service] = true
+		}
+	}
+}
+
+func (p *Proxy) becomeGateway() {
+	gateway, named := p.policy.Gateway(p.class.Name)
+	if !named {
+		return
+	}
+	p.gateway, p.telemetry = &gateway, gateway.Telemetry
+	for _, exposure := range gateway.Expose {
+		name := strings.ToLower(exposure.Service)
+		p.listed[name] = p.listed[name] || exposure.GRPC
+	}
+}
+
+// Holds reports whether one of a service's clusters is in the proxy's wildcard.
+func (p *Proxy) Holds(name ClusterName, traits Traits) bool {
+	if tracing := p.telemetry.Tracing; tracing != nil && name == collectorCluster(tracing) {
+		return true
+	}
+	exposesGRPC, listed := p.listed[name.Service]
+	if p.gateway != nil {
+		return listed && (!name.GRPC || exposesGRPC)
+	}
+	return (listed || p.holdsAll) && (!name.GRPC || traits.GRPCPort)
+}
+
+// Listeners returns the proxy's listeners, sorted by name.
+func (p *Proxy) Listeners() []*Resource {
+	switch {
+	case p.gateway != nil:
+		return []*Resource{p.gatewayListener()}
+	case p.class.Role == Sidecar:
+		return append([]*Resource{p.sidecarListener()}, p.viewListeners()...)
+	default:
+		return nil
+	}
+}
+
+// Routes returns the route table with the name, or nil. services gives any service that a policy or a view names.
+func (p *Proxy) Routes(name string, services func(name string) Service) *Resource {
+	switch {
+	case p.gateway != nil && name == Gateway:
+		return p.gatewayRoutes(services)
+	case p.class.Role == Sidecar && name == Sidecar:
+		return p.sidecarRoutes(services)
+	}
+	for _, port := range p.viewPorts {
+		if name == port.routesName() {
+			return viewRoutes(name, services(port.Service))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package snapshot
+
+import (
+	"strings"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	leastrequestv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/least_request/v3"
+	roundrobinv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/round_robin/v3"
+	localityv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/wrr_locality/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// TargetService returns the service that xds:///target names. Letter case and a port do not count.
+func TargetService(target string) (name string, ok bool) {
+	name, port, hasPort := strings.Cut(strings.ToLower(target), ":")
+	_, validPort := address.ParsePort(port)
+	return name, IsServiceName(name) && hasPort == validPort
+}
+
+// ProxylessListener leads gRPC from a target, whose name it must have exactly, to the service's routes.
+func (s Service) ProxylessListener(target string) *Resource {
+	return newResource(Listeners, target, &listenerv3.Listener{
+		Name: target,
+		ApiListener: &listenerv3.ApiListener{ApiListener: pack(&hcmv3.HttpConnectionManager{
+			StatPrefix:     Proxyless,
+			RouteSpecifier: rds(s.Name, ADS),
+			HttpFilters:    []*hcmv3.HttpFilter{httpFilter(routerFilter, &routerv3.Router{})},
+		})},
+	}, Ref{Routes, s.Name})
+}
+
+// ProxylessRoutes accepts any authority, because gRPC matches it with its letter case and port.
+func (s Service) ProxylessRoutes() *Resource {
+	return routeTable(&routev3.RouteConfiguration{
+		Name:         s.Name,
+		VirtualHosts: []*routev3.VirtualHost{anyHost(s.routes(proxylessAction, false))},
+	})
+}
+
+// proxylessAction needs no retries by default: gRPC sends a call only on a connection that is ready.
+func proxylessAction(p *policy.Service) *routev3.RouteAction {
+	action := &routev3.RouteAction{}
+	if *p.Timeouts.Request > 0 {
+		action.MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: unlessZero(*p.Timeouts.Request)}
+	}
+	if hashesHeader(p) {
+		action.HashPolicy = hashPolicy(p.Hash)
+	}
+	if *p.Retries.Count > 0 && len(p.Retries.GRPCStatuses) > 0 {
+		action.RetryPolicy = &routev3.RetryPolicy{
+			RetryOn:      strings.Join(p.Retries.GRPCStatuses, ","),
+			NumRetries:   count(*p.Retries.Count),
+			RetryBackOff: backoff(p.Retries),
+		}
+	}
+	return action
+}
+
+func hashesHeader(p *policy.Service) bool { return p.Hash != nil && p.Hash.Header != "" }
+
+// setProxylessBalancing leaves round robin in place of whatever gRPC would reject.
+func setProxylessBalancing(cluster *clusterv3.Cluster, p *policy.Service) {
+	switch {
+	case hashesHeader(p):
+		cluster.LbPolicy = clusterv3.Cluster_RING_HASH
+	case p.Balancing == policy.LeastRequest:
+		// Not every language has least request, and each takes the first in a list that it knows.
+		cluster.LoadBalancingPolicy = firstKnown(&localityv3.WrrLocality{
+			EndpointPickingPolicy: firstKnown(&leastrequestv3.LeastRequest{}, &roundrobinv3.RoundRobin{}),
+		})
+	}
+}
+
+func firstKnown(balancers ...proto.Message) *clusterv3.LoadBalancingPolicy {
+	list := &clusterv3.LoadBalancingPolicy{}
+	for _, balancer := range balancers {
+		name := string(proto.MessageName(balancer).Name())
+		list.Policies = append(list.Policies, &clusterv3.LoadBalancingPolicy_Policy{TypedExtensionConfig: extension(name, balancer)})
+	}
+	return list
+}

@@ -1,0 +1,100 @@
+package snapshot
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// Service is all that a service's clusters and routes depend on. Who its members are is no part of that.
+type Service struct {
+	Name   string
+	Policy *policy.Service
+	Traits
+}
+
+// Traits are what instances have shown about a service. A cluster for gRPC or a TLS context costs every proxy
+// memory, so only the services that need them get them.
+type Traits struct {
+	TLS      bool
+	GRPCPort bool
+	// HealthPath is what active health checks fetch. It is empty if there are none.
+	HealthPath string
+}
+
+// With adds an instance's traits. They outlast it, so that instances coming and going leave clusters alone.
+func (t Traits) With(c *Candidate) Traits {
+	t.TLS = t.TLS || c.TLS
+	t.GRPCPort = t.GRPCPort || c.GRPCPort != c.Port
+	return t
+}
+
+// HealthPathOf returns the policy's path, else the one that most instances have, else the one so far.
+func (s Service) HealthPathOf(candidates iter.Seq[*Candidate]) string {
+	if s.Policy.HealthCheck == nil {
+		return ""
+	}
+	if s.Policy.HealthCheck.Path != "" {
+		return s.Policy.HealthCheck.Path
+	}
+	best, votes := s.HealthPath, map[string]int{}
+	for c := range candidates {
+		if path := c.healthPath; path != "" {
+			votes[path]++
+			if votes[path] > votes[best] || (votes[path] == votes[best] && path < best) {
+				best = path
+			}
+		}
+	}
+	return best
+}
+
+// ClusterName names some of a service's instances at one of their ports: orders, orders/canary, orders+grpc.
+type ClusterName struct {
+	Service string
+	Subset  string
+	// GRPC asks for HTTP/2, and for the gRPC port of instances that have one.
+	GRPC bool
+}
+
+const grpcSuffix = "+grpc"
+
+// ParseClusterName reverses String. It reports whether a service could have such a cluster.
+func ParseClusterName(text string) (name ClusterName, ok bool) {
+	text, name.GRPC = strings.CutSuffix(text, grpcSuffix)
+	var hasSubset bool
+	name.Service, name.Subset, hasSubset = strings.Cut(text, "/")
+	return name, IsServiceName(name.Service) && hasSubset == (name.Subset != "")
+}
+
+// IsServiceName reports whether traffic can be routed by the name.
+func IsServiceName(name string) bool { return address.IsName(name) && name == strings.ToLower(name) }
+
+func (n ClusterName) String() string {
+	text := n.Service
+	if n.Subset != "" {
+		text += "/" + n.Subset
+	}
+	if n.GRPC {
+		text += grpcSuffix
+	}
+	return text
+}
+
+// Has reports whether the name is among ClusterNames.
+func (s Service) Has(name ClusterName) bool {
+	return name.Service == s.Name && (name.Subset == "" || s.Policy.Subsets[name.Subset] != nil)
+}
+
+// ClusterNames lists every cluster that a proxy could ask for.
+func (s Service) ClusterNames() []ClusterName {
+	names := []ClusterName{{s.Name, "", false}, {s.Name, "", true}}
+	for _, subset := range slices.Sorted(maps.Keys(s.Policy.Subsets)) {
+		names = append(names, ClusterName{s.Name, subset, false}, ClusterName{s.Name, subset, true})
+	}
+	return names
+}

@@ -1,0 +1,80 @@
+package snapshot
+
+import (
+	"fmt"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	ondemandv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/on_demand/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/router/cluster_specifiers/lua/v3"
+)
+
+// clusterByHost makes one route serve every service that has no policy of its own. A table with an entry for each
+// would be sent whole, to every sidecar, whenever a service appeared. Envoy's cluster_header cannot do this job,
+// because it keeps the letter case and the port. The verb is the condition for using a service's gRPC cluster.
+const clusterByHost = `function envoy_on_route(route)
+  local headers = route:headers()
+  local service = headers:get(":authority"):lower():gsub(":%%d*$", ""):gsub("%%.$", "")
+  if not service:find("^[%%w._-]+$") then return "?" end
+  local grpc = service .. "` + grpcSuffix + `"
+  local kind = (headers:get("content-type") or "") .. "+"
+  if kind:find("^application/grpc%%+") and %s then return grpc end
+  return service
+end
+`
+
+const byHostPlugin = "by-host"
+
+func (p *Proxy) sidecarListener() *Resource {
+	var first []*hcmv3.HttpFilter
+	if p.onDemand {
+		first = append(first, httpFilter("envoy.filters.http.on_demand", &ondemandv3.OnDemand{
+			Odcds: &ondemandv3.OnDemandCds{Source: p.class.Discovery.source()},
+		}))
+	}
+	manager := p.connectionManager(Sidecar, Sidecar, first...)
+	notFound := "no such service is registered"
+	if !p.holdsAll && !p.onDemand {
+		notFound += " among those declared for this sidecar"
+	}
+	manager.LocalReplyConfig = notFoundReply(notFound)
+	return socketListener(Sidecar, p.class.Listen, manager, nil)
+}
+
+func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
+	hasGRPCCluster := "route:getCluster(grpc)"
+	if p.onDemand {
+		hasGRPCCluster = "true" // it is fetched if need be
+	}
+	table := &routev3.RouteConfiguration{
+		Name:                     Sidecar,
+		IgnorePortInHostMatching: true,
+		ClusterSpecifierPlugins: []*routev3.ClusterSpecifierPlugin{{Extension: extension(byHostPlugin, &luav3.LuaConfig{
+			SourceCode: inline(fmt.Sprintf(clusterByHost, hasGRPCCluster)),
+		})}},
+	}
+	for _, name := range p.policy.Names() {
+		if p.holdsAll || p.onDemand || p.listed[name] {
+			service := services(name)
+			table.VirtualHosts = append(table.VirtualHosts, &routev3.VirtualHost{
+				Name:    name,
+				Domains: []string{name, name + "."},
+				Routes:  service.envoyRoutes(service.GRPCPort),
+			})
+		}
+	}
+	action := envoyAction(p.policy.Defaults())
+	action.ClusterSpecifier = &routev3.RouteAction_ClusterSpecifierPlugin{ClusterSpecifierPlugin: byHostPlugin}
+	anyService := &routev3.Route{Match: prefixMatch("/"), Action: &routev3.Route_Route{Route: action}}
+	table.VirtualHosts = append(table.VirtualHosts, anyHost(withRequestPolicy([]*routev3.Route{anyService}, p.policy.Defaults())))
+
+	routes := routeTable(table)
+	if p.onDemand {
+		routes.Needs = nil // the sidecar asks for a cluster only once a route has led to it
+	}
+	return routes
+}
+
+func anyHost(routes []*routev3.Route) *routev3.VirtualHost {
+	return &routev3.VirtualHost{Name: "*", Domains: []string{"*"}, Routes: routes}
+}

@@ -1,0 +1,54 @@
+package snapshot
+
+import (
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// upstreamTLS checks each certificate against the name sent in SNI: the policy's, else the endpoint's hostname.
+func upstreamTLS(settings policy.UpstreamTLS) *corev3.TransportSocket {
+	common := commonTLS(settings.CertFile, settings.KeyFile, settings.CAFile)
+	// As a client, Envoy otherwise stops at TLS 1.2.
+	common.TlsParams = &tlsv3.TlsParameters{TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_3}
+	return tlsSocket(&tlsv3.UpstreamTlsContext{
+		CommonTlsContext:     common,
+		Sni:                  settings.ServerName,
+		AutoHostSni:          settings.ServerName == "",
+		AutoSniSanValidation: true,
+		// Instances have different names, so one's session must not be offered to another.
+		MaxSessionKeys: count(0),
+	})
+}
+
+func listenerTLS(settings *policy.ListenerTLS) *corev3.TransportSocket {
+	if settings == nil {
+		return nil
+	}
+	common := commonTLS(settings.CertFile, settings.KeyFile, settings.ClientCAFile)
+	common.AlpnProtocols = []string{"h2", "http/1.1"}
+	return tlsSocket(&tlsv3.DownstreamTlsContext{
+		CommonTlsContext:         common,
+		RequireClientCertificate: wrapperspb.Bool(settings.ClientCAFile != ""),
+	})
+}
+
+func commonTLS(certFile, keyFile, caFile string) *tlsv3.CommonTlsContext {
+	common := &tlsv3.CommonTlsContext{}
+	if certFile != "" {
+		common.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(certFile), PrivateKey: file(keyFile)}}
+	}
+	if caFile != "" {
+		common.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContext{
+			ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: file(caFile)},
+		}
+	}
+	return common
+}
+
+func tlsSocket(context proto.Message) *corev3.TransportSocket {
+	return &corev3.TransportSocket{Name: "envoy.transport_sockets.tls", ConfigType: &corev3.TransportSocket_TypedConfig{TypedConfig: pack(context)}}
+}
