@@ -20,9 +20,14 @@ type hold struct {
 	timer    *time.Timer
 }
 
-func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {
-	h := &hold{resource: resource, until: now.Add(s.stream.server.opts.MaxHold)}
+func (h *hold) pin(resource *snapshot.Resource) {
+	h.resource, h.waitsFor = resource, nil
 	eachNeed(resource, snapshot.Clusters, func(name string) { h.waitsFor = append(h.waitsFor, name) })
+}
+
+func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {
+	h := &hold{until: now.Add(s.stream.server.opts.MaxHold)}
+	h.pin(resource)
 	if s.held == nil {
 		s.held = map[*watch]*hold{}
 	}
@@ -34,7 +39,16 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 	if len(s.held) == 0 {
 		return nil
 	}
+	vanished := func(cluster string) bool {
+		return s.stream.view.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
+	}
 	for w, h := range s.held {
+		// A version that names a cluster which will now never come is given up for the latest.
+		if latest := s.latest(w); !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
+			h.pin(latest)
+			s.stream.proxy.reconsiderRemovals()
+			s.stream.proxy.wakeWaiting()
+		}
 		h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !s.stream.proxy.awaits(name, now) })
 		if len(h.waitsFor) == 0 || !now.Before(h.until) {
 			batch = append(batch, w)

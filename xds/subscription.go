@@ -103,7 +103,7 @@ func (s *subscription) replace(names []string) error {
 	if slices.Equal(names, s.listed) {
 		return nil
 	}
-	if len(names) > s.stream.server.opts.MaxNames {
+	if len(names) > s.stream.server.opts.MaxNames || s.isFlooded() {
 		return s.tooManyNames()
 	}
 	s.listed = names
@@ -128,9 +128,6 @@ func (s *subscription) replace(names []string) error {
 }
 
 func (s *subscription) amend(req request, first bool) error {
-	if max(len(req.names), len(req.versions)) > s.stream.server.opts.MaxNames {
-		return s.tooManyNames()
-	}
 	for _, name := range req.unsubscribe {
 		if name == snapshot.Wildcard {
 			s.setWildcard(false)
@@ -141,16 +138,34 @@ func (s *subscription) amend(req request, first bool) error {
 	for _, name := range req.names {
 		if name == snapshot.Wildcard {
 			s.setWildcard(s.isRoot())
+		} else if s.isExcessMiss(name) {
+			s.sendAgain(s.ensure(name))
 		} else if err := s.name(name); err != nil {
 			return err
+		}
+		if s.isFlooded() {
+			return s.tooManyNames()
 		}
 	}
 	// Endpoints and routes are sent whatever the client holds: it may be warming something that waits for them.
 	if first && s.isRoot() {
+		if len(req.versions) > s.stream.server.opts.MaxNames {
+			return s.tooManyNames()
+		}
 		s.resume(req.versions)
 	}
 	return nil
 }
+
+// isExcessMiss reports whether a cluster is to be answered as missing and then forgotten. On demand, Envoy asks for
+// every Host that its application makes up and never unsubscribes. Counting them all would lock it out for good.
+func (s *subscription) isExcessMiss(name string) bool {
+	excess := len(name) > maxNameBytes || s.named >= s.stream.server.opts.MaxNames/2
+	return excess && s.typ == snapshot.Clusters && s.stream.view.Get(s.ref(name)) == nil
+}
+
+// isFlooded bounds the names that come and go while the client holds up the response that would clear them.
+func (s *subscription) isFlooded() bool { return len(s.dirty) > 4*s.stream.server.opts.MaxNames }
 
 // resume notes what a client kept from an earlier stream, so that only differences are sent, removals included.
 func (s *subscription) resume(versions map[string]string) {

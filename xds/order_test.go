@@ -1,0 +1,155 @@
+package xds_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/xds"
+)
+
+func TestARouteFollowsItsClusterAndEndpoints(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		// News of the route overtakes news of the cluster.
+		r.setSilently(cluster("b", "1"))
+		r.set(resource(rds, "table", "2", "a", "b"))
+		c.accept(r.either("CDS a@1 b@1", "CDS b@1"))
+		c.expect()
+
+		r.set(resource(eds, "a", "2"))
+		c.accept("EDS a@2")
+		c.want(eds, "a", "b")
+		c.accept("EDS b@empty")
+		c.expect("RDS table@2")
+	})
+}
+
+func TestAClusterOutlivesItsRouteAndDelaysNothing(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(gone(cds, "a"), resource(rds, "table", "2"))
+		c.expect("RDS table@2")
+		r.set(cluster("b", "1"))
+		c.accept(r.either("CDS a@1 b@1", "CDS b@1"))
+		c.nack(rds, "the old table stays in use")
+		c.expect()
+		r.set(resource(rds, "table", "3"))
+		c.accept("RDS table@3")
+		c.accept(r.either("CDS b@1", "CDS -a"))
+	})
+}
+
+func TestAChangedParentIsFollowedByItsUnchangedChildren(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		// Envoy answers CDS only once the endpoints have come.
+		r.set(cluster("a", "2"))
+		c.accept("CDS a@2", "EDS a@1")
+		r.set(resource(lds, "in", "2", "table"))
+		c.accept("LDS in@2", "RDS table@1")
+		c.expect()
+	})
+}
+
+func TestEndpointsSentBeforeAClusterChangeDoNotCountAsWarmingIt(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(resource(eds, "a", "2"))
+		c.expect("EDS a@2")
+		r.set(cluster("a", "2"), resource(rds, "table", "2", "a"))
+		c.accept("CDS a@2")
+		c.ack(eds)
+		c.accept("EDS a@2")
+		c.expect("RDS table@2")
+	})
+}
+
+func TestARouteWaitsOnlySoLong(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(cluster("b", "1"), resource(rds, "table", "2", "a", "b"))
+		c.accept(r.either("CDS a@1 b@1", "CDS b@1"))
+		time.Sleep(xds.DefaultMaxHold - time.Millisecond)
+		c.expect()
+		time.Sleep(time.Millisecond)
+		c.accept("RDS table@2")
+		r.set(resource(rds, "table", "3", "a", "b"))
+		c.expect("RDS table@3")
+	})
+}
+
+func TestAFlowOfNewServicesDoesNotStarveRoutes(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(cluster("b", "1"), resource(rds, "table", "2", "a", "b"))
+		c.settle()
+		r.set(cluster("c", "1"), resource(rds, "table", "3", "a", "b", "c"))
+		c.settle()
+		c.want(eds, "a", "b")
+		c.accept("EDS b@empty")
+		c.accept("RDS table@2")
+		c.want(eds, "a", "b", "c")
+		c.accept("EDS c@empty")
+		c.accept("RDS table@3")
+	})
+}
+
+func TestARouteDoesNotWaitForClustersThatItWillMakeTheClientAskFor(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		onDemand := r.sidecar()
+		proxyless := r.connect(aggregated)
+		proxyless.want(rds, "table")
+		proxyless.want(cds, "a")
+		proxyless.want(eds, "a")
+		proxyless.settle()
+
+		r.set(cluster("lazy", "1"), resource(rds, "table", "2", "a", "lazy"))
+		onDemand.expect("RDS table@2")
+		proxyless.expect("RDS table@2")
+	})
+}
+
+func TestAHeldListenerIsNeverLeftOutOfTheStateOfTheWorld(t *testing.T) {
+	withServer(t, xds.StateOfTheWorld, xds.Options{}, func(t *testing.T, r *rig) {
+		inline := resource(lds, "inline", "1")
+		inline.Needs = []snapshot.Ref{{Type: cds, Name: "a"}}
+		r.set(cluster("a", "1"), inline, resource(lds, "plain", "1"))
+		c := r.connect(aggregated)
+		c.want(cds)
+		c.want(lds)
+		c.accept("CDS a@1")
+		c.want(eds, "a")
+		c.accept("EDS a@empty")
+		c.expect("LDS inline@1 plain@1")
+	})
+}
+
+func TestSeparateStreamsOfOneProxyAreOrderedToo(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		r.set(resource(rds, "table", "1"))
+		clusters, routes, stranger := r.connect(cds), r.connect(rds), r.connect(rds)
+		stranger.node.Id = "another node"
+		clusters.want(cds)
+		clusters.accept("CDS")
+		for _, c := range []*client{routes, stranger} {
+			c.want(rds, "table")
+			c.accept("RDS table@1")
+		}
+
+		r.set(resource(rds, "table", "2", "a"), cluster("a", "1"))
+		stranger.accept("RDS table@2")
+		clusters.accept("CDS a@1")
+		routes.expect()
+		endpoints := r.connect(eds)
+		endpoints.want(eds, "a")
+		endpoints.accept("EDS a@empty")
+		routes.accept("RDS table@2")
+
+		r.set(gone(cds, "a"), resource(rds, "table", "3"))
+		routes.expect("RDS table@3")
+		clusters.expect()
+		routes.close()
+		clusters.expect(r.either("CDS", "CDS -a"))
+	})
+}

@@ -1,0 +1,201 @@
+package xds_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/rollcall-mesh/rollcall/registry/warmup"
+	"github.com/rollcall-mesh/rollcall/xds"
+)
+
+func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
+	gate := &warmup.Gate{}
+	inBothVariants(t, xds.Options{Gate: gate}, func(t *testing.T, r *rig) {
+		releases := make(chan func(), 1)
+		gate.OnEarlierLife(func(sign string) { releases <- gate.Hold(sign) })
+		resume := message{holds: map[string]string{"a": "0"}}
+
+		fresh := r.connect(aggregated)
+		fresh.want(cds)
+		fresh.accept("CDS")
+		fresh.close()
+		synctest.Wait()
+		returning := r.connect(aggregated)
+		returning.send(cds, resume)
+		returning.accept(r.either("CDS", "CDS -a"))
+
+		old := r.connect(aggregated)
+		old.node.Id = "old"
+		old.send(cds, resume)
+		old.expect()
+		r.set(cluster("a", "1"))
+		time.Sleep(2 * xds.DefaultStuckAfter)
+		old.expect()
+		returning.expect()
+		(<-releases)()
+		old.expect("CDS a@1")
+		returning.expect("CDS a@1")
+	})
+}
+
+func TestHealthFollowsTheGate(t *testing.T) {
+	gate := &warmup.Gate{}
+	withServer(t, xds.Delta, xds.Options{Gate: gate}, func(t *testing.T, r *rig) {
+		release := gate.Hold("warming")
+		client := healthv1.NewHealthClient(r.conn)
+		watch, err := client.Watch(t.Context(), &healthv1.HealthCheckRequest{})
+		must(t, err)
+		expect := func(want string, got *healthv1.HealthCheckResponse, err error) {
+			t.Helper()
+			if got.GetStatus().String() != want {
+				t.Fatalf("got %v, %v; want %s", got, err, want)
+			}
+		}
+		for _, step := range []struct {
+			want string
+			then func()
+		}{{"NOT_SERVING", release}, {"SERVING", r.stop}} {
+			got, err := watch.Recv()
+			expect(step.want, got, err)
+			got, err = client.Check(t.Context(), &healthv1.HealthCheckRequest{})
+			expect(step.want, got, err)
+			step.then()
+		}
+		got, err := watch.Recv()
+		expect("NOT_SERVING", got, err)
+	})
+}
+
+func TestReflectionListsTheServices(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		stream, err := reflectionv1.NewServerReflectionClient(r.conn).ServerReflectionInfo(t.Context())
+		must(t, err)
+		must(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
+		got, err := stream.Recv()
+		if !strings.Contains(got.String(), "AggregatedDiscoveryService") {
+			t.Errorf("got %v, %v", got, err)
+		}
+	})
+}
+
+func TestAStreamThatStopsReadingDelaysNoOtherAndIsDropped(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		r.set(padded(cluster("a", "1"), 1<<20), padded(resource(eds, "a", "0"), 1<<20))
+		stuck := dial(t, r.conn, r.variant, aggregated)
+		stuck.want(cds)
+		stuck.want(eds, "a")
+		silent, healthy := r.connect(aggregated), r.connect(aggregated)
+		healthy.want(eds, "a")
+		healthy.accept("EDS a@0")
+		for _, version := range []string{"1", "2", "3"} {
+			r.set(resource(eds, "a", version))
+			healthy.accept("EDS a@" + version)
+		}
+
+		time.Sleep(xds.DefaultStuckAfter * 3 / 2)
+		silent.expectEnd(codes.DeadlineExceeded, "no discovery request")
+		healthy.expect()
+		if stats := r.Stats(); stats.Stuck != 2 || stats.Streams != 1 || r.openViews() != 1 {
+			t.Errorf("got %+v and %d views, want only the healthy stream left", stats, r.openViews())
+		}
+	})
+}
+
+func TestRefusals(t *testing.T) {
+	inBothVariants(t, xds.Options{MaxNames: 2, MaxStreams: 1}, func(t *testing.T, r *rig) {
+		for _, test := range []struct {
+			code codes.Code
+			text string
+			do   func(*client)
+		}{
+			{codes.InvalidArgument, "must carry a node", func(c *client) { c.node = nil; c.want(eds, "a") }},
+			{codes.InvalidArgument, "no such role", func(c *client) { c.node.Cluster = "misconfigured"; c.want(eds, "a") }},
+			{codes.InvalidArgument, "EDS does not serve", func(c *client) { c.want(cds) }},
+			{codes.ResourceExhausted, "at most 2 EDS names", func(c *client) { c.want(eds, "a", "b"); c.want(eds, "a", "b", "c") }},
+			{codes.ResourceExhausted, "limit of 1024 bytes", func(c *client) { c.want(eds, strings.Repeat("a", 1025)) }},
+			{codes.ResourceExhausted, "larger than max", func(c *client) { c.want(eds, strings.Repeat("a", 17<<20)) }},
+			{codes.ResourceExhausted, "at most 2 EDS names", func(c *client) {
+				for i := range 20 {
+					c.want(eds, "a", fmt.Sprint(i))
+					synctest.Wait()
+				}
+			}},
+		} {
+			c := r.connect(eds)
+			test.do(c)
+			c.expectEnd(test.code, test.text)
+		}
+
+		first := r.connect(eds)
+		first.want(eds, "a", "b")
+		first.accept("EDS a@empty b@empty")
+		r.connect(eds).expectEnd(codes.ResourceExhausted, "limit of 1 xDS streams")
+	})
+}
+
+func TestAReconnectLargerThanGRPCsDefaultLimitIsAccepted(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.connect(eds)
+		c.send(eds, message{names: []string{"a"}, holds: map[string]string{"a": strings.Repeat("v", 5<<20)}})
+		c.expect("EDS a@empty")
+	})
+}
+
+func TestOtherTypesDoNotEndAnAggregatedStream(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		must(t, c.stream.SendMsg(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: "type.googleapis.com/envoy.service.runtime.v3.Runtime"}))
+		c.expect()
+		must(t, c.stream.SendMsg(&discoveryv3.DeltaDiscoveryRequest{}))
+		c.expectEnd(codes.InvalidArgument, "type_url")
+	})
+}
+
+type streamWithContext struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s streamWithContext) Context() context.Context { return s.ctx }
+
+func TestAnInterceptorCanEndAnIdleStream(t *testing.T) {
+	intercept := func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		ctx, cancel := context.WithTimeoutCause(stream.Context(), time.Second, status.Error(codes.Unauthenticated, "revoked"))
+		defer cancel()
+		return handler(service, streamWithContext{stream, ctx})
+	}
+	inBothVariants(t, xds.Options{StreamInterceptor: intercept}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		time.Sleep(time.Second)
+		c.expectEnd(codes.Unauthenticated, "revoked")
+	})
+}
+
+func TestStoppingEndsStreamsAtOnce(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.stop()
+		c.expectEnd(codes.Unavailable, "shutting down")
+	})
+}
+
+func TestOldConnectionsAreClosed(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{MaxConnectionAge: 10 * time.Minute}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		time.Sleep(9*time.Minute - time.Second)
+		c.expect()
+		time.Sleep(2*time.Minute + 10*time.Second)
+		c.expectEnd(codes.Unavailable, "max_age")
+	})
+}
