@@ -140,9 +140,12 @@ func (r Record) Entry(naming Naming) *Entry {
 		RegisteredAt: r.Registration.Version.At(),
 		UpdatedAt:    r.Latest().At(),
 	}
-	if r.Registration.UpAt != 0 {
+	switch {
+	case r.Registration.UpAt != 0:
 		entry.UpAt = time.Unix(0, r.Registration.UpAt)
-	} else if entry.Status == Up {
+	case instance.Status == Up:
+		entry.UpAt = entry.RegisteredAt
+	case entry.Status == Up:
 		entry.UpAt = later(r.Registration.Version, r.Override.Version).At()
 	}
 	if len(r.Edits) > 0 {

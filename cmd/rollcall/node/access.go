@@ -1,0 +1,39 @@
+package node
+
+import (
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
+)
+
+// guardAccess refuses unsafe settings, so it comes before anything is bound.
+func (n *node) guardAccess() (err error) {
+	s := n.settings
+	n.guard, err = access.New(access.Options{
+		Config:         n.loader.Current().Access,
+		AllowAnonymous: s.AllowAnonymous,
+		EurekaAddr:     s.EurekaAddr,
+		XDSAddr:        s.XDSAddr,
+		EurekaTLS:      access.TLSFiles{Cert: s.TLSCert, Key: s.TLSKey, ClientCA: s.TLSClientCA},
+		XDSTLS:         access.TLSFiles{Cert: s.XDSTLSCert, Key: s.XDSTLSKey, ClientCA: s.XDSTLSClientCA},
+		MaxConnections: s.MaxConnections,
+		Log:            n.log,
+	})
+	if err != nil {
+		return err
+	}
+	n.spawn(n.guard.Run)
+	n.reloaders = append(n.reloaders, func(next *config.Config) {
+		if err := n.guard.Update(next.Access); err != nil {
+			n.log.Error("access settings not applied", zap.Error(err))
+		}
+	})
+	n.eurekaOptions.Authorize = access.Authorize
+	n.xdsOptions.TLS = n.guard.XDSTLS()
+	n.xdsOptions.StreamInterceptor, n.xdsOptions.UnaryInterceptor = n.guard.StreamInterceptor, n.guard.UnaryInterceptor
+	n.mux.Handle("GET /api/v1/anonymous", n.guard.Require(access.Operate, http.HandlerFunc(n.guard.ServeAnonymous)))
+	return nil
+}
