@@ -42,6 +42,7 @@ type Options struct {
 // Store is safe for concurrent use.
 type Store struct {
 	opts   Options
+	path   string
 	db     *bolt.DB
 	marker *marker
 	// found is the state that Open read, and opened is when.
@@ -92,7 +93,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		found.ServedUntil = time.Time{}
 	}
 	s := &Store{
-		opts: opts, db: db, marker: mark, found: found.state, opened: time.Now(),
+		opts: opts, path: path, db: db, marker: mark, found: found.state, opened: time.Now(),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), unfollow: func() {},
 		rows: make(map[registry.Key]*row, len(found.rows)), next: newBatch(),
 	}
@@ -150,7 +151,7 @@ func (s *Store) Health() Health {
 	health := s.health
 	health.Records, health.Pending = len(s.rows), len(s.next.rows)
 	s.mu.Unlock()
-	if info, err := os.Stat(s.db.Path()); err == nil {
+	if info, err := os.Stat(s.path); err == nil {
 		health.Bytes = info.Size()
 	}
 	return health

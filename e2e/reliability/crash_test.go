@@ -1,0 +1,185 @@
+package reliability_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// shown is what a reader sees of an instance. The zero value is its absence.
+type shown struct{ status, stamp string }
+
+// writer changes its own instances one at a time, and so knows what a restart must show of them.
+type writer struct {
+	random    *rand.Rand
+	instances []harness.Instance
+	acked     map[string]shown
+	writes    int
+	// The write that the kill cut short may or may not have been stored.
+	doubtfulID string
+	doubtful   shown
+}
+
+func newWriter(t *testing.T, n int) *writer {
+	w := &writer{random: rand.New(rand.NewPCG(1, uint64(n))), acked: map[string]shown{}}
+	for range 8 {
+		addr := harness.FreeAddr(t)
+		w.instances = append(w.instances, harness.Instance{App: fmt.Sprint("churn-", n), ID: addr, Addr: addr, Duration: time.Hour})
+	}
+	return w
+}
+
+// write makes one random change, and returns what it should leave.
+func (w *writer) write(eureka *harness.Eureka, instance harness.Instance) (shown, harness.Reply) {
+	now, stamp := w.acked[instance.ID], strconv.Itoa(w.writes)
+	switch choice := w.random.IntN(5); {
+	case now == shown{} || choice == 0:
+		if now.status == "" {
+			now.status = "UP"
+		}
+		instance.Metadata = map[string]string{"stamp": stamp}
+		return shown{now.status, stamp}, eureka.Post(instance)
+	case choice == 1:
+		return shown{now.status, stamp}, eureka.Do(http.MethodPut, instance.Path()+"/metadata?stamp="+stamp, "")
+	case choice == 2:
+		return shown{}, eureka.Do(http.MethodDelete, instance.Path(), "")
+	case now.status == "UP":
+		return shown{"OUT_OF_SERVICE", now.stamp}, eureka.Do(http.MethodPut, instance.Path()+"/status?value=OUT_OF_SERVICE", "")
+	default:
+		return shown{"UP", now.stamp}, eureka.Do(http.MethodDelete, instance.Path()+"/status", "")
+	}
+}
+
+// run writes until the server dies.
+func (w *writer) run(t *testing.T, eureka *harness.Eureka) {
+	for ; ; w.writes++ {
+		instance := w.instances[w.random.IntN(len(w.instances))]
+		next, reply := w.write(eureka, instance)
+		if err := reply.OK(); err != nil {
+			if reply.Err == nil {
+				t.Errorf("a write to %s was refused: %v", instance.ID, err)
+			}
+			w.doubtfulID, w.doubtful = instance.ID, next
+			w.writes++
+			return
+		}
+		w.acked[instance.ID] = next
+	}
+}
+
+func (w *writer) check(listed map[string]harness.Listed) error {
+	for _, instance := range w.instances {
+		got := shown{listed[instance.ID].Status, listed[instance.ID].Metadata["stamp"]}
+		if want := w.acked[instance.ID]; got != want && (instance.ID != w.doubtfulID || got != w.doubtful) {
+			return fmt.Errorf("%s is %+v, but %+v was acknowledged", instance.ID, got, want)
+		}
+		w.acked[instance.ID] = got
+	}
+	return nil
+}
+
+func TestKillsUnderWriteLoadLoseNothing(t *testing.T) {
+	m := startMesh(t)
+	m.addLike(harness.Instance{App: "orders"}, 3)
+	m.load("orders")
+	var writers []*writer
+	for n := range 4 {
+		writers = append(writers, newWriter(t, n))
+	}
+	random := rand.New(rand.NewPCG(2, 2))
+	for kill := range 50 {
+		// Envoy backs off before it reconnects, so without this it would meet few of the restored servers.
+		if kill%2 == 0 {
+			m.waitFollowing(kill)
+		}
+		var group sync.WaitGroup
+		for _, w := range writers {
+			group.Go(func() { w.run(t, m.eureka) })
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(150 * time.Millisecond))))
+		m.server.Kill()
+		group.Wait()
+		m.server.Launch().WaitHealthy()
+		listed := m.listed()
+		for _, w := range writers {
+			if err := w.check(listed); err != nil {
+				t.Fatalf("after kill %d: %v", kill+1, err)
+			}
+		}
+		harness.Must(t, m.routed())
+	}
+	writes := 0
+	for _, w := range writers {
+		writes += w.writes
+	}
+	if t.Logf("%d writes", writes); writes < 1000 {
+		t.Error("too few writes to prove anything")
+	}
+	m.wantNoLeaseLost()
+}
+
+// waitFollowing returns once Envoy has had a change from the running server.
+func (m *mesh) waitFollowing(round int) {
+	m.t.Helper()
+	probe := m.eureka.Register(harness.Instance{App: "probe", ID: strconv.Itoa(round), Addr: harness.FreeAddr(m.t)})
+	m.envoy.WaitHosts("probe", probe.Addr)
+	probe.Cancel()
+}
+
+// One UP instance in place of another leaves the hash as it was, so only the delta can tell a client.
+func TestASwapIsStillInTheDeltaAfterAKill(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	eureka := server.Eureka()
+	eureka.Register(harness.Instance{App: "orders", ID: "old", Addr: harness.FreeAddr(t)}).Cancel()
+	eureka.Register(harness.Instance{App: "orders", ID: "new", Addr: harness.FreeAddr(t)})
+	server.Restart()
+
+	var delta struct {
+		Applications struct {
+			Application []struct {
+				Instance []struct{ InstanceID, ActionType string }
+			}
+		}
+	}
+	harness.Must(t, eureka.Do(http.MethodGet, "apps/delta", "").JSON(&delta))
+	deleted := map[string]bool{}
+	for _, app := range delta.Applications.Application {
+		for _, instance := range app.Instance {
+			deleted[instance.InstanceID] = instance.ActionType == "DELETED"
+		}
+	}
+	if len(deleted) != 2 || !deleted["old"] || deleted["new"] {
+		t.Errorf("the delta is %+v", delta)
+	}
+}
+
+func TestAFreezeEvictsNoLiveInstance(t *testing.T) {
+	m := startMesh(t, "--self-preservation=false")
+	leases := m.add("orders", 4)
+	m.load("orders")
+
+	// No heartbeat waits in a socket to hide the fault: the first comes after the server has woken.
+	pause(leases)
+	m.server.Freeze()
+	harness.Consistently(t, 2*duration, m.routed)
+	m.server.Resume()
+	if listed := m.listed(); len(listed) != len(leases) {
+		t.Fatalf("after waking it lists %v", listed)
+	}
+
+	// One did die meanwhile, and still goes.
+	m.services["orders"] = leases[1:]
+	for _, lease := range leases[1:] {
+		lease.Resume()
+	}
+	m.wantNoLeaseLost()
+	harness.Eventually(t, m.routed)
+	m.wantNoLeaseLost()
+}
