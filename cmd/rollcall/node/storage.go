@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -25,24 +26,40 @@ func (n *node) openStorage() (fill func() error, err error) {
 			n.log.Error("closing the store", zap.Error(err))
 		}
 	})
-	n.registryOptions.Committer = n.store
+	n.registryOptions.Committer, n.eurekaOptions.ServedUntil = n.store, n.store.ServedUntil()
 	return func() error {
-		if restored := n.store.Restore(n.registry); !restored.Complete {
-			n.warmUp(n.store.SetTrusted)
+		restored := n.store.Restore(n.registry)
+		n.log.Info("opened the store", zap.String("dir", dir), zap.Int("restored", restored.Instances),
+			zap.Int("stale", restored.Dropped), zap.Duration("downtime", restored.Downtime.Round(time.Second)))
+		if !restored.Complete || restored.Instances == 0 {
+			n.warmUp(doubt(restored, n.onLoopback()), n.store.SetTrusted)
 		}
 		return nil
 	}, nil
 }
 
-func (n *node) warmUp(trusted func(bool)) {
+// doubt says why a node with an empty or incomplete store must warm up from the start. It is empty where the
+// node is most likely a developer's, new or started again the next morning, and can wait for a sign of a fleet.
+func doubt(restored store.Restored, loopback bool) string {
+	switch {
+	case restored.Instances > 0 && restored.Dropped == 0:
+		return "the last run ended during a warm-up, or while its store was failing"
+	case loopback:
+		return ""
+	case restored.Dropped > 0:
+		return "the server was down for so long that stored leases were dropped"
+	default:
+		return "the registry is empty, on an address that a fleet can reach"
+	}
+}
+
+// warmUp withholds reads while a running fleet registers again; see warmup.Options.
+func (n *node) warmUp(because string, trusted func(bool)) {
 	if n.settings.WarmUp == 0 {
 		trusted(true)
 		return
 	}
-	options := warmup.Options{Limit: n.settings.WarmUp, Trusted: trusted, Log: n.log}
-	if !n.onLoopback() {
-		options.Because = "it started without a whole registry, on an address that a fleet can reach"
-	}
+	options := warmup.Options{Limit: n.settings.WarmUp, Because: because, Trusted: trusted, Log: n.log}
 	n.spawn(warmup.Begin(&n.gate, n.registry, options).Run)
 }
 
