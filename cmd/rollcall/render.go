@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
+)
+
+func init() { addCommand(newRenderCommand()) }
+
+type renderOptions struct {
+	sources       config.Sources
+	node          bootstrap.Options
+	bootstrapFile string
+	eurekaURL     string
+	types         []string
+}
+
+func newRenderCommand() *cobra.Command {
+	var options renderOptions
+	command := &cobra.Command{
+		Use:   "render",
+		Short: "Print the xDS resources that a node would receive",
+		Long: "Render applies the configuration that you give it, which need not be in force, to a node described by flags\n" +
+			"or by its bootstrap file. Without --server there are no instances, and only the policy's services appear.",
+		Example: "  rollcall render --config rollcall.yaml --role gateway --name edge --type routes\n" +
+			"  rollcall render --server http://127.0.0.1:8761 --bootstrap envoy.yaml --type endpoints",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			resources, err := options.render(command.Context())
+			if err != nil {
+				return err
+			}
+			return snapshot.WriteYAML(command.OutOrStdout(), resources)
+		},
+	}
+	flags := command.Flags()
+	options.sources.AddConfigFlag(flags)
+	options.sources.AddSettingFlags(flags, "policy-dir", "service-names")
+	addNodeFlags(flags, &options.node)
+	flags.StringVar(&options.bootstrapFile, "bootstrap", "", "take the node from this Envoy or gRPC bootstrap file")
+	flags.StringVar(&options.eurekaURL, "server", "", "take the instances from the Rollcall or Eureka server at this URL")
+	flags.StringSliceVar(&options.types, "type", resourceTypeNames[:], "the kinds of resource to print")
+	for _, name := range []string{"role", "name", "zone", "listen", "on-demand", "views"} {
+		command.MarkFlagsMutuallyExclusive("bootstrap", name)
+	}
+	return command
+}
+
+var resourceTypeNames = [snapshot.TypeCount]string{
+	snapshot.Clusters: "clusters", snapshot.Endpoints: "endpoints", snapshot.Listeners: "listeners", snapshot.Routes: "routes",
+}
+
+func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error) {
+	for _, name := range o.types {
+		if !slices.Contains(resourceTypeNames[:], name) {
+			return nil, exitError{exitUsage, fmt.Errorf("--type %q is not one of %s", name, strings.Join(resourceTypeNames[:], ", "))}
+		}
+	}
+	node, err := o.readNode()
+	if err != nil {
+		return nil, err
+	}
+	loader, err := o.sources.Load()
+	if err != nil {
+		return nil, err
+	}
+	reg := registry.New(loader.Current().RegistryOptions())
+	if err := o.fetchInstances(ctx, reg); err != nil {
+		return nil, err
+	}
+	source := catalog.New(reg, catalog.Options{Policy: loader.Current().Policy})
+	view, err := source.Open(node, func(snapshot.Ref, time.Time) {})
+	if err != nil {
+		return nil, err
+	}
+	defer view.Close()
+	resources := o.received(view, source.Services())
+	if view.Profile().Role == snapshot.Gateway && len(resources) == 0 {
+		return nil, fmt.Errorf("the policy has no gateway named %q", node.Cluster)
+	}
+	return slices.DeleteFunc(resources, func(r *snapshot.Resource) bool { return !slices.Contains(o.types, resourceTypeNames[r.Type]) }), nil
+}
+
+// received supposes that a node which asks for services by name asks for those in --services, or else for all.
+func (o *renderOptions) received(view snapshot.View, all []string) []*snapshot.Resource {
+	names := o.node.Services
+	if names == nil && view.Profile().Role == snapshot.Proxyless {
+		names = all
+	}
+	var refs []snapshot.Ref
+	for _, name := range names {
+		switch name = strings.ToLower(name); {
+		case strings.EqualFold(o.node.Role, bootstrap.EDSOnly):
+			return []*snapshot.Resource{view.Get(snapshot.Ref{Type: snapshot.Endpoints, Name: name})}
+		case view.Profile().Role == snapshot.Proxyless:
+			refs = append(refs, snapshot.Ref{Type: snapshot.Listeners, Name: name})
+		}
+	}
+	return snapshot.Reachable(view, refs...)
+}
+
+func (o *renderOptions) readNode() (*corev3.Node, error) {
+	if o.bootstrapFile == "" {
+		options := o.node
+		if strings.EqualFold(options.Role, snapshot.Proxyless) {
+			options.Services = nil // they are its targets, and no part of its node
+		}
+		text, err := bootstrap.Render(options)
+		if err != nil {
+			return nil, exitError{exitUsage, err}
+		}
+		return bootstrap.Node(text)
+	}
+	text, err := os.ReadFile(o.bootstrapFile)
+	if err != nil {
+		return nil, err
+	}
+	node, err := bootstrap.Node(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.bootstrapFile, err)
+	}
+	return node, nil
+}
+
+func (o *renderOptions) fetchInstances(ctx context.Context, reg *registry.Registry) error {
+	if o.eurekaURL == "" {
+		return nil
+	}
+	url := strings.TrimSuffix(o.eurekaURL, "/")
+	if !strings.Contains(url, "/eureka/") && !strings.HasSuffix(url, "/eureka") || strings.HasSuffix(url, "//eureka") {
+		url += "/eureka"
+	}
+	server, err := client.New(url, nil)
+	if err != nil {
+		return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("no answer within a minute"))
+	defer cancel()
+	list, err := server.Fetch(ctx)
+	if err != nil {
+		return fmt.Errorf("fetch instances from %s: %w", server, err)
+	}
+	for _, item := range list.Instances {
+		reg.Replace(item.Instance, item.Override, registry.Origin{Source: registry.FromMirror})
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package snapshot
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+)
+
+// Reachable returns what a proxy holds once it has its wildcards, the resources that it asks for by name, and all
+// that those need. They are sorted by type and name.
+func Reachable(view View, named ...Ref) []*Resource {
+	pending := slices.Clone(named)
+	for _, resource := range slices.Concat(view.All(Clusters), view.All(Listeners)) {
+		pending = append(pending, resource.Ref)
+	}
+	found := map[Ref]*Resource{}
+	for ; len(pending) > 0; pending = pending[1:] {
+		if ref := pending[0]; found[ref] == nil {
+			if resource := view.Get(ref); resource != nil {
+				found[ref] = resource
+				pending = append(pending, resource.Needs...)
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b *Resource) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// WriteYAML writes each resource as a document, with the field names of Envoy's own configuration.
+func WriteYAML(w io.Writer, resources []*Resource) error {
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	for _, resource := range resources {
+		text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(resource.Body)
+		if err != nil {
+			return err
+		}
+		// A YAML node keeps the order of fields, which a map would lose.
+		var document yaml.Node
+		if err := yaml.Unmarshal(text, &document); err != nil {
+			return err
+		}
+		dropJSONStyle(&document)
+		if err := encoder.Encode(&document); err != nil {
+			return err
+		}
+	}
+	if len(resources) == 0 {
+		return nil // the encoder cannot close a stream that it never began
+	}
+	return encoder.Close()
+}
+
+func dropJSONStyle(node *yaml.Node) {
+	node.Style = 0
+	for _, child := range node.Content {
+		dropJSONStyle(child)
+	}
+}
