@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -141,11 +142,11 @@ func (o *renderOptions) fetchInstances(ctx context.Context, reg *registry.Regist
 	if o.eurekaURL == "" {
 		return nil
 	}
-	url := strings.TrimSuffix(o.eurekaURL, "/")
-	if !strings.Contains(url, "/eureka/") && !strings.HasSuffix(url, "/eureka") || strings.HasSuffix(url, "//eureka") {
-		url += "/eureka"
+	serviceURL := o.eurekaURL
+	if parsed, err := url.Parse(serviceURL); err == nil && strings.Trim(parsed.Path, "/") == "" {
+		serviceURL = parsed.JoinPath("eureka").String()
 	}
-	server, err := client.New(url, nil)
+	server, err := client.New(serviceURL, nil)
 	if err != nil {
 		return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
 	}
