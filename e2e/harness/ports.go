@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"sync"
 	"syscall"
 )
@@ -23,7 +22,7 @@ var ports = struct {
 // portClaims has a byte for each port. A process locks the bytes of its ports,
 // and the kernel frees them however it ends.
 var portClaims = sync.OnceValues(func() (*os.File, error) {
-	path := filepath.Join(os.TempDir(), fmt.Sprintf("rollcall-ports-%d", os.Getuid()))
+	path := fmt.Sprintf("/tmp/rollcall-ports-%d", os.Getuid()) // not $TMPDIR, which runs may not share
 	return os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 })
 
