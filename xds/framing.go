@@ -6,8 +6,6 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -22,39 +20,6 @@ const (
 	StateOfTheWorld Variant = "sotw"
 	Delta           Variant = "delta"
 )
-
-// request is a discovery request of either variant.
-type request struct {
-	node    *corev3.Node
-	typeURL string
-	nonce   string
-	failure *rpcstatus.Status
-	// resumed says that the client holds resources from an earlier stream.
-	resumed bool
-	// names is the whole subscription in state of the world, and the additions to it in delta.
-	names []string
-	// Only delta has these.
-	unsubscribe []string
-	versions    map[string]string
-}
-
-func (v Variant) receive(wire grpc.ServerStream) (request, error) {
-	if v == Delta {
-		var m discoveryv3.DeltaDiscoveryRequest
-		err := wire.RecvMsg(&m)
-		return request{
-			node: m.Node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
-			resumed: len(m.InitialResourceVersions) > 0, versions: m.InitialResourceVersions,
-			names: m.ResourceNamesSubscribe, unsubscribe: m.ResourceNamesUnsubscribe,
-		}, err
-	}
-	var m discoveryv3.DiscoveryRequest
-	err := wire.RecvMsg(&m)
-	return request{
-		node: m.Node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
-		resumed: m.VersionInfo != "", names: m.ResourceNames,
-	}, err
-}
 
 // frame puts the watches' last sent resources into a response.
 func (v Variant) frame(t snapshot.Type, watches []*watch, nonce string, from *corev3.ControlPlane) proto.Message {

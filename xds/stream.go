@@ -100,7 +100,8 @@ func (st *stream) checkProgress(opened time.Time) error {
 
 // run reads requests until the stream fails, with a writer alongside.
 func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
-	req, err := st.variant.receive(st.wire)
+	requests := &reader{stream: st}
+	req, err := requests.next()
 	if err != nil {
 		return err
 	}
@@ -125,7 +126,7 @@ func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
 	}()
 	for err == nil {
 		if err = st.handle(req); err == nil {
-			req, err = st.variant.receive(st.wire)
+			req, err = requests.next()
 		}
 	}
 	end(err)

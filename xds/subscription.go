@@ -2,7 +2,6 @@ package xds
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -19,8 +18,6 @@ type subscription struct {
 	watches  map[string]*watch
 	named    int
 	wildcard bool
-	// listed is the last state-of-the-world list of names, which every acknowledgement repeats.
-	listed []string
 
 	// dirty holds the watches that may differ from what was sent, so that a change scans no others.
 	dirty []*watch
@@ -88,7 +85,7 @@ func (s *subscription) update(req request, first bool) error {
 	var err error
 	if s.stream.variant == Delta {
 		err = s.amend(req, first)
-	} else {
+	} else if !req.sameNames { // So an empty list stays a wildcard until the client names something.
 		err = s.replace(req.names)
 	}
 	if !s.wildcard && len(s.watches) == 0 {
@@ -99,14 +96,9 @@ func (s *subscription) update(req request, first bool) error {
 }
 
 func (s *subscription) replace(names []string) error {
-	// This also keeps a wildcard that began as an empty list, until the client names something.
-	if slices.Equal(names, s.listed) {
-		return nil
-	}
 	if len(names) > s.stream.server.opts.MaxNames || s.isFlooded() {
 		return s.tooManyNames()
 	}
-	s.listed = names
 	wanted := make(map[string]bool, len(names))
 	for _, name := range names {
 		wanted[name] = true
