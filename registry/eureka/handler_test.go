@@ -12,6 +12,8 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
+var fromClient = registry.Origin{Source: registry.FromClient}
+
 // server is a handler under test, called without sockets.
 type server struct {
 	testing.TB

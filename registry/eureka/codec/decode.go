@@ -12,7 +12,11 @@ import (
 
 // DecodeInstance reads a document that holds one instance. An error names the field at fault.
 func DecodeInstance(body []byte, contentType string) (Decoded, error) {
-	root, err := parse(body, contentType)
+	format, charset, err := parseContentType(contentType)
+	if err != nil {
+		return Decoded{}, err
+	}
+	root, err := parse(body, format, charset)
 	if err != nil {
 		return Decoded{}, err
 	}
@@ -21,7 +25,7 @@ func DecodeInstance(body []byte, contentType string) (Decoded, error) {
 	if wrapped == nil {
 		return Decoded{}, errors.New(`the body must hold an "instance" at its root`)
 	}
-	return decode(wrapped)
+	return decode(wrapped, format)
 }
 
 // DecodeBareInstance reads a JSON instance with no wrapper, as lists and replication batches nest it.
@@ -30,10 +34,10 @@ func DecodeBareInstance(text []byte) (Decoded, error) {
 	if err != nil {
 		return Decoded{}, err
 	}
-	return decode(root)
+	return decode(root, JSON)
 }
 
-func decode(value any) (Decoded, error) {
+func decode(value any, format Format) (Decoded, error) {
 	values, ok := value.(object)
 	if !ok {
 		return Decoded{}, errors.New("instance must be an object with fields")
@@ -52,7 +56,7 @@ func decode(value any) (Decoded, error) {
 		RenewalInterval:      lease.seconds("renewalIntervalInSecs"),
 		LeaseDuration:        cmp.Or(lease.seconds("durationInSecs"), lease.seconds("evictionDurationInSecs")),
 		Metadata:             f.metadata(),
-		AppGroupName:         strings.ToUpper(f.text("appGroupName")),
+		AppGroupName:         f.text("appGroupName"),
 		ASGName:              f.text("asgName"),
 		HomePageURL:          f.text("homePageUrl"),
 		StatusPageURL:        f.text("statusPageUrl"),
@@ -65,7 +69,10 @@ func decode(value any) (Decoded, error) {
 	if sid := f.text("sid"); sid != "na" && sid != "unknown" {
 		instance.SID = sid
 	}
-	identify(instance)
+	if format == JSON { // Eureka's XML reader does not do this
+		instance.AppGroupName = strings.ToUpper(instance.AppGroupName)
+	}
+	identify(instance, format == JSON && f.get("instanceId") == nil)
 	decoded := Decoded{Instance: instance, Action: Action(strings.ToUpper(f.trimmed("actionType")))}
 	if override := f.status("overriddenStatus"); override != registry.Unknown {
 		decoded.Override = override
@@ -83,17 +90,16 @@ func decode(value any) (Decoded, error) {
 }
 
 // identify gives an instance the id that its client will use in heartbeats.
-func identify(instance *registry.Instance) {
+// Early Spring Cloud releases kept it in metadata, where Spring's server looks if JSON has no instanceId at all.
+func identify(instance *registry.Instance, tryMetadata bool) {
 	center := &instance.DataCenter
-	if strings.TrimSpace(instance.ID) == "" {
-		instance.ID = cmp.Or(center.Metadata[amazonID], instance.HostName)
-		// Early Spring Cloud releases kept the id in metadata.
-		if id := instance.Metadata["instanceId"]; id != "" && instance.HostName != "" {
-			instance.ID = id
-			if !strings.HasPrefix(id, instance.HostName) {
-				instance.ID = instance.HostName + ":" + id
-			}
+	if id := instance.Metadata["instanceId"]; tryMetadata && id != "" {
+		instance.ID = id
+		if !strings.HasPrefix(id, instance.HostName) {
+			instance.ID = instance.HostName + ":" + id
 		}
+	} else if strings.TrimSpace(instance.ID) == "" {
+		instance.ID = cmp.Or(center.Metadata[amazonID], instance.HostName)
 	}
 	if center.Name == amazon && center.Metadata[amazonID] == "" {
 		if center.Metadata == nil {

@@ -96,7 +96,7 @@ func (s Style) AppendStatus(buf []byte, general, application map[string]string, 
 	w.pairs(application)
 	w.close("applicationStats")
 	w.open("instanceInfo", "")
-	w.instanceFields(self, false)
+	w.allFields(self)
 	w.close("instanceInfo")
 	w.close(root)
 	return w.buf
@@ -104,36 +104,27 @@ func (s Style) AppendStatus(buf []byte, general, application map[string]string, 
 
 func (w *writer) instance(item Item, compact bool) {
 	w.either("{", "<instance>")
-	w.instanceFields(item, compact)
+	if compact {
+		w.compactFields(item)
+	} else {
+		w.allFields(item)
+	}
 	w.close("instance")
 }
 
-func (w *writer) instanceFields(item Item, compact bool) {
+func (w *writer) allFields(item Item) {
 	w.text("instanceId", item.ID)
 	w.text("hostName", item.HostName)
 	w.text("app", item.App)
 	w.text("ipAddr", item.IPAddr)
-	if !compact {
-		w.optional("sid", item.SID)
-	}
+	w.optional("sid", item.SID)
 	w.text("status", string(item.Status))
-	if override := string(cmp.Or(item.Override, registry.Unknown)); !compact && w.xml {
-		w.text("overriddenstatus", override)
-	} else if !compact {
-		w.text("overriddenStatus", override)
+	overrideName := "overriddenStatus"
+	if w.xml {
+		overrideName = "overriddenstatus"
 	}
-	w.port("port", item.Port)
-	w.port("securePort", item.SecurePort)
-	if compact {
-		w.compactDetails(item)
-	} else {
-		w.details(item)
-	}
-	w.text("actionType", string(cmp.Or(item.Action, Added)))
-	w.optional("asgName", item.ASGName)
-}
-
-func (w *writer) details(item Item) {
+	w.text(overrideName, string(cmp.Or(item.Override, registry.Unknown)))
+	w.ports(item)
 	w.number("countryId", int64(item.CountryID))
 	w.dataCenter(item.DataCenter)
 	w.lease(item)
@@ -153,18 +144,36 @@ func (w *writer) details(item Item) {
 	w.text("isCoordinatingDiscoveryServer", "false")
 	w.quotedNumber("lastUpdatedTimestamp", millis(item.UpdatedAt))
 	w.quotedNumber("lastDirtyTimestamp", item.LastDirty)
+	w.closingFields(item)
 }
 
-func (w *writer) compactDetails(item Item) {
+func (w *writer) compactFields(item Item) {
 	center := registry.DataCenter{Name: item.DataCenter.Name, Metadata: map[string]string{}}
 	for _, key := range compactAmazonKeys {
 		if value, ok := item.DataCenter.Metadata[key]; ok {
 			center.Metadata[key] = value
 		}
 	}
-	w.dataCenter(center)
+	w.text("instanceId", item.ID)
+	w.text("app", item.App)
+	w.text("ipAddr", item.IPAddr)
 	w.vips(item)
+	w.dataCenter(center)
+	w.text("hostName", item.HostName)
+	w.text("status", string(item.Status))
 	w.number("lastUpdatedTimestamp", millis(item.UpdatedAt))
+	w.closingFields(item)
+	w.ports(item)
+}
+
+func (w *writer) closingFields(item Item) {
+	w.text("actionType", string(cmp.Or(item.Action, Added)))
+	w.optional("asgName", item.ASGName)
+}
+
+func (w *writer) ports(item Item) {
+	w.port("port", item.Port)
+	w.port("securePort", item.SecurePort)
 }
 
 func (w *writer) vips(item Item) {

@@ -110,16 +110,16 @@ func (f fields) child(name string) fields {
 	return fields{values: values, path: f.path + name + ".", fault: f.fault}
 }
 
-// metadata reads a map whose values become text: nested ones, JSON text.
+// metadata reads a map whose values become text: null and nested ones, JSON text.
 func (f fields) metadata() map[string]string {
 	values := f.child("metadata").values
 	metadata := make(map[string]string, len(values))
 	for key, value := range values {
-		if key == classKey || value == nil {
+		if key == classKey {
 			continue
 		}
 		text, ok := scalar(value)
-		if !ok {
+		if !ok || value == nil {
 			nested, _ := json.Marshal(value) // it came from a parser
 			text = string(nested)
 		}

@@ -20,14 +20,20 @@ import (
 // object is a JSON object, or an XML element in Eureka's JSON convention: attributes are "@name", text is "$".
 type object = map[string]any
 
-// parse reads a body of either format into the same tree.
-func parse(body []byte, contentType string) (any, error) {
-	mediaType, params, _ := mime.ParseMediaType(contentType) // a broken parameter leaves the type usable
-	isJSON := strings.HasSuffix(mediaType, "json")
-	if !isJSON && !strings.HasSuffix(mediaType, "xml") {
-		return nil, fmt.Errorf("%w Content-Type %.80q: send application/json or application/xml", ErrUnsupported, contentType)
+func parseContentType(contentType string) (format Format, charset string, err error) {
+	switch mediaType, params, _ := mime.ParseMediaType(contentType); { // a broken parameter leaves the type usable
+	case strings.HasSuffix(mediaType, "json"):
+		return JSON, params["charset"], nil
+	case strings.HasSuffix(mediaType, "xml"):
+		return XML, params["charset"], nil
+	default:
+		return 0, "", fmt.Errorf("%w Content-Type %.80q: send application/json or application/xml", ErrUnsupported, contentType)
 	}
-	declared, err := decoderFor(params["charset"])
+}
+
+// parse reads a body of either format into the same tree.
+func parse(body []byte, format Format, charset string) (any, error) {
+	declared, err := decoderFor(charset)
 	if err != nil {
 		return nil, err
 	}
@@ -38,10 +44,10 @@ func parse(body []byte, contentType string) (any, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("the body is empty")
 	}
-	if isJSON {
+	if format == JSON {
 		return parseJSON(text)
 	}
-	return parseXML(text, params["charset"] != "" || !bytes.Equal(text, body))
+	return parseXML(text, charset != "" || !bytes.Equal(text, body))
 }
 
 // decoderFor leaves UTF-8 alone, so that a parser refuses bad bytes where a decoder would replace them.
