@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
@@ -37,6 +38,7 @@ type node struct {
 	registryOptions registry.Options
 	eurekaOptions   eureka.Options
 	xdsOptions      xds.Options
+	adminOptions    admin.Options
 
 	guard    *access.Guard
 	store    *store.Store // nil where the state lives elsewhere
@@ -87,12 +89,14 @@ func (n *node) assemble() error {
 	if err != nil {
 		return err
 	}
+	n.observe()
 	n.buildRegistry()
 	if err := fill(); err != nil {
 		return err
 	}
 	n.logEvents()
 	n.buildMesh()
+	n.serveAdmin()
 	n.serveHTTP()
 	n.spawn(func(ctx context.Context) {
 		n.loader.Watch(ctx, n.log, func(next *config.Config) {
