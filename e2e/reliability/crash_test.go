@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,8 +57,8 @@ func (w *writer) write(eureka *harness.Eureka, instance harness.Instance) (shown
 	}
 }
 
-// run writes until the server dies.
-func (w *writer) run(t *testing.T, eureka *harness.Eureka) {
+// run writes until the server dies, and counts what is acknowledged.
+func (w *writer) run(t *testing.T, eureka *harness.Eureka, acks *atomic.Int64) {
 	for ; ; w.writes++ {
 		instance := w.instances[w.random.IntN(len(w.instances))]
 		next, reply := w.write(eureka, instance)
@@ -70,6 +71,7 @@ func (w *writer) run(t *testing.T, eureka *harness.Eureka) {
 			return
 		}
 		w.acked[instance.ID] = next
+		acks.Add(1)
 	}
 }
 
@@ -99,10 +101,18 @@ func TestKillsUnderWriteLoadLoseNothing(t *testing.T) {
 			m.waitFollowing(kill)
 		}
 		var group sync.WaitGroup
+		var acks atomic.Int64
 		for _, w := range writers {
-			group.Go(func() { w.run(t, m.eureka) })
+			group.Go(func() { w.run(t, m.eureka, &acks) })
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(150 * time.Millisecond))))
+		enough := 1 + random.Int64N(80)
+		harness.Eventually(t, func() error {
+			if n := acks.Load(); n < enough {
+				return fmt.Errorf("only %d writes were acknowledged", n)
+			}
+			return nil
+		})
+		time.Sleep(time.Duration(random.Int64N(int64(10 * time.Millisecond))))
 		m.server.Kill()
 		group.Wait()
 		m.server.Launch().WaitHealthy()
@@ -113,13 +123,6 @@ func TestKillsUnderWriteLoadLoseNothing(t *testing.T) {
 			}
 		}
 		harness.Must(t, m.routed())
-	}
-	writes := 0
-	for _, w := range writers {
-		writes += w.writes
-	}
-	if t.Logf("%d writes", writes); writes < 1000 {
-		t.Error("too few writes to prove anything")
 	}
 	m.wantNoLeaseLost()
 }
