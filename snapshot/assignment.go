@@ -41,15 +41,15 @@ func EmptyAssignment(name string) *Resource {
 	return newResource(Endpoints, name, &endpointv3.ClusterLoadAssignment{ClusterName: name})
 }
 
-// Assignment lists the endpoints of one of the service's clusters.
-func (s Service) Assignment(name ClusterName, endpoints []Endpoint, to Audience) *Resource {
+// Assignment lists the endpoints of one of the service's clusters. Those with all the subset's metadata come first.
+func (s Service) Assignment(name ClusterName, subset map[string]string, endpoints []Endpoint, to Audience) *Resource {
 	builder := assignmentBuilder{Service: s, Audience: to, grpcPorts: name.GRPC || to.Proxyless}
 	if builder.grpcPorts {
 		endpoints = withDistinctGRPCPorts(endpoints)
 	}
 	builder.weightDivisor = totalWeight(endpoints)/math.MaxInt32 + 1
 	assignment := &endpointv3.ClusterLoadAssignment{ClusterName: name.String()}
-	for priority, tier := range s.tiers(name.Subset, endpoints, to.Zone) {
+	for priority, tier := range s.tiers(subset, endpoints, to.Zone) {
 		assignment.Endpoints = append(assignment.Endpoints, builder.localities(tier, uint32(priority))...)
 	}
 	return newResource(Endpoints, assignment.ClusterName, assignment)
@@ -68,10 +68,10 @@ func withDistinctGRPCPorts(endpoints []Endpoint) []Endpoint {
 
 // tiers orders endpoints by preference, with no empty tier. The instances outside a subset come after it,
 // so that its share falls back on them even before its dead members' leases end.
-func (s Service) tiers(subset string, endpoints []Endpoint, zone string) [][]Endpoint {
+func (s Service) tiers(subset map[string]string, endpoints []Endpoint, zone string) [][]Endpoint {
 	members, others := endpoints, []Endpoint(nil)
-	if wanted := s.Policy.Subsets[subset]; wanted != nil {
-		members, others = partition(endpoints, func(e Endpoint) bool { return e.Has(wanted) })
+	if subset != nil {
+		members, others = partition(endpoints, func(e Endpoint) bool { return e.Has(subset) })
 	}
 	tiers := append(zoneTiers(members, zone, s.Policy.Zones), zoneTiers(others, zone, s.Policy.Zones)...)
 	return slices.DeleteFunc(tiers, func(tier []Endpoint) bool { return len(tier) == 0 })

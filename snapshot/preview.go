@@ -22,7 +22,10 @@ func Reachable(view View, named ...Ref) []*Resource {
 		if ref := pending[0]; found[ref] == nil {
 			if resource := view.Get(ref); resource != nil {
 				found[ref] = resource
-				pending = append(pending, resource.Needs...)
+				// An Envoy does not ask for the clusters that its routes name.
+				if ref.Type != Routes || view.Profile().Role == Proxyless {
+					pending = append(pending, resource.Needs...)
+				}
 			}
 		}
 	}

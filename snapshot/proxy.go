@@ -44,20 +44,20 @@ func NewProxy(class Class, p *policy.Policy, viewPorts []ViewPort) *Proxy {
 	return proxy
 }
 
-// becomeSidecar lets the policy, which operators can change live, win over the node.
+// becomeSidecar lets the policy's list, which operators can change live, win over the node's.
+// Only the node can ask for services on demand, because its bootstrap must use delta xDS.
 func (p *Proxy) becomeSidecar(viewPorts []ViewPort) {
 	sidecar, _ := p.policy.Sidecar(p.class.Name)
-	p.telemetry, p.onDemand = sidecar.Telemetry, sidecar.OnDemand
+	p.telemetry = sidecar.Telemetry
 	names := sidecar.Services
-	if names == nil && !p.onDemand {
-		switch p.class.services {
-		case "", AllServices:
-			p.holdsAll = true
-		case OnDemand:
-			p.onDemand = true
-		default:
-			names = strings.Split(p.class.services, ",")
-		}
+	switch {
+	case p.class.services == OnDemand:
+		p.onDemand = true
+	case names != nil:
+	case p.class.services == "" || p.class.services == AllServices:
+		p.holdsAll = true
+	default:
+		names = strings.Split(p.class.services, ",")
 	}
 	for _, name := range names {
 		p.listed[strings.ToLower(name)] = true

@@ -140,9 +140,7 @@ func (b batch) publish() {
 			b.reshaped(name, t.before, after, t.at)
 		case s != nil && t.endpoints:
 			s.forgetEndpoints()
-			for _, cluster := range s.ClusterNames() {
-				b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: cluster.String()}, t.at)
-			}
+			b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: name}, t.at)
 		}
 	}
 	if clustersChanged {
@@ -173,9 +171,9 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 			ref := snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}
 			b.watches.notifyWildcard(ref, at, func(v *view) bool { return v.group.Holds(cluster, state.Traits) })
 			b.watches.notify(ref, at)
-			b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: ref.Name}, at)
 		}
 	}
+	b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: name}, at)
 	if before.GRPCPort != after.GRPCPort && b.config.referenced[name] {
 		for _, g := range b.groups {
 			clear(g.routes)

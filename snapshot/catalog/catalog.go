@@ -65,7 +65,7 @@ func New(reg *registry.Registry, opts Options) *Catalog {
 	c := &Catalog{
 		opts:       opts,
 		inbox:      inbox{filled: make(chan struct{}, 1)},
-		watches:    watches{byRef: map[snapshot.Ref]map[*view]struct{}{}},
+		watches:    watches{byTopic: index[snapshot.Ref, watch]{}},
 		candidates: map[registry.Key]*snapshot.Candidate{},
 		places:     newPlaces(),
 		services:   map[string]*service{},

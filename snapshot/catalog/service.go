@@ -16,6 +16,8 @@ type service struct {
 	snapshot.Service
 	members map[registry.Key]*snapshot.Candidate
 	static  []*snapshot.Candidate
+	// formerSubsets are those of the policy before this one. Proxies use them until their routes have changed.
+	formerSubsets map[string]map[string]string
 
 	// mu lets readers of the catalog fill in what follows. Its writers need no more than its own lock.
 	mu          sync.Mutex
@@ -50,6 +52,9 @@ func newService(name string, p *policy.Service) *service {
 }
 
 func (s *service) setPolicy(p *policy.Service) {
+	if s.Policy != nil {
+		s.formerSubsets = s.Policy.Subsets
+	}
 	s.Policy, s.static = p, snapshot.StaticCandidates(s.Name, p.Endpoints)
 	for c := range s.candidates() {
 		s.Traits = s.With(c)
@@ -97,7 +102,12 @@ func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, ar
 	} else if mode == policy.IgnoreZone || !s.zones[to.Zone] {
 		to.Zone = "" // all such proxies share one assignment
 	}
-	return cached(s.assignments, assignmentKey{name, to}, func() *snapshot.Resource { return s.Assignment(name, s.endpoints, to) })
+	if !s.Has(name) {
+		return s.Assignment(name, s.formerSubsets[name.Subset], s.endpoints, to)
+	}
+	return cached(s.assignments, assignmentKey{name, to}, func() *snapshot.Resource {
+		return s.Assignment(name, s.Policy.Subsets[name.Subset], s.endpoints, to)
+	})
 }
 
 // resource returns something that does not depend on the service's endpoints.

@@ -92,19 +92,19 @@ func (v *view) Get(ref snapshot.Ref) *snapshot.Resource {
 	case ref.Type == snapshot.Routes:
 		return v.routes(ref.Name)
 	}
-	if s, name := v.catalog.owner(ref.Name); s != nil {
+	if s, name := v.catalog.owner(ref.Name); s != nil && s.Has(name) {
 		return s.cluster(name, v.class)
 	}
 	return nil
 }
 
-// owner returns the service that has a cluster, or nil.
+// owner returns the service that a cluster's name belongs to, or nil. It may have no such subset.
 func (c *Catalog) owner(cluster string) (*service, snapshot.ClusterName) {
 	if s := c.services[cluster]; s != nil {
 		return s, snapshot.ClusterName{Service: cluster}
 	}
 	name, ok := snapshot.ParseClusterName(cluster)
-	if s := c.services[name.Service]; ok && s != nil && s.Has(name) {
+	if s := c.services[name.Service]; ok && s != nil {
 		return s, name
 	}
 	return nil, name
@@ -173,7 +173,7 @@ func (v *view) InWildcard(ref snapshot.Ref) bool {
 	defer v.catalog.mu.RUnlock()
 	if ref.Type == snapshot.Clusters {
 		s, name := v.catalog.owner(ref.Name)
-		return s != nil && v.group.Holds(name, s.Traits)
+		return s != nil && s.Has(name) && v.group.Holds(name, s.Traits)
 	}
 	return ref.Type == snapshot.Listeners && v.group.listener(ref.Name) != nil
 }

@@ -9,8 +9,22 @@ import (
 
 // watches finds the views that a change concerns. It has its own lock, so that watching waits for no build.
 type watches struct {
-	mu    sync.Mutex
-	byRef index[snapshot.Ref, *view]
+	mu      sync.Mutex
+	byTopic index[snapshot.Ref, watch]
+}
+
+type watch struct {
+	*view
+	name string
+}
+
+// topicOf puts all of a service's assignments under its name, since they change together.
+func topicOf(ref snapshot.Ref) snapshot.Ref {
+	if ref.Type == snapshot.Endpoints {
+		name, _ := snapshot.ParseClusterName(ref.Name)
+		ref.Name = name.Service
+	}
+	return ref
 }
 
 func wildcardOf(t snapshot.Type) snapshot.Ref { return snapshot.Ref{Type: t, Name: snapshot.Wildcard} }
@@ -18,14 +32,14 @@ func wildcardOf(t snapshot.Type) snapshot.Ref { return snapshot.Ref{Type: t, Nam
 func (w *watches) add(v *view, ref snapshot.Ref) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.byRef.add(ref, v)
+	w.byTopic.add(topicOf(ref), watch{v, ref.Name})
 	v.watched[ref] = struct{}{}
 }
 
 func (w *watches) remove(v *view, ref snapshot.Ref) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.byRef.remove(ref, v)
+	w.byTopic.remove(topicOf(ref), watch{v, ref.Name})
 	delete(v.watched, ref)
 }
 
@@ -33,17 +47,17 @@ func (w *watches) removeAll(v *view) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for ref := range v.watched {
-		w.byRef.remove(ref, v)
+		w.byTopic.remove(topicOf(ref), watch{v, ref.Name})
 	}
 	clear(v.watched)
 }
 
-// notify tells the views that watch a resource by name.
-func (w *watches) notify(ref snapshot.Ref, at time.Time) {
+// notify tells the views that watch a topic's resources by name.
+func (w *watches) notify(topic snapshot.Ref, at time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for v := range w.byRef[ref] {
-		v.changed(ref, at)
+	for watch := range w.byTopic[topic] {
+		watch.changed(snapshot.Ref{Type: topic.Type, Name: watch.name}, at)
 	}
 }
 
@@ -51,9 +65,9 @@ func (w *watches) notify(ref snapshot.Ref, at time.Time) {
 func (w *watches) notifyWildcard(ref snapshot.Ref, at time.Time, holds func(*view) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for v := range w.byRef[wildcardOf(ref.Type)] {
-		if holds(v) {
-			v.changed(ref, at)
+	for watch := range w.byTopic[wildcardOf(ref.Type)] {
+		if holds(watch.view) {
+			watch.changed(ref, at)
 		}
 	}
 }

@@ -14,8 +14,7 @@ type File struct {
 
 // Sidecar applies to the sidecars that share a node cluster name.
 type Sidecar struct {
-	Services  []string `yaml:"services,omitempty" help:"The only services that these sidecars get. With on-demand, the ones that they get before first use."`
-	OnDemand  bool     `yaml:"on-demand,omitempty" help:"Fetch each service on first use. Needs delta xDS."`
+	Services  []string `yaml:"services,omitempty" help:"The only services that these sidecars get. For sidecars that fetch services on demand, the ones that they get before first use."`
 	Telemetry `yaml:",inline"`
 }
 
