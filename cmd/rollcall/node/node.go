@@ -96,7 +96,9 @@ func (n *node) assemble() error {
 	}
 	n.logEvents()
 	n.buildMesh()
-	n.serveAdmin()
+	if err := n.serveAdmin(); err != nil {
+		return err
+	}
 	n.serveHTTP()
 	n.spawn(func(ctx context.Context) {
 		n.loader.Watch(ctx, n.log, func(next *config.Config) {
