@@ -34,6 +34,11 @@ func (n *node) guardAccess() (err error) {
 	n.eurekaOptions.Authorize = access.Authorize
 	n.xdsOptions.TLS = n.guard.XDSTLS()
 	n.xdsOptions.StreamInterceptor, n.xdsOptions.UnaryInterceptor = n.guard.StreamInterceptor, n.guard.UnaryInterceptor
-	n.mux.Handle("GET /api/v1/anonymous", n.guard.Require(access.Operate, http.HandlerFunc(n.guard.ServeAnonymous)))
+	n.handle("GET /api/v1/anonymous", access.Operate, http.HandlerFunc(n.guard.ServeAnonymous))
 	return nil
+}
+
+// handle adds a route for callers with a role. The handler learns who called from access.CallerOf.
+func (n *node) handle(pattern string, role access.Role, handler http.Handler) {
+	n.mux.Handle(pattern, n.guard.Require(role, handler))
 }
