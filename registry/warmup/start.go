@@ -14,10 +14,14 @@ import (
 // DefaultLimit is the longest warm-up: three of Eureka's heartbeat intervals.
 const DefaultLimit = 3 * registry.DefaultRenewalInterval
 
-// SignProxy is the sign to give Gate.SawEarlierLife for a proxy that holds versions which this process did not
-// send it. It is proof. Other signs count only until the first registration, since a running fleet's first word
-// is one of them, and later ones are more likely an evicted instance or someone trying the API.
-const SignProxy = "a proxy reconnected with versions from an earlier run"
+// These signs, given to Gate.SawEarlierLife, are proof. Any other counts only until the first registration,
+// after which it is more likely an evicted instance or someone trying the API.
+const (
+	// SignProxy is for a proxy that holds versions which this process did not send it.
+	SignProxy = "a proxy reconnected with versions from an earlier run"
+	// SignClient is for a client library that carries on where it left off, which no new one does.
+	SignClient = "a Eureka client carried on from an earlier run"
+)
 
 // Options describe a node that starts without a view it can vouch for.
 type Options struct {
@@ -137,7 +141,7 @@ func (w *WarmUp) noteSign(sign string) {
 	w.heard.Lock()
 	registered := !w.heard.lastArrival.IsZero()
 	w.heard.Unlock()
-	if sign == SignProxy || !registered {
+	if sign == SignProxy || sign == SignClient || !registered {
 		w.hold(sign)
 	}
 }

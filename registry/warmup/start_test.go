@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,15 +51,16 @@ func TestWarmUp(t *testing.T) {
 		"a heartbeat from an earlier life":  {"", []arrival{{at: 3, sign: heartbeatSign}, {at: 4}}, 3, 35},
 		"a stray heartbeat on a used node":  {"", []arrival{{at: 1}, {at: 3, sign: heartbeatSign}}, 0, 0},
 		"a proxy counts even on a used one": {"", []arrival{{at: 1}, {at: 3, sign: SignProxy}}, 3, 35},
+		"so does a client library":          {"", []arrival{{at: 1}, {at: 3, sign: SignClient}}, 3, 35},
 		"a sign after everyone had a turn":  {"", []arrival{{at: 36, sign: SignProxy}}, 0, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var gate Gate
-				var trusted bool
+				var trusted atomic.Bool
 				reg := registry.New(registry.Options{})
 				w := Begin(&gate, reg, Options{
-					Limit: DefaultLimit, Because: test.because, Trusted: func(now bool) { trusted = now }, Log: zap.NewNop(),
+					Limit: DefaultLimit, Because: test.because, Trusted: trusted.Store, Log: zap.NewNop(),
 				})
 				go w.Run(t.Context())
 				for second := range 125 {
@@ -66,8 +68,8 @@ func TestWarmUp(t *testing.T) {
 					if i := slices.IndexFunc(test.arrivals, func(a arrival) bool { return a.at == second }); i >= 0 {
 						test.arrivals[i].happen(t, &gate, reg)
 					}
-					if want := second < test.from || second >= test.to; gate.Ready() != want || trusted != want {
-						t.Fatalf("at %d s ready is %v and trusted %v, want %v", second, gate.Ready(), trusted, want)
+					if want := second < test.from || second >= test.to; gate.Ready() != want || trusted.Load() != want {
+						t.Fatalf("at %d s ready is %v and trusted %v, want %v", second, gate.Ready(), trusted.Load(), want)
 					}
 					time.Sleep(time.Second)
 				}
