@@ -22,7 +22,7 @@ type Settings struct {
 	SweepInterval  time.Duration `yaml:"sweep-interval" help:"evict expired leases in batches this far apart, as Eureka does; 0 evicts each on time"`
 	MaxInstances   int           `yaml:"max-instances" help:"refuse new instances beyond this many"`
 	WarmUp         time.Duration `yaml:"warm-up" help:"after an empty start, the longest to withhold reads and xDS while a running fleet registers again; 0 never does"`
-	MaxConnections int           `yaml:"max-connections" help:"refuse connections to the Eureka port beyond this many (default: what the open-file limit allows)"`
+	MaxConnections int           `yaml:"max-connections" help:"refuse connections to either port beyond this many (default: 40% of the open-file limit)"`
 
 	SelfPreservation          bool          `yaml:"self-preservation" help:"hold expired leases when so many fall silent that evicting would not help"`
 	SelfPreservationMinLeases int           `yaml:"self-preservation-min-leases" help:"how many leases must fall silent before any is held"`
@@ -31,7 +31,7 @@ type Settings struct {
 	SelfPreservationShortHold time.Duration `yaml:"self-preservation-short-hold" help:"how long to hold a lease when under half of its service is renewing"`
 	SelfPreservationLongHold  time.Duration `yaml:"self-preservation-long-hold" help:"how long to hold a lease when none of its service is renewing"`
 
-	AllowAnonymous bool   `yaml:"allow-anonymous" help:"listen beyond loopback without credentials"`
+	AllowAnonymous bool   `yaml:"allow-anonymous" help:"give every role to callers without credentials, on any address, unless access.anonymous says otherwise"`
 	TLSCert        string `yaml:"tls-cert" path:"true" help:"certificate file (PEM) that turns on TLS for the Eureka port"`
 	TLSKey         string `yaml:"tls-key" path:"true" help:"key file for tls-cert"`
 	TLSClientCA    string `yaml:"tls-client-ca" path:"true" help:"CA file that verifies client certificates on the Eureka port"`
