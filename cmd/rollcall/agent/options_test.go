@@ -1,0 +1,28 @@
+package agent
+
+import (
+	"testing"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+func TestOnlyAPlainHealthPathIsPublished(t *testing.T) {
+	for health, want := range map[string]string{
+		"":                             "",
+		"/health":                      "http://[::1]:8080/health",
+		"/health?key=secret":           "",
+		"http://localhost:9090/health": "",
+	} {
+		if got := (Options{App: "orders", Port: 8080, Health: health}).instance("::1").HealthCheckURL; got != want {
+			t.Errorf("--health %q published %q, want %q", health, got, want)
+		}
+	}
+}
+
+func TestSecureRegistersOnlyTheSecurePort(t *testing.T) {
+	got := Options{App: "orders", Port: 8443, Secure: true, HostName: "localhost", Health: "/health"}.instance("127.0.0.1")
+	if got.Port.Enabled || got.SecurePort != (registry.Port{Number: 8443, Enabled: true}) ||
+		got.SecureVIPAddress != "orders" || got.HealthCheckURL != "https://localhost:8443/health" {
+		t.Errorf("registered %+v", got)
+	}
+}
