@@ -140,5 +140,6 @@ func BenchmarkMemory(b *testing.B) {
 			}
 		}
 		b.ReportMetric(live()-before, "MiB")
+		runtime.KeepAlive(s)
 	}
 }

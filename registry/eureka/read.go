@@ -2,12 +2,9 @@ package eureka
 
 import (
 	"net/http"
-	"strconv"
-	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
-	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
 )
 
 // ready refuses a read while the node warms up. On a 503 clients keep their copy and try their next server,
@@ -54,7 +51,7 @@ func (h *Handler) readApp(w http.ResponseWriter, r *http.Request, name string) e
 		return registry.ErrNotFound
 	}
 	style := listStyle(r)
-	send(w, style.Format, style.AppendApplication(bufferFor(items), items))
+	sendDocument(w, style.Format, func(buf []byte) []byte { return style.AppendApplication(buf, items) })
 	return nil
 }
 
@@ -64,7 +61,7 @@ func (h *Handler) readVIP(w http.ResponseWriter, r *http.Request, name string, s
 	}
 	header, items := h.opts.Lists.VIP(name, secure)
 	style := listStyle(r)
-	send(w, style.Format, style.AppendList(bufferFor(items), header, items))
+	sendDocument(w, style.Format, func(buf []byte) []byte { return style.AppendList(buf, header, items) })
 	return nil
 }
 
@@ -79,58 +76,6 @@ func (h *Handler) readInstance(w http.ResponseWriter, r *http.Request, key regis
 		return registry.ErrNotFound
 	}
 	style := codec.Style{Format: acceptedFormat(r)}
-	send(w, style.Format, style.AppendInstance(nil, codec.Item{Entry: entry}))
+	sendDocument(w, style.Format, func(buf []byte) []byte { return style.AppendInstance(buf, codec.Item{Entry: entry}) })
 	return nil
-}
-
-// acceptedFormat is XML unless JSON is asked for, as in Eureka. Prometheus and py-eureka-client rely on that.
-func acceptedFormat(r *http.Request) codec.Format {
-	for _, accept := range r.Header["Accept"] {
-		if strings.Contains(strings.ToLower(accept), "json") {
-			return codec.JSON
-		}
-	}
-	return codec.XML
-}
-
-func listStyle(r *http.Request) codec.Style {
-	return codec.Style{Format: acceptedFormat(r), Compact: strings.EqualFold(r.Header.Get("X-Eureka-Accept"), "compact")}
-}
-
-func acceptsGzip(r *http.Request) bool {
-	for _, codings := range r.Header["Accept-Encoding"] {
-		for coding := range strings.SplitSeq(strings.ToLower(codings), ",") {
-			if name, quality, _ := strings.Cut(coding, ";"); strings.Contains(name, "gzip") {
-				return quality == "" || strings.ContainsAny(quality, "123456789")
-			}
-		}
-	}
-	return false
-}
-
-// bufferFor has room for items of the usual size.
-func bufferFor(items []codec.Item) []byte { return make([]byte, 0, 256+1400*len(items)) }
-
-func sendList(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
-	style := listStyle(r)
-	if acceptsGzip(r) {
-		w.Header().Set("Content-Encoding", "gzip")
-		send(w, style.Format, reply.Gzip(style))
-	} else {
-		send(w, style.Format, reply.Plain(style)...)
-	}
-}
-
-func send(w http.ResponseWriter, format codec.Format, pieces ...[]byte) {
-	length := 0
-	for _, piece := range pieces {
-		length += len(piece)
-	}
-	w.Header().Set("Content-Type", format.ContentType())
-	w.Header().Set("Content-Length", strconv.Itoa(length))
-	for _, piece := range pieces {
-		if _, err := w.Write(piece); err != nil {
-			return // the client has gone
-		}
-	}
 }

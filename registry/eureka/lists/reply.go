@@ -69,7 +69,7 @@ type Reply struct {
 	codec.Header
 	pages   []*frozenPage
 	staleAt time.Time
-	gzipped perStyle[[]byte]
+	gzipped perStyle[[][]byte]
 }
 
 func newReply(header codec.Header, pages []*frozenPage, now time.Time) *Reply {
@@ -87,10 +87,9 @@ func (r *Reply) Plain(style codec.Style) [][]byte {
 	return append(pieces, style.AppendListEnd(nil, len(r.pages) == 0))
 }
 
-// Gzip returns the reply as one gzip member, the only kind that every Java client reads whole.
-// It is shared and must not be modified.
-func (r *Reply) Gzip(style codec.Style) []byte {
-	return r.gzipped.get(style, func() []byte {
+// Gzip is like Plain, but the pieces make one gzip member, the only kind that every Java client reads whole.
+func (r *Reply) Gzip(style codec.Style) [][]byte {
+	return r.gzipped.get(style, func() [][]byte {
 		segments := append(make([]segment, 0, len(r.pages)+2), deflate(style.AppendListStart(nil, r.Header)))
 		for _, p := range r.pages {
 			segments = append(segments, p.deflated.get(style, func() segment { return encodePage(p, style, deflate) }))

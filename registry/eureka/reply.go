@@ -1,0 +1,79 @@
+package eureka
+
+import (
+	"bufio"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
+)
+
+// acceptedFormat is XML unless JSON is asked for, as in Eureka. Prometheus and py-eureka-client rely on that.
+func acceptedFormat(r *http.Request) codec.Format {
+	for _, accept := range r.Header["Accept"] {
+		if strings.Contains(strings.ToLower(accept), "json") {
+			return codec.JSON
+		}
+	}
+	return codec.XML
+}
+
+func listStyle(r *http.Request) codec.Style {
+	return codec.Style{Format: acceptedFormat(r), Compact: strings.EqualFold(r.Header.Get("X-Eureka-Accept"), "compact")}
+}
+
+func acceptsGzip(r *http.Request) bool {
+	for _, codings := range r.Header["Accept-Encoding"] {
+		for coding := range strings.SplitSeq(strings.ToLower(codings), ",") {
+			if name, quality, _ := strings.Cut(coding, ";"); strings.Contains(name, "gzip") {
+				return quality == "" || strings.ContainsAny(quality, "123456789")
+			}
+		}
+	}
+	return false
+}
+
+func sendList(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
+	style := listStyle(r)
+	if acceptsGzip(r) {
+		w.Header().Set("Content-Encoding", "gzip")
+		send(w, style.Format, reply.Gzip(style)...)
+	} else {
+		send(w, style.Format, reply.Plain(style)...)
+	}
+}
+
+var documents = sync.Pool{New: func() any { return new([]byte) }}
+
+// sendDocument sends what encode appends to a borrowed buffer.
+func sendDocument(w http.ResponseWriter, format codec.Format, encode func([]byte) []byte) {
+	buf := documents.Get().(*[]byte)
+	defer documents.Put(buf)
+	*buf = encode((*buf)[:0])
+	send(w, format, *buf)
+}
+
+// gatherers join a list's many small pieces, each of which would otherwise cost a system call.
+var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
+
+func send(w http.ResponseWriter, format codec.Format, pieces ...[]byte) {
+	length := 0
+	for _, piece := range pieces {
+		length += len(piece)
+	}
+	w.Header().Set("Content-Type", format.ContentType())
+	w.Header().Set("Content-Length", strconv.Itoa(length))
+
+	out := gatherers.Get().(*bufio.Writer)
+	out.Reset(w)
+	// A write fails only when the client has gone, and then the rest do nothing.
+	for _, piece := range pieces {
+		_, _ = out.Write(piece)
+	}
+	_ = out.Flush()
+	out.Reset(nil)
+	gatherers.Put(out)
+}
