@@ -29,7 +29,7 @@ func (h *Handler) readAll(w http.ResponseWriter, r *http.Request) error {
 
 func (h *Handler) readDelta(w http.ResponseWriter, r *http.Request) error {
 	if !h.servedFull.Load() {
-		h.opts.Gate.SawEarlierLife("a client asked for a delta before any had fetched in full")
+		h.noteEarlyDelta(r)
 	}
 	if err := h.ready(w); err != nil {
 		return err

@@ -89,7 +89,7 @@ func (h *Handler) renew(r *http.Request, key registry.Key, origin registry.Origi
 	}
 	entry := h.opts.Registry.Renew(key, origin)
 	if entry == nil {
-		h.opts.Gate.SawEarlierLife("a heartbeat came for an unknown lease")
+		h.noteUnknownLease(r, key)
 		return registry.ErrNotFound
 	}
 	if dirty > max(entry.LastDirty, 0) || entry.StatusMasked && entry.Override == "" {

@@ -1,0 +1,38 @@
+package eureka
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/warmup"
+)
+
+// libraryAgents start the User-Agent of the HTTP transports that Eureka clients use.
+var libraryAgents = []string{"Apache-HttpClient/", "ReactorNetty/", "Jersey/", "Java-EurekaClient/", "Steeltoe/"}
+
+// fromLibrary tells a Eureka client from someone trying the API. py-eureka-client and eureka-js-client name
+// no agent, but unlike a bare script they take gzip.
+func fromLibrary(r *http.Request) bool {
+	agent := r.UserAgent()
+	return agent == "" && acceptsGzip(r) ||
+		slices.ContainsFunc(libraryAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
+}
+
+// noteEarlyDelta reports a delta request that came before any full fetch. No library starts with a delta.
+func (h *Handler) noteEarlyDelta(r *http.Request) {
+	h.noteEarlierLife(fromLibrary(r), "a delta was asked for before any full fetch")
+}
+
+// noteUnknownLease reports a heartbeat that found no lease. If none has ended here, it was granted by an earlier run.
+func (h *Handler) noteUnknownLease(r *http.Request, key registry.Key) {
+	h.noteEarlierLife(fromLibrary(r) && h.opts.Registry.Record(key).Latest().IsZero(), "a heartbeat came for an unknown lease")
+}
+
+func (h *Handler) noteEarlierLife(proof bool, sign string) {
+	if proof {
+		sign = warmup.SignClient
+	}
+	h.opts.Gate.SawEarlierLife(sign)
+}
