@@ -76,6 +76,7 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 func (s *Server) leave(st *stream) {
 	p := st.proxy
 	p.mu.Lock()
+	s.absent.note(st)
 	delete(p.streams, st)
 	belongs := func(sub *subscription) bool { return sub.stream == st }
 	p.clusters = slices.DeleteFunc(p.clusters, belongs)

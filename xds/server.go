@@ -36,6 +36,8 @@ const (
 const (
 	// A delta client that reconnects lists every name and version it holds, which can pass gRPC's 4 MiB.
 	maxRequestBytes = 16 << 20
+	// maxStreamsPerConnection also bounds calls that no interceptor has seen yet. Past it, Envoy connects again.
+	maxStreamsPerConnection = 1024
 	// stopGrace is how long clients get to read the end of their streams.
 	stopGrace = time.Second
 )
@@ -74,6 +76,7 @@ type Server struct {
 
 	open, refused, stuck  atomic.Int64
 	responses, rejections [snapshot.TypeCount]atomic.Int64
+	absent                absentees
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -126,6 +129,7 @@ func (s *Server) transportOptions() []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.MaxHeaderListSize(64 << 10),
 		grpc.ConnectionTimeout(10 * time.Second),
 		// Fixed windows turn off bandwidth probing, which would answer every acknowledgement with a ping.

@@ -1,0 +1,153 @@
+package xds
+
+import (
+	"container/list"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// A proxy that has disconnected goes on routing by what it held. These bound the memory of them.
+const (
+	absenceRemembered = 5 * time.Minute
+	maxAbsent         = 4096
+)
+
+// Holding is what one proxy has of some endpoint resources.
+type Holding struct {
+	Identity
+	// State is the worst among those resources, and Rejection is the proxy's reason for it.
+	State     State
+	Rejection string
+	// Accepted holds what the proxy has acknowledged, and InFlight what it may have applied without saying so.
+	Accepted, InFlight []*snapshot.Resource
+	// Unknown says that it has acknowledged nothing of some resource, so it may hold anything from an earlier stream.
+	Unknown bool
+	// Left is when the proxy disconnected. It is zero for one that is connected, which alone has a State.
+	Left time.Time
+}
+
+// Origin is the same for each connection that a proxy makes, to any server. Node ids alone are often shared.
+func Origin(node, address string) [2]string {
+	host, _, _ := net.SplitHostPort(address)
+	return [2]string{node, host}
+}
+
+// Holdings lists the proxies that subscribe to any of the named endpoint resources, then those that did until they
+// disconnected. The latter may be among the former, or have moved to another server: compare their Origin and Since.
+func (s *Server) Holdings(names []string) []Holding {
+	var holdings []Holding
+	s.eachProxy(func(p *proxy) {
+		holding, subscribed := Holding{Identity: p.identity()}, false
+		for st := range p.streams {
+			sub := st.subs[snapshot.Endpoints]
+			for _, name := range names {
+				if found := sub.watcher(name); found != nil {
+					subscribed = true
+					holding.add(sub.watches[name].held())
+					if found.State > holding.State {
+						holding.State, holding.Rejection = found.State, found.Rejection
+					}
+				}
+			}
+		}
+		if subscribed {
+			holdings = append(holdings, holding)
+		}
+	})
+	s.absent.each(func(a *absentee) {
+		holding, subscribed := Holding{Identity: a.identity, Left: a.left}, false
+		for _, name := range names {
+			if held, found := a.endpoints[name]; found {
+				subscribed = true
+				holding.add(held)
+			}
+		}
+		if subscribed {
+			holdings = append(holdings, holding)
+		}
+	})
+	return holdings
+}
+
+// Absent lists the proxies that have lately disconnected while holding endpoints, under the same terms as Holdings.
+func (s *Server) Absent() []Holding {
+	var absent []Holding
+	s.absent.each(func(a *absentee) { absent = append(absent, Holding{Identity: a.identity, Left: a.left}) })
+	return absent
+}
+
+type heldResource struct{ accepted, sent *snapshot.Resource }
+
+func (w *watch) held() heldResource { return heldResource{w.accepted, w.sent} }
+
+func (h *Holding) add(held heldResource) {
+	if held.accepted == nil {
+		h.Unknown = true
+	} else {
+		h.Accepted = append(h.Accepted, held.accepted)
+	}
+	if held.sent != nil && !sameVersion(held.sent, held.accepted) {
+		h.InFlight = append(h.InFlight, held.sent)
+	}
+}
+
+// absentees keeps the last connection of each Origin, oldest first. Its lock is taken last.
+type absentees struct {
+	mu       sync.Mutex
+	order    list.List
+	byOrigin map[[2]string]*list.Element
+}
+
+type absentee struct {
+	identity  Identity
+	left      time.Time
+	endpoints map[string]heldResource
+}
+
+// note is called, under the proxy's lock, for each stream that ends.
+func (as *absentees) note(st *stream) {
+	sub := st.subs[snapshot.Endpoints]
+	if sub == nil || len(sub.watches) == 0 {
+		return
+	}
+	a := &absentee{identity: st.proxy.identity(), left: time.Now(), endpoints: make(map[string]heldResource, len(sub.watches))}
+	origin := Origin(a.identity.Node, a.identity.Address)
+
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	if element := as.byOrigin[origin]; element != nil {
+		if earlier := as.order.Remove(element).(*absentee); earlier.identity.ID == a.identity.ID {
+			a.endpoints = earlier.endpoints // from its other streams
+		}
+	} else if as.byOrigin == nil {
+		as.byOrigin = map[[2]string]*list.Element{}
+	}
+	for name, w := range sub.watches {
+		a.endpoints[name] = w.held()
+	}
+	as.byOrigin[origin] = as.order.PushBack(a)
+	as.prune()
+}
+
+func (as *absentees) prune() {
+	for oldest := as.order.Front(); oldest != nil; oldest = as.order.Front() {
+		a := oldest.Value.(*absentee)
+		if as.order.Len() <= maxAbsent && time.Since(a.left) < absenceRemembered {
+			return
+		}
+		as.order.Remove(oldest)
+		delete(as.byOrigin, Origin(a.identity.Node, a.identity.Address))
+	}
+}
+
+func (as *absentees) each(visit func(*absentee)) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	as.prune()
+	for element := as.order.Front(); element != nil; element = element.Next() {
+		visit(element.Value.(*absentee))
+	}
+}
