@@ -52,7 +52,7 @@ func TestPrometheusScrapesWhatIsRegistered(t *testing.T) {
 	}))
 	registerAwkwardNeighbours(t, eureka)
 	lease := eureka.Register(harness.Instance{App: "catalog", ID: "catalog-1", Addr: backend.Addr, Metadata: catalogMetadata})
-	prometheus := programs.StartPrometheus(t, server.EurekaURL())
+	prometheus := programs.StartPrometheus(t, example(t, "yaml", server))
 
 	var target programs.Target
 	prometheus.Await(harness.Patience, func() error {

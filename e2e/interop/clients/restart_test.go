@@ -21,7 +21,7 @@ func TestAClientKeepsItsListAcrossARestartWithNoData(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server := harness.StartServer(t, "--warm-up=24s")
+			server := harness.StartServer(t, "--warm-up=45s")
 			var leases []*harness.Lease
 			var addrs []string
 			for i := range 3 {

@@ -3,14 +3,12 @@
 package programs
 
 import (
-	"fmt"
 	"os/exec"
-	"strings"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
-// Prometheus is a Prometheus server that scrapes whatever a registry lists.
+// Prometheus is a Prometheus server.
 type Prometheus struct {
 	*harness.Process
 	Addr string
@@ -22,25 +20,21 @@ type Target struct {
 	DiscoveredLabels map[string]string
 }
 
-// StartPrometheus starts the prometheus on PATH.
-func StartPrometheus(t harness.T, eurekaURL string) *Prometheus {
+// StartPrometheus starts the prometheus on PATH with the text of a configuration.
+func StartPrometheus(t harness.T, config string) *Prometheus {
 	t.Helper()
 	path, err := exec.LookPath("prometheus")
 	if err != nil {
 		t.Fatalf("%v: install it, for example with apt-get install prometheus", err)
 	}
-	config := harness.WriteFile(t, "prometheus.yaml", fmt.Sprintf(`
-scrape_configs:
-  - job_name: eureka
-    scrape_interval: 2s
-    eureka_sd_configs:
-      - server: %s
-        refresh_interval: 1s
-`, strings.TrimSuffix(eurekaURL, "/")))
 	addr := harness.FreeAddr(t)
 	return &Prometheus{Addr: addr, Process: harness.Start(t, harness.Command{
 		Path: path,
-		Args: []string{"--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", addr},
+		Args: []string{
+			"--config.file", harness.WriteFile(t, "prometheus.yaml", config),
+			"--storage.tsdb.path", t.TempDir(),
+			"--web.listen-address", addr,
+		},
 	})}
 }
 

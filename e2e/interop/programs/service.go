@@ -66,16 +66,26 @@ type Client struct {
 // StartPython starts a service that uses py-eureka-client.
 func StartPython(t harness.T, name, eurekaURL string) *Client {
 	t.Helper()
-	dir := source(t, "python")
-	return startClient(t, []string{BuildPython(t, "py-eureka-client", dir), dir + "/main.py"}, name, eurekaURL)
+	return startClient(t, []string{PythonInterpreter(t), source(t, "python", "main.py")}, name, eurekaURL)
+}
+
+// PythonInterpreter returns a Python that has py-eureka-client.
+func PythonInterpreter(t harness.T) string {
+	t.Helper()
+	return BuildPython(t, "py-eureka-client", source(t, "python"))
 }
 
 // StartNode starts a service that uses eureka-js-client. The option "delta" has
 // it follow deltas.
 func StartNode(t harness.T, name, eurekaURL string, options ...string) *Client {
 	t.Helper()
-	dir := BuildNode(t, "eureka-js-client", source(t, "node"))
-	return startClient(t, []string{"node", dir + "/main.js"}, name, eurekaURL, options...)
+	return startClient(t, []string{"node", NodePackage(t) + "/main.js"}, name, eurekaURL, options...)
+}
+
+// NodePackage returns a folder in which Node finds eureka-js-client.
+func NodePackage(t harness.T) string {
+	t.Helper()
+	return BuildNode(t, "eureka-js-client", source(t, "node"))
 }
 
 // StartFargo starts a service that uses fargo. The option "json" has it speak
