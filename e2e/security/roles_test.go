@@ -31,7 +31,7 @@ func startWithEveryRole(t *testing.T) (*harness.Server, map[string]credential) {
 		"wrong":     {token: "rollcall_WRONG"},
 	}
 	config := configOf(callers["read"], callers["register"], callers["peer"], callers["operate"])
-	return harness.NewServer(t).WriteConfig(config).Start(), callers
+	return harness.NewServer(t, "--pprof").WriteConfig(config).Start(), callers
 }
 
 const (
@@ -52,6 +52,8 @@ func TestEachRoleOnEveryRoute(t *testing.T) {
 		{"GET", "/readyz", "", everyone},
 		{"GET", "/actuator/health", "", everyone},
 		{"GET", "/api/v1/anonymous", "", "operate"},
+		{"GET", "/debug/pprof/", "", "operate"},
+		{"GET", "/debug/pprof/goroutine", "", "operate"},
 	}
 	for _, base := range []string{"/eureka/", "/eureka/v2/", "//v2//"} {
 		for _, path := range []string{"apps", "apps/delta", "apps/CART", "apps/CART/1", "instances/1", "vips/cart", "svips/cart", "status"} {
