@@ -22,7 +22,7 @@ func TestStartRules(t *testing.T) {
 			if (err != nil) != reachable {
 				t.Errorf("%+v: got %v", opts, err)
 			}
-			if err != nil && !(strings.Contains(err.Error(), "rollcall credential") && strings.Contains(err.Error(), "--allow-anonymous")) {
+			if err != nil && (!strings.Contains(err.Error(), "rollcall credential") || !strings.Contains(err.Error(), "--allow-anonymous")) {
 				t.Errorf("the refusal does not name both remedies: %v", err)
 			}
 			flagged, credentialed := opts, opts
