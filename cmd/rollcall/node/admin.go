@@ -24,3 +24,6 @@ func (n *node) serveProfiles() {
 		n.mux.Handle("GET /debug/pprof/"+path, n.guard.Require(access.Operate, handler))
 	}
 }
+
+// operations is what operators see of the node.
+type operations struct{}
