@@ -30,7 +30,7 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 		// To the whole group, as a terminal sends Ctrl-C.
 		harness.Must(t, syscall.Kill(-agents[backend].PID(), signal))
 		expectCode(t, agents[backend].Wait(), 0)
-		harness.Must(t, hasStatus(server.Eureka(), backend.Addr, absent)())
+		harness.Must(t, server.Eureka().HasStatus(backend.Addr, harness.Absent))
 		harness.Must(t, stopped(backend)())
 
 		agents[backend].Start()
@@ -62,13 +62,13 @@ func TestEndingTheCommand(t *testing.T) {
 	start := func(t *testing.T, text string, args ...string) (*harness.Process, *harness.Backend) {
 		backend := harness.NewBackend(t, "backend")
 		agent := harness.Start(t, running(agentFor(t, server.EurekaURL(), backend.Addr, args...), script(text, backend)))
-		harness.Eventually(t, hasStatus(server.Eureka(), backend.Addr, "UP"))
+		waitStatus(t, server, backend.Addr, "UP")
 		return agent, backend
 	}
 	expectEnd := func(t *testing.T, agent *harness.Process, backend *harness.Backend, code int) {
 		t.Helper()
 		expectCode(t, agent.Wait(), code)
-		harness.Must(t, hasStatus(server.Eureka(), backend.Addr, absent)())
+		harness.Must(t, server.Eureka().HasStatus(backend.Addr, harness.Absent))
 		harness.Eventually(t, stopped(backend))
 	}
 

@@ -28,7 +28,7 @@ func TestCredentials(t *testing.T) {
 		command := agentFor(t, url, addr, append(args, "--ca", ca)...)
 		command.Env = env
 		agent := harness.Start(t, command)
-		harness.Eventually(t, hasStatus(server.Eureka(), addr, "UP"))
+		waitStatus(t, server, addr, "UP")
 		t.Cleanup(func() {
 			if strings.Contains(agent.Log(), token) {
 				t.Error("the token is in the log")
@@ -49,7 +49,7 @@ func TestCredentials(t *testing.T) {
 		agent.WaitLog("refuses")
 		harness.Must(t, os.WriteFile(file, []byte(token), 0o600))
 		expectCode(t, agent.Stop(), 0)
-		harness.Must(t, hasStatus(server.Eureka(), addr, absent)())
+		harness.Must(t, server.Eureka().HasStatus(addr, harness.Absent))
 	})
 	t.Run("none", func(t *testing.T) {
 		backend := harness.NewBackend(t, "backend")

@@ -2,7 +2,6 @@
 package agent
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"testing"
@@ -33,16 +32,9 @@ func startMesh(t *testing.T) (*harness.Server, *harness.Envoy) {
 	return server, harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}})
 }
 
-const absent = ""
-
-func hasStatus(eureka *harness.Eureka, id, want string) func() error {
-	return func() error {
-		instances, err := eureka.Instances()
-		if got := instances[id].Status; err == nil && got != want {
-			return fmt.Errorf("instance %s has status %q, want %q", id, got, want)
-		}
-		return err
-	}
+func waitStatus(t *testing.T, server *harness.Server, id, status string) {
+	t.Helper()
+	harness.Eventually(t, func() error { return server.Eureka().HasStatus(id, status) })
 }
 
 func expectCode(t *testing.T, got, want int) {

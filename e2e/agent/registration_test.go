@@ -50,7 +50,7 @@ func TestFlagsDescribeTheInstance(t *testing.T) {
 	backend.Addr = fmt.Sprint("127.0.0.2:", harness.FreePort(t))
 	harness.Start(t, agentFor(t, server.EurekaURL(), backend.Addr,
 		"--ip", "127.0.0.2", "--hostname", "localhost", "--vip", "orders,orders-v2", "--zone", "east", "--metadata", "tags=a=1,b=2"))
-	harness.Eventually(t, hasStatus(server.Eureka(), backend.Addr, "STARTING"))
+	waitStatus(t, server, backend.Addr, "STARTING")
 
 	instances, err := server.Eureka().Instances()
 	harness.Must(t, err)
@@ -80,7 +80,7 @@ func TestTrafficFollowsHealth(t *testing.T) {
 	harness.Start(t, agentFor(t, server.EurekaURL(), moody.Addr, "--health", "/health"))
 	expect := func(status string, backends ...*harness.Backend) {
 		t.Helper()
-		harness.Eventually(t, hasStatus(server.Eureka(), moody.Addr, status))
+		waitStatus(t, server, moody.Addr, status)
 		envoy.WaitHosts("orders", harness.Addrs(backends...)...)
 		if answered := load.Next(40).ByBackend(); len(answered) != len(backends) {
 			t.Fatalf("while %s, requests went to %v", status, answered)
@@ -109,13 +109,13 @@ func TestWithoutAHealthURLThePortIsChecked(t *testing.T) {
 	server := harness.StartServer(t)
 	backend := harness.NewBackend(t, "backend")
 	agent := harness.Start(t, agentFor(t, server.EurekaURL(), backend.Addr))
-	harness.Eventually(t, hasStatus(server.Eureka(), backend.Addr, "STARTING"))
+	waitStatus(t, server, backend.Addr, "STARTING")
 	backend.Serve(nil)
-	harness.Eventually(t, hasStatus(server.Eureka(), backend.Addr, "UP"))
+	waitStatus(t, server, backend.Addr, "UP")
 	backend.Close()
-	harness.Eventually(t, hasStatus(server.Eureka(), backend.Addr, "DOWN"))
+	waitStatus(t, server, backend.Addr, "DOWN")
 	expectCode(t, agent.Stop(), 0)
-	harness.Must(t, hasStatus(server.Eureka(), backend.Addr, absent)())
+	harness.Must(t, server.Eureka().HasStatus(backend.Addr, harness.Absent))
 }
 
 func TestHeartbeatsKeepAShortLease(t *testing.T) {
@@ -123,12 +123,12 @@ func TestHeartbeatsKeepAShortLease(t *testing.T) {
 	server := harness.StartServer(t)
 	addr := harness.StartBackend(t, "backend").Addr
 	agent := harness.Start(t, agentFor(t, server.EurekaURL(), addr, "--lease", "3s"))
-	isUp := hasStatus(server.Eureka(), addr, "UP")
+	isUp := func() error { return server.Eureka().HasStatus(addr, "UP") }
 	harness.Eventually(t, isUp)
 	harness.Consistently(t, 4*time.Second, isUp)
 
 	agent.Freeze()
-	harness.Eventually(t, hasStatus(server.Eureka(), addr, absent))
+	waitStatus(t, server, addr, harness.Absent)
 	agent.Resume()
 	harness.Eventually(t, isUp)
 }
@@ -140,18 +140,18 @@ func TestFailsOverBetweenServers(t *testing.T) {
 	late, frozen, last := harness.NewServer(t, atOnce), harness.StartServer(t, atOnce), harness.StartServer(t, atOnce)
 	addr := harness.StartBackend(t, "backend").Addr
 	agent := harness.Start(t, agentFor(t, late.EurekaURL()+","+frozen.EurekaURL(), addr, "--server", last.URL))
-	harness.Eventually(t, hasStatus(frozen.Eureka(), addr, "UP"))
+	waitStatus(t, frozen, addr, "UP")
 
 	frozen.Freeze()
-	harness.Eventually(t, hasStatus(last.Eureka(), addr, "UP"))
+	waitStatus(t, last, addr, "UP")
 
 	last.Kill()
 	agent.WaitLog("no server")
 	late.Start()
-	harness.Eventually(t, hasStatus(late.Eureka(), addr, "UP"))
+	waitStatus(t, late, addr, "UP")
 
 	expectCode(t, agent.Stop(), 0)
-	harness.Must(t, hasStatus(late.Eureka(), addr, absent)())
+	harness.Must(t, late.Eureka().HasStatus(addr, harness.Absent))
 }
 
 func TestMistakesAreNamed(t *testing.T) {

@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -133,4 +134,16 @@ func (e *Eureka) Instances() (map[string]Listed, error) {
 		}
 	}
 	return instances, nil
+}
+
+// Absent is the status of an instance that is not registered.
+const Absent = ""
+
+// HasStatus returns nil if the server lists an instance with the status.
+func (e *Eureka) HasStatus(id, status string) error {
+	instances, err := e.Instances()
+	if got := instances[id].Status; err == nil && got != status {
+		return fmt.Errorf("instance %s has status %q, want %q", id, got, status)
+	}
+	return err
 }
