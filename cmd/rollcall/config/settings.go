@@ -39,6 +39,9 @@ type Settings struct {
 	XDSTLSKey      string `yaml:"xds-tls-key" path:"true" help:"key file for xds-tls-cert"`
 	XDSTLSClientCA string `yaml:"xds-tls-client-ca" path:"true" help:"CA file that verifies client certificates on the xDS port"`
 
+	EtcdSettings `yaml:",inline"`
+	PeerSettings `yaml:",inline"`
+
 	LogLevel  string `yaml:"log-level" enum:"debug,info,warn,error" help:"the least severe messages to log"`
 	LogFormat string `yaml:"log-format" enum:"auto,text,json" help:"log format; auto is text on a terminal and JSON elsewhere"`
 	Pprof     bool   `yaml:"pprof" help:"serve Go profiles under /debug/pprof/ to operators"`
@@ -94,6 +97,8 @@ func (s Settings) validate(report func(message string, path ...string)) {
 	}
 	checkAddr("eureka-addr", s.EurekaAddr)
 	checkAddr("xds-addr", s.XDSAddr)
+	s.validateEtcd(report)
+	s.validatePeers(report)
 	if s.MaxInstances < 1 {
 		report("must be at least 1", "max-instances")
 	}

@@ -85,7 +85,7 @@ func (n *node) assemble() error {
 	host, _ := os.Hostname()
 	n.name = cmp.Or(n.settings.NodeName, fmt.Sprintf("%s:%d", host, n.eurekaListener.Addr().(*net.TCPAddr).Port))
 
-	fill, err := n.openStorage()
+	fill, err := n.openState()
 	if err != nil {
 		return err
 	}
