@@ -34,7 +34,9 @@ func (p *Proxy) sidecarListener() *Resource {
 	}
 	manager := p.connectionManager(Sidecar, Sidecar, first...)
 	notFound := "no such service is registered"
-	if !p.holdsAll && !p.onDemand {
+	if p.onDemand {
+		notFound += ", or Rollcall could not be asked for it"
+	} else if !p.holdsAll {
 		notFound += " among those declared for this sidecar"
 	}
 	manager.LocalReplyConfig = notFoundReply(notFound)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
@@ -28,6 +26,7 @@ type renderOptions struct {
 	node          bootstrap.Options
 	bootstrapFile string
 	eurekaURL     string
+	connection    connection
 	types         []string
 }
 
@@ -55,6 +54,7 @@ func newRenderCommand() *cobra.Command {
 	addNodeFlags(flags, &options.node)
 	flags.StringVar(&options.bootstrapFile, "bootstrap", "", "take the node from this Envoy or gRPC bootstrap file")
 	flags.StringVar(&options.eurekaURL, "server", "", "take the instances from the Rollcall or Eureka server at this URL")
+	options.connection.addFlags(flags)
 	flags.StringSliceVar(&options.types, "type", resourceTypeNames[:], "the kinds of resource to print")
 	for _, name := range []string{"role", "name", "zone", "listen", "on-demand", "views"} {
 		command.MarkFlagsMutuallyExclusive("bootstrap", name)
@@ -142,13 +142,9 @@ func (o *renderOptions) fetchInstances(ctx context.Context, reg *registry.Regist
 	if o.eurekaURL == "" {
 		return nil
 	}
-	serviceURL := o.eurekaURL
-	if parsed, err := url.Parse(serviceURL); err == nil && strings.Trim(parsed.Path, "/") == "" {
-		serviceURL = parsed.JoinPath("eureka").String()
-	}
-	server, err := client.New(serviceURL, nil)
+	server, err := o.connection.eurekaClient(o.eurekaURL)
 	if err != nil {
-		return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
+		return exitError{exitUsage, err}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("no answer within a minute"))
 	defer cancel()

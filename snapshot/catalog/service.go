@@ -87,16 +87,22 @@ func (s *service) forgetAll() {
 	clear(s.others)
 }
 
+// choose brings endpoints and zones up to date. The caller holds s.mu.
+func (s *service) choose(around snapshot.Surroundings) {
+	if s.chosen {
+		return
+	}
+	s.chosen = true
+	s.endpoints, _ = s.Endpoints(s.candidates(), around)
+	for _, endpoint := range s.endpoints {
+		s.zones[endpoint.ZoneName] = true
+	}
+}
+
 func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, around snapshot.Surroundings) *snapshot.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.chosen {
-		s.chosen = true
-		s.endpoints, _ = s.Endpoints(s.candidates(), around)
-		for _, endpoint := range s.endpoints {
-			s.zones[endpoint.ZoneName] = true
-		}
-	}
+	s.choose(around)
 	if mode := s.Policy.Zones.Mode; mode == policy.OnlyZone && to.Zone != "" && !s.zones[to.Zone] {
 		return snapshot.EmptyAssignment(name.String())
 	} else if mode == policy.IgnoreZone || !s.zones[to.Zone] {
