@@ -1,0 +1,229 @@
+// Package scenario holds the checks that proxyless gRPC must pass in every language.
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// TrackHeader is the header that a caller passes on as gRPC metadata.
+const TrackHeader = "x-track"
+
+// StartCaller starts a gRPC client that is driven over HTTP at addr. For a request to /TARGET it calls Method on
+// xds:///TARGET, and answers with the reply in harness.BackendHeader, or with a 502 and the gRPC status.
+type StartCaller func(t *testing.T, bootstrap, addr string)
+
+const policy = `
+services:
+  split:
+    subsets: {stable: {version: v1}, canary: {version: v2}}
+    routes:
+      - {headers: {x-track: canary}, to: canary}
+      - split: {stable: 75, canary: 25}
+  sticky:
+    balancing: hash
+    hash: {header: x-track}
+`
+
+// mesh is a server and one caller in the zone "near".
+type mesh struct {
+	*harness.Server
+	callerAddr string
+}
+
+func startMesh(t *testing.T, config string, start StartCaller) mesh {
+	m := mesh{Server: harness.NewServer(t).WriteConfig(config).Start(), callerAddr: harness.FreeAddr(t)}
+	bootstrap := harness.Rollcall(t, "bootstrap", "--role", "proxyless", "--zone", "near", "--xds-addr", m.XDSAddr)
+	if bootstrap.Code != 0 {
+		t.Fatalf("rollcall bootstrap: %s", bootstrap.Stderr)
+	}
+	start(t, bootstrap.Stdout, m.callerAddr)
+	harness.Eventually(t, func() error { return harness.Listening(m.callerAddr) })
+	t.Cleanup(func() { harness.Must(t, m.noRejections()) })
+	return m
+}
+
+func (m mesh) noRejections() error {
+	for line := range strings.Lines(m.Log()) {
+		if strings.Contains(line, "rejected an update") {
+			return fmt.Errorf("the server logged: %s", line)
+		}
+	}
+	return nil
+}
+
+func (m mesh) request(target, track string) harness.Request {
+	return harness.Request{Method: http.MethodGet, URL: "http://" + m.callerAddr + "/" + target, Header: http.Header{TrackHeader: {track}}}
+}
+
+// add starts a backend and registers it. Metadata comes in pairs.
+func (m mesh) add(t *testing.T, app, name string, metadata ...string) *harness.Lease {
+	instance := harness.Instance{App: app, Addr: StartBackend(t, name), Metadata: map[string]string{}}
+	for pair := range slices.Chunk(metadata, 2) {
+		instance.Metadata[pair[0]] = pair[1]
+	}
+	return m.register(t, instance)
+}
+
+func (m mesh) register(t *testing.T, instance harness.Instance) *harness.Lease {
+	return harness.NewEureka(t, m.EurekaURL()).Register(instance)
+}
+
+// waitFor waits for a run of calls that all succeed and reach exactly these backends, given in order.
+func waitFor(t *testing.T, request harness.Request, backends ...string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		calls := request.Repeat(40)
+		if got := slices.Sorted(maps.Keys(calls.ByBackend())); !slices.Equal(got, backends) {
+			return errors.Join(fmt.Errorf("calls reached %v, want %v", got, backends), calls.OK())
+		}
+		return calls.OK()
+	})
+}
+
+// expectShare allows over five standard deviations, since gRPC draws at random.
+func expectShare(t *testing.T, request harness.Request, backend string, percent int) {
+	t.Helper()
+	calls := request.Repeat(600)
+	harness.Must(t, calls.OK())
+	if got := calls.ByBackend()[backend] / 6; got < percent-11 || got > percent+11 {
+		t.Errorf("%s got %d%% of calls, want %d%%", backend, got, percent)
+	}
+}
+
+func expectUnavailable(reply harness.Reply) error {
+	if !strings.Contains(strings.ToUpper(reply.Body), "UNAVAILABLE") {
+		return fmt.Errorf("got %+v, want UNAVAILABLE", reply)
+	}
+	return nil
+}
+
+// Run checks where a caller's real calls go.
+func Run(t *testing.T, start StartCaller) {
+	m := startMesh(t, policy, start)
+	for name, check := range map[string]func(*testing.T){
+		"calls are balanced and follow the registry": m.balancing,
+		"an expired lease gets no calls":             m.eviction,
+		"a service can register later":               m.lateService,
+		"the own zone is preferred":                  m.zones,
+		"metadata conventions apply":                 m.conventions,
+		"a header picks the instance":                m.hashing,
+		"a canary gets its share":                    m.splits,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			check(t)
+		})
+	}
+}
+
+func (m mesh) balancing(t *testing.T) {
+	request := m.request("orders", "")
+	a, b := m.add(t, "ORDERS", "a"), m.add(t, "ORDERS", "b")
+	m.add(t, "ORDERS", "c")
+	waitFor(t, request, "a", "b", "c")
+	expectShare(t, request, "a", 33)
+	waitFor(t, m.request("ORDERS:8080", ""), "a", "b", "c")
+
+	load := harness.StartLoad(t, request)
+	a.Cancel()
+	waitFor(t, request, "b", "c")
+	b.Override("OUT_OF_SERVICE")
+	waitFor(t, request, "c")
+	b.RemoveOverride()
+	waitFor(t, request, "b", "c")
+	harness.Must(t, load.Stop().OK())
+}
+
+// The silent backend still answers, so only the eviction can take it out.
+func (m mesh) eviction(t *testing.T) {
+	request := m.request("leased", "")
+	m.add(t, "leased", "alive")
+	silent := m.register(t, harness.Instance{App: "leased", Addr: StartBackend(t, "silent"), Interval: time.Second, Duration: 3 * time.Second})
+	waitFor(t, request, "alive", "silent")
+	earliest, _ := silent.Pause()
+	waitFor(t, request, "alive")
+	if early := time.Until(earliest); early > 0 {
+		t.Errorf("calls stopped %v before the lease's deadline", early)
+	}
+}
+
+func (m mesh) lateService(t *testing.T) {
+	request := m.request("late", "")
+	// Callers give up before gRPC's 15 s wait for a missing resource, and would then report a deadline.
+	harness.Must(t, expectUnavailable(request.Send()))
+	only := m.add(t, "late", "first")
+	waitFor(t, request, "first")
+	only.Cancel()
+	harness.Eventually(t, func() error { return expectUnavailable(request.Send()) })
+	m.add(t, "late", "second")
+	waitFor(t, request, "second")
+}
+
+func (m mesh) zones(t *testing.T) {
+	request := m.request("zoned", "")
+	near := m.add(t, "zoned", "near", "zone", "near")
+	m.add(t, "zoned", "far", "zone", "far")
+	waitFor(t, request, "near")
+	load := harness.StartLoad(t, request)
+	near.Cancel()
+	waitFor(t, request, "far")
+	m.add(t, "zoned", "back", "zone", "near")
+	waitFor(t, request, "back")
+	harness.Must(t, load.Stop().OK())
+}
+
+func (m mesh) conventions(t *testing.T) {
+	request := m.request("weighted", "")
+	m.add(t, "weighted", "light")
+	_, grpcPort := harness.SplitAddr(t, StartBackend(t, "heavy"))
+	m.register(t, harness.Instance{
+		App: "weighted", Addr: harness.FreeAddr(t), Metadata: map[string]string{"gRPC_port": fmt.Sprint(grpcPort), "weight": "3"},
+	})
+	waitFor(t, request, "heavy", "light")
+	expectShare(t, request, "heavy", 75)
+}
+
+func (m mesh) hashing(t *testing.T) {
+	m.add(t, "sticky", "a")
+	m.add(t, "sticky", "b")
+	harness.Eventually(t, func() error {
+		reached := map[string]bool{}
+		for user := range 30 {
+			calls := m.request("sticky", fmt.Sprint("user-", user)).Repeat(3)
+			if len(calls.ByBackend()) != 1 {
+				return fmt.Errorf("one user's calls reached %v", calls.ByBackend())
+			}
+			reached[calls[0].Backend] = true
+		}
+		if !reached["a"] || !reached["b"] {
+			return fmt.Errorf("all users together reached %v", reached)
+		}
+		return nil
+	})
+}
+
+func (m mesh) splits(t *testing.T) {
+	request := m.request("split", "")
+	m.add(t, "split", "stable", "version", "v1")
+	canary := m.add(t, "split", "canary", "version", "v2")
+	waitFor(t, request, "canary", "stable")
+	expectShare(t, request, "canary", 25)
+	waitFor(t, m.request("split", "canary"), "canary")
+
+	load := harness.StartLoad(t, request)
+	// Renaming a subset replaces a cluster while calls are using it.
+	m.WriteConfig(strings.NewReplacer("split: {stable: 75, canary: 25}", "to: next", "to: canary", "to: next", "canary: {", "next: {").Replace(policy))
+	waitFor(t, request, "canary")
+	canary.Cancel()
+	waitFor(t, request, "stable")
+	harness.Must(t, load.Stop().OK())
+}
