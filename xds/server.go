@@ -47,7 +47,10 @@ type Options struct {
 	Source snapshot.Source
 	// Gate withholds every response while the registry warms up.
 	Gate *warmup.Gate
-	Log  *zap.Logger
+	// MaxGateWait is how long a stream waits at the gate before it is ended, so that its client tries another
+	// replica. Zero waits for good, which suits a lone server: a client that is sent away backs off.
+	MaxGateWait time.Duration
+	Log         *zap.Logger
 	// Identifier names this replica in responses. Envoy shows it as control_plane.identifier.
 	Identifier string
 	TLS        *tls.Config

@@ -196,7 +196,7 @@ func (st *stream) write(ctx context.Context) error {
 			return ctx.Err()
 		case <-st.inbox.signal:
 		}
-		if err := st.server.opts.Gate.Wait(ctx); err != nil {
+		if err := st.server.passGate(ctx); err != nil {
 			return err
 		}
 		for _, message := range st.due() {
@@ -208,6 +208,19 @@ func (st *stream) write(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+func (s *Server) passGate(ctx context.Context) error {
+	gate := s.opts.Gate
+	if gate.Ready() || s.opts.MaxGateWait == 0 {
+		return gate.Wait(ctx)
+	}
+	limited, cancel := context.WithTimeout(ctx, s.opts.MaxGateWait)
+	defer cancel()
+	if gate.Wait(limited) != nil && ctx.Err() == nil {
+		return status.Errorf(codes.Unavailable, "this server is not ready: %s", gate.Reason())
+	}
+	return ctx.Err()
 }
 
 // due returns the next response of each type, in the order in which a proxy must receive them.

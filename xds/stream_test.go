@@ -49,6 +49,21 @@ func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 	})
 }
 
+func TestAReplicaThatStaysUnreadySendsProxiesOn(t *testing.T) {
+	gate := &warmup.Gate{}
+	inBothVariants(t, xds.Options{Gate: gate, MaxGateWait: time.Second}, func(t *testing.T, r *rig) {
+		release := gate.Hold("syncing")
+		early, late := r.connect(aggregated), r.connect(aggregated)
+		early.want(cds)
+		time.Sleep(time.Second / 2)
+		late.want(cds)
+		time.Sleep(time.Second / 2)
+		early.expectEnd(codes.Unavailable, "syncing")
+		release()
+		late.expect("CDS")
+	})
+}
+
 func TestHealthFollowsTheGate(t *testing.T) {
 	gate := &warmup.Gate{}
 	withServer(t, xds.Delta, xds.Options{Gate: gate}, func(t *testing.T, r *rig) {

@@ -109,6 +109,7 @@ func expectUnavailable(reply harness.Reply) error {
 // Run checks where a caller's real calls go.
 func Run(t *testing.T, start StartCaller) {
 	m := startMesh(t, policy, start)
+	t.Run("a server restart fails no call", m.restart)
 	for name, check := range map[string]func(*testing.T){
 		"calls are balanced and follow the registry": m.balancing,
 		"an expired lease gets no calls":             m.eviction,
@@ -123,6 +124,17 @@ func Run(t *testing.T, start StartCaller) {
 			check(t)
 		})
 	}
+}
+
+func (m mesh) restart(t *testing.T) {
+	request := m.request("steady", "")
+	m.add(t, "steady", "before")
+	waitFor(t, request, "before")
+	load := harness.StartLoad(t, request)
+	m.Restart()
+	m.add(t, "steady", "after")
+	waitFor(t, request, "after", "before")
+	harness.Must(t, load.Stop().OK())
 }
 
 func (m mesh) balancing(t *testing.T) {
