@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
@@ -19,6 +20,8 @@ import (
 type Candidate struct {
 	*registry.Entry
 	declared
+	// leasedAt is what RenewedAt was when the registration reached this node.
+	leasedAt time.Time
 }
 
 // declared is the part of a Candidate that can be compared.
@@ -37,7 +40,7 @@ type declared struct {
 
 // NewCandidate reads a registered instance.
 func NewCandidate(entry *registry.Entry) *Candidate {
-	c := &Candidate{Entry: entry}
+	c := &Candidate{Entry: entry, leasedAt: entry.RenewedAt()}
 	c.ipAddr, _ = address.ParseHost(entry.IPAddr)
 	c.hostName, _ = address.ParseHost(entry.HostName)
 	c.TLS = entry.SecurePort.Enabled
@@ -54,6 +57,15 @@ func NewCandidate(entry *registry.Entry) *Candidate {
 	c.Weight = uint32(max(weight, 1))
 	c.readHealthURL()
 	return c
+}
+
+// Next reads the same instance's next entry.
+func (c *Candidate) Next(entry *registry.Entry) *Candidate {
+	next := NewCandidate(entry)
+	if entry.RegisteredAt.Equal(c.RegisteredAt) {
+		next.leasedAt = c.leasedAt
+	}
+	return next
 }
 
 // StaticCandidates returns the endpoints that a policy lists, as if they had registered.
@@ -137,9 +149,13 @@ func (c *Candidate) RoutesLike(other *Candidate) bool {
 }
 
 // Displaces reports whether c, at the same address and port, shows that a silent instance is no longer there.
-// Two apps in one process fall silent together, and neither displaces the other.
+// One that renewed after c had registered is another app in the same process.
 func (c *Candidate) Displaces(silent *Candidate) bool {
-	return silent.Silent && c.RegisteredAt.After(silent.RegisteredAt) && (!c.Silent || c.RegisteredAt.After(silent.RenewedAt()))
+	lastHeard := silent.RenewedAt()
+	if lastHeard.Equal(silent.leasedAt) && !c.Silent {
+		lastHeard = silent.RegisteredAt // a restart of this server gave it a new lease, which it has never renewed
+	}
+	return silent.Silent && c != silent && c.RegisteredAt.After(lastHeard)
 }
 
 // unfit says why the instance cannot be an endpoint, going by its own record.

@@ -89,11 +89,17 @@ func (s Service) setConnections(cluster *clusterv3.Cluster, protocol string) {
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
 		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(httpOptions(protocol, *s.Policy.Timeouts.IdleConnection)),
 	}
-	if s.TLS {
-		cluster.TransportSocketMatches = []*clusterv3.Cluster_TransportSocketMatch{
-			{Name: "tls", Match: overTLS, TransportSocket: upstreamTLS(s.Policy.TLS)},
-		}
+	match := &clusterv3.Cluster_TransportSocketMatch{Name: "tls", Match: overTLS}
+	switch {
+	case s.TLS:
+		match.TransportSocket = upstreamTLS(s.Policy.TLS)
+	case !s.Plain:
+		// A first, secure endpoint can reach a proxy just before its cluster does. It must get no plain text.
+		match.TransportSocket = trustingNobody
+	default:
+		return
 	}
+	cluster.TransportSocketMatches = []*clusterv3.Cluster_TransportSocketMatch{match}
 }
 
 func httpOptions(protocol string, idle time.Duration) *httpv3.HttpProtocolOptions {

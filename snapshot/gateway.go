@@ -20,7 +20,10 @@ import (
 
 // actuatorPath matches a segment named actuator at any depth, since a service may have a context path, and however
 // a servlet container may delimit it. \C is any byte, where a dot would miss paths that are not UTF-8.
-const actuatorPath = `(?i)\C*(/|%2f|%5c)actuator([/;%.]\C*)?`
+const actuatorPath = `(?i)\C*/actuator([/;%.]\C*)?`
+
+// climbingPath matches a segment that Envoy takes for a name and Tomcat for the parent, which would escape a prefix.
+const climbingPath = `\C*/\.\.;\C*`
 
 const notExposed = "not found"
 
@@ -29,6 +32,7 @@ func (p *Proxy) gatewayListener() *Resource {
 	manager.LocalReplyConfig = notFoundReply(notExposed)
 	// Callers are strangers: their x-envoy headers are dropped, and paths are matched as a service would read them.
 	manager.UseRemoteAddress = wrapperspb.Bool(true)
+	manager.XffNumTrustedHops = uint32(p.gateway.TrustedProxies)
 	manager.NormalizePath = wrapperspb.Bool(true)
 	manager.MergeSlashes = true
 	manager.PathWithEscapedSlashesAction = hcmv3.HttpConnectionManager_REJECT_REQUEST
@@ -60,7 +64,7 @@ func (p *Proxy) gatewayRoutes(services func(string) Service) *Resource {
 			exposures = append(exposures, byDomain[covering]...)
 		}
 		slices.SortStableFunc(exposures, func(a, b policy.Exposure) int { return cmp.Compare(len(b.Root()), len(a.Root())) })
-		host := &routev3.VirtualHost{Name: domain, Domains: []string{domain}}
+		host := &routev3.VirtualHost{Name: domain, Domains: []string{domain}, Routes: []*routev3.Route{hide("", climbingPath)}}
 		for _, exposure := range exposures {
 			host.Routes = append(host.Routes, exposedRoutes(exposure, services(strings.ToLower(exposure.Service)))...)
 		}
@@ -85,7 +89,7 @@ func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
 	strips := root != "" && !exposure.KeepPrefix
 	var routes []*routev3.Route
 	if !exposure.Actuator {
-		routes = append(routes, hideActuator(root))
+		routes = append(routes, hide(root, actuatorPath))
 	}
 	for _, route := range service.exposedUnder(root, exposure) {
 		route.RequestHeadersToRemove = []string{"x-forwarded-prefix"}
@@ -134,10 +138,11 @@ func matchUnder(match *routev3.RouteMatch, root string, keepsRoot, bare bool) bo
 	}
 }
 
-func hideActuator(root string) *routev3.Route {
+// hide answers for the paths under a root that match a pattern as if nothing were there.
+func hide(root, pattern string) *routev3.Route {
 	return &routev3.Route{
 		Match: &routev3.RouteMatch{
-			PathSpecifier: &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: actuatorPath}},
+			PathSpecifier: &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: pattern}},
 			Headers: []*routev3.HeaderMatcher{{Name: ":path", HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{
 				StringMatch: &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: root + "/"}},
 			}}},

@@ -2,8 +2,6 @@ package snapshot
 
 import (
 	"iter"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
@@ -20,15 +18,15 @@ type Service struct {
 // Traits are what instances have shown about a service. A cluster for gRPC or a TLS context costs every proxy
 // memory, so only the services that need them get them.
 type Traits struct {
-	TLS      bool
-	GRPCPort bool
+	Plain, TLS bool
+	GRPCPort   bool
 	// HealthPath is what active health checks fetch. It is empty if there are none.
 	HealthPath string
 }
 
 // With adds an instance's traits. They outlast it, so that instances coming and going leave clusters alone.
 func (t Traits) With(c *Candidate) Traits {
-	t.TLS = t.TLS || c.TLS
+	t.Plain, t.TLS = t.Plain || !c.TLS, t.TLS || c.TLS
 	t.GRPCPort = t.GRPCPort || c.GRPCPort != c.Port
 	return t
 }
@@ -90,11 +88,15 @@ func (s Service) Has(name ClusterName) bool {
 	return name.Service == s.Name && (name.Subset == "" || s.Policy.Subsets[name.Subset] != nil)
 }
 
-// ClusterNames lists every cluster that a proxy could ask for.
-func (s Service) ClusterNames() []ClusterName {
-	names := []ClusterName{{s.Name, "", false}, {s.Name, "", true}}
-	for _, subset := range slices.Sorted(maps.Keys(s.Policy.Subsets)) {
-		names = append(names, ClusterName{s.Name, subset, false}, ClusterName{s.Name, subset, true})
+// ClusterNames yields every cluster that a proxy could ask for, in no order.
+func (s Service) ClusterNames(yield func(ClusterName) bool) {
+	both := func(subset string) bool {
+		return yield(ClusterName{s.Name, subset, false}) && yield(ClusterName{s.Name, subset, true})
 	}
-	return names
+	for subset := range s.Policy.Subsets {
+		if !both(subset) {
+			return
+		}
+	}
+	both("")
 }

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"strings"
+
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
@@ -23,6 +25,13 @@ func upstreamTLS(settings policy.UpstreamTLS) *corev3.TransportSocket {
 		MaxSessionKeys: count(0),
 	})
 }
+
+// trustingNobody fails every handshake, and needs no file on the proxy's machine.
+var trustingNobody = tlsSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
+	ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{
+		ValidationContext: &tlsv3.CertificateValidationContext{VerifyCertificateHash: []string{strings.Repeat("0", 64)}},
+	},
+}})
 
 func listenerTLS(settings *policy.ListenerTLS) *corev3.TransportSocket {
 	if settings == nil {

@@ -38,7 +38,7 @@ func newBootstrapCommand() *cobra.Command {
 	flags.StringSliceVar(&options.Servers, "xds-addr", []string{bootstrap.DefaultServer}, "the xDS address of each Rollcall server, as host:port")
 	flags.StringVar(&options.CAFile, "ca", "", "connect over TLS, and trust servers signed by the CA in this file")
 	flags.StringVar(&options.CertFile, "cert", "", "client certificate file")
-	flags.StringVar(&options.KeyFile, "key", "", "key file for --cert")
+	flags.StringVar(&options.KeyFile, "key", "", "key file for --cert; gRPC for Go needs both in one directory")
 	flags.StringVar(&options.TokenEnv, "token-env", "", "the environment variable in which Envoy will find its bearer token")
 	flags.Uint16Var(&options.AdminPort, "admin-port", 0, fmt.Sprintf("Envoy's admin port, always on loopback (default %d)", bootstrap.DefaultAdminPort))
 	flags.BoolVar(&options.StateOfTheWorld, "state-of-the-world", false, "use state-of-the-world xDS instead of delta")

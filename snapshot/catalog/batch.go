@@ -65,7 +65,9 @@ func (b batch) ensure(name string) *service {
 
 func (b batch) replace(key registry.Key, entry *registry.Entry, at time.Time) {
 	before, after := b.candidates[key], (*snapshot.Candidate)(nil)
-	if entry != nil {
+	if entry != nil && before != nil {
+		after = before.Next(entry)
+	} else if entry != nil {
 		after = snapshot.NewCandidate(entry)
 	}
 	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
@@ -167,7 +169,7 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 		if state.Policy == nil {
 			continue
 		}
-		for _, cluster := range state.ClusterNames() {
+		for cluster := range state.ClusterNames {
 			ref := snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}
 			b.watches.notifyWildcard(ref, at, func(v *view) bool { return v.group.Holds(cluster, state.Traits) })
 			b.watches.notify(ref, at)

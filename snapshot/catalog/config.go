@@ -100,7 +100,7 @@ func (c *Catalog) wildcardDifference(before, after *group) []snapshot.Ref {
 		refs = append(refs, listener.Ref)
 	}
 	for _, s := range c.services {
-		for _, name := range s.ClusterNames() {
+		for name := range s.ClusterNames {
 			if before.Holds(name, s.Traits) != after.Holds(name, s.Traits) {
 				refs = append(refs, snapshot.Ref{Type: snapshot.Clusters, Name: name.String()})
 			}

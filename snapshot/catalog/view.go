@@ -192,7 +192,7 @@ func (g *group) allClusters(services map[string]*service) []*snapshot.Resource {
 	if g.clusters == nil {
 		g.clusters = []*snapshot.Resource{}
 		for _, s := range services {
-			for _, name := range s.ClusterNames() {
+			for name := range s.ClusterNames {
 				if g.Holds(name, s.Traits) {
 					g.clusters = append(g.clusters, s.cluster(name, g.class))
 				}

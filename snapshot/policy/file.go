@@ -20,9 +20,10 @@ type Sidecar struct {
 
 // Gateway is an edge proxy. It reaches only the services that it exposes.
 type Gateway struct {
-	Expose    []Exposure   `yaml:"expose,omitempty" help:"The services that can be reached through the gateway."`
-	TLS       *ListenerTLS `yaml:"tls,omitempty" help:"Serve HTTPS instead of HTTP."`
-	Telemetry `yaml:",inline"`
+	Expose         []Exposure   `yaml:"expose,omitempty" help:"The services that can be reached through the gateway."`
+	TLS            *ListenerTLS `yaml:"tls,omitempty" help:"Serve HTTPS instead of HTTP."`
+	TrustedProxies int          `yaml:"trusted-proxies,omitempty" help:"How many HTTP load balancers stand before the gateway. With any, their X-Forwarded-For and X-Forwarded-Proto are believed."`
+	Telemetry      `yaml:",inline"`
 }
 
 // Exposure is one way into a service through a gateway.

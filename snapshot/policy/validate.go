@@ -197,6 +197,7 @@ func (g Gateway) check(c checker) {
 			taken[place] = exposure.Service
 		}
 	}
+	between(c.at("trusted-proxies"), &g.TrustedProxies, 0, 100)
 	if g.TLS != nil {
 		c.at("tls").require(g.TLS.CertFile != "" && g.TLS.KeyFile != "", "needs cert-file and key-file")
 		c.at("tls").at("cert-file").text(g.TLS.CertFile)

@@ -1,0 +1,132 @@
+package routing
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// generator fills the policy's own types with values on both sides of every limit, and then removes what the
+// validator refuses. So it covers new settings unasked, and finds what the validator should refuse and does not.
+type generator struct {
+	*rand.Rand
+	// texts are the values for the strings, and the keys for the maps, under each YAML key.
+	texts map[string][]string
+}
+
+var (
+	oddTexts  = []string{"", "a", "X-User", "Host", ":path", "/", "/a/b", "/a%2Fb?c=%", "a b", "a\nb", "%REQ(x)%", "é", "*", "-", "_.-", "x-bin"}
+	numbers   = []int{-1, 0, 1, 2, 20, 100, 404, 503, 1e6, 1e9, 1 << 32}
+	durations = []time.Duration{0, 1, time.Millisecond, 1500 * time.Microsecond, time.Second, time.Minute, 8760 * time.Hour, 1 << 62}
+)
+
+func pick[T any](g generator, values []T) T { return values[g.IntN(len(values))] }
+
+func (g generator) text(key string) string {
+	if texts := g.texts[key]; texts != nil {
+		return pick(g, texts)
+	}
+	return pick(g, oddTexts)
+}
+
+func (g generator) value(t reflect.Type, key, enum string) any {
+	switch {
+	case t == reflect.TypeFor[time.Duration]() && key == "interval":
+		return pick(g, durations[4:]).String() // health checks each millisecond would only heat the machine
+	case t == reflect.TypeFor[time.Duration]():
+		return pick(g, durations).String()
+	case t.Kind() == reflect.String && enum != "":
+		return pick(g, strings.Split(enum, ","))
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return g.value(t.Elem(), key, enum)
+	case reflect.Bool:
+		return g.IntN(2) == 0
+	case reflect.Int, reflect.Float64:
+		return pick(g, numbers)
+	case reflect.String:
+		return g.text(key)
+	case reflect.Slice:
+		list := []any{}
+		for range g.IntN(5) {
+			list = append(list, g.value(t.Elem(), key, enum))
+		}
+		return list
+	case reflect.Map:
+		object := harness.Object{}
+		for range g.IntN(6) {
+			object[g.text(key)] = g.value(t.Elem(), "", "")
+		}
+		return object
+	}
+	object := harness.Object{}
+	for _, field := range reflect.VisibleFields(t) {
+		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		if !field.Anonymous && (options == "" || g.IntN(3) > 0) {
+			object[name] = g.value(field.Type, g.keyOf(t, name), field.Tag.Get("enum"))
+		}
+	}
+	return object
+}
+
+// keyOf tells apart the keys that mean different things in different places.
+func (g generator) keyOf(owner reflect.Type, key string) string {
+	if qualified := owner.Name() + "." + key; g.texts[qualified] != nil {
+		return qualified
+	}
+	return key
+}
+
+func (g generator) policy(t *testing.T) harness.Object {
+	t.Helper()
+	tree := g.value(reflect.TypeFor[policy.File](), "", "")
+	for {
+		var file policy.File
+		harness.Must(t, yaml.Unmarshal([]byte(toYAML(t, tree)), &file))
+		problems := file.Validate()
+		if len(problems) == 0 {
+			return tree.(harness.Object)
+		}
+		tree, _ = without(tree, problems[0].Path)
+	}
+}
+
+// without removes what is at the path, or the last thing on the way to it.
+func without(tree any, path []string) (rest any, removed bool) {
+	if len(path) == 0 {
+		return tree, false
+	}
+	switch node := tree.(type) {
+	case harness.Object:
+		child, found := node[path[0]]
+		if node[path[0]], removed = without(child, path[1:]); !removed {
+			delete(node, path[0])
+		}
+		return node, found
+	case []any:
+		i, _ := strconv.Atoi(path[0])
+		if node[i], removed = without(node[i], path[1:]); !removed {
+			node = slices.Delete(node, i, i+1)
+		}
+		return node, true
+	default:
+		return tree, false
+	}
+}
+
+func toYAML(t *testing.T, tree any) string {
+	t.Helper()
+	text, err := yaml.Marshal(tree)
+	harness.Must(t, err)
+	return string(text)
+}

@@ -1,0 +1,80 @@
+package routing
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+func pemFiles(t *testing.T, pair harness.KeyPair) (cert, key string) {
+	t.Helper()
+	cert = harness.WriteFile(t, "cert.pem", pair.Cert)
+	key = filepath.Join(filepath.Dir(cert), "key.pem") // gRPC for Go wants them side by side
+	harness.Must(t, os.WriteFile(key, []byte(pair.Key), 0o600))
+	return cert, key
+}
+
+// addSecure registers a TLS backend with both ports enabled, as Spring does. It demands a certificate from clients, if given.
+func (m mesh) addSecure(app, name, hostName string, pair harness.KeyPair, clients *harness.Authority) {
+	m.t.Helper()
+	cert, err := tls.X509KeyPair([]byte(pair.Cert), []byte(pair.Key))
+	harness.Must(m.t, err)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set(harness.BackendHeader, name)
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // some handshakes are meant to fail
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13}
+	if clients != nil {
+		server.TLS.ClientAuth, server.TLS.ClientCAs = tls.RequireAndVerifyClientCert, clients.ClientConfig().RootCAs
+	}
+	server.StartTLS()
+	m.t.Cleanup(server.Close)
+	_, port := harness.SplitAddr(m.t, server.Listener.Addr().String())
+	m.Eureka().Register(harness.Instance{App: app, ID: name, Addr: harness.FreeAddr(m.t), Fields: harness.Object{
+		"hostName": hostName, "securePort": harness.Object{"$": port, "@enabled": "true"},
+	}})
+}
+
+func TestSecurePortsGetVerifiedTLS(t *testing.T) {
+	ca, stranger := harness.NewAuthority(t, "ca"), harness.NewAuthority(t, "stranger")
+	cert, key := pemFiles(t, ca.Issue("sidecar"))
+	m := startMesh(t, fmt.Sprintf(`
+defaults:
+  timeouts: {connect: 20s}
+  tls: {ca-file: %q}
+services:
+  mutual: {tls: {cert-file: %q, key-file: %q}}
+  pinned: {tls: {server-name: shared.test}}
+`, harness.WriteFile(t, "ca.pem", ca.Cert), cert, key))
+	m.add("mixed", "plain", nil)
+	m.addSecure("by-ip", "by-ip", "127.0.0.1", ca.Issue("by-ip"), nil)
+	m.addSecure("mutual", "mutual", "a.test", ca.Issue("a.test"), ca)
+	m.addSecure("pinned", "pinned", "a.test", ca.Issue("shared.test"), nil)
+	m.addSecure("wrong-name", "wrong-name", "a.test", ca.Issue("b.test"), nil)
+	m.addSecure("wrong-ca", "wrong-ca", "a.test", stranger.Issue("a.test"), nil)
+	envoy := m.proxy()
+
+	for _, service := range []string{"by-ip", "mutual", "pinned"} {
+		harness.Must(t, answeredBy(envoy.Request(service, "/").Repeat(2), service))
+	}
+	for _, service := range []string{"wrong-name", "wrong-ca"} {
+		wantStatus(t, envoy.Request(service, "/"), http.StatusServiceUnavailable)
+		if envoy.Stat(`^cluster\.`+service+`\.ssl\.fail_verify`) == 0 {
+			t.Errorf("%s failed, but not for its certificate", service)
+		}
+	}
+
+	load := harness.StartLoad(t, envoy.Request("mixed", "/"))
+	m.addSecure("mixed", "secure-a", "a.test", ca.Issue("a.test"), nil)
+	m.addSecure("mixed", "secure-b", "b.test", ca.Issue("*.test", "b.test"), nil)
+	harness.Eventually(t, func() error { return answeredBy(load.Next(12), "plain", "secure-a", "secure-b") })
+	harness.Must(t, load.Stop().OK())
+}

@@ -1,0 +1,190 @@
+package catalog_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
+)
+
+func TestAnInstanceThatCannotBeAnEndpointSaysWhyAndHarmsNoOther(t *testing.T) {
+	withIP := func(ip string) func(*registry.Instance) { return func(i *registry.Instance) { i.IPAddr = ip } }
+	for reason, spoil := range map[string]func(*registry.Instance){
+		"its status is STARTING":                func(i *registry.Instance) { i.Status = registry.Starting },
+		"neither its port nor its secure port":  func(i *registry.Instance) { i.Port.Enabled = false },
+		"its port, 0,":                          func(i *registry.Instance) { i.SecurePort.Enabled = true },
+		"its port, 65616,":                      func(i *registry.Instance) { i.Port.Number = 65616 },
+		"a service's name must be":              func(i *registry.Instance) { i.VIPAddress = "or*ders" },
+		"its ipAddr is empty":                   withIP(""),
+		"neither an IP address nor a host name": withIP("10.0.0"),
+		"unknown.test has no address":           withIP("unknown.test"),
+		"0.0.0.0 is an unspecified":             withIP("0.0.0.0"),
+		"169.254.1.1 is a link-local":           withIP("169.254.1.1"),
+		"169.254.1.2 is a link-local":           withIP("link-local.test"),
+		"224.0.0.1 is a multicast":              withIP("224.0.0.1"),
+		"127.0.0.1 is a loopback address":       withIP("::ffff:127.0.0.1"),
+		"127.0.0.2 is a loopback address":       withIP("loopback.test"),
+		"10.0.0.1:80, is also that of good":     withIP("::ffff:10.0.0.1"),
+	} {
+		t.Run(reason, func(t *testing.T) {
+			f := newFixture(t, "").run()
+			f.dns.Store("link-local.test", "169.254.1.2")
+			f.dns.Store("loopback.test", "127.0.0.2")
+			bad := instance("orders", "bad", "10.0.0.2")
+			spoil(bad)
+			f.register(bad, instance("orders", "good", "10.0.0.1"))
+
+			f.open(sidecarNode).wantIPs("orders", "10.0.0.1")
+			f.open(grpcNode).wantIPs("orders", "10.0.0.1")
+			if got := f.ExplainInstance(bad.Key); len(got) != 1 || got[0].Routed() || !strings.Contains(got[0].Reason, reason) {
+				t.Errorf("placements are %+v", got)
+			}
+		})
+	}
+}
+
+func TestExplainGivesEndpointsAndEffectivePolicy(t *testing.T) {
+	f := newFixture(t, "services: {orders: {balancing: random, subsets: {canary: {version: v2}}}}")
+	f.register(instance("orders", "a", "10.0.0.1", "version=v2", "zone=EU", "weight=3", "gRPC.port=90"))
+	report, found := f.Explain("ORDERS")
+	if !found || report.Policy.Balancing != "random" || *report.Policy.Timeouts.Connect != time.Second || len(report.Placements) != 1 {
+		t.Fatalf("report is %+v", report)
+	}
+	if p := report.Placements[0]; p.Address.String() != "10.0.0.1:80" || p.GRPCPort != 90 || p.Zone != "eu" || p.Weight != 3 || p.Subsets[0] != "canary" {
+		t.Errorf("placement is %+v", p)
+	}
+	if _, found := f.Explain("billing"); found {
+		t.Error("found a service that does not exist")
+	}
+}
+
+// wait lets time pass while the instances renew.
+func (f *fixture) wait(d time.Duration, renewing ...*registry.Instance) {
+	for range d / time.Second {
+		time.Sleep(time.Second)
+		for _, i := range renewing {
+			f.reg.Renew(i.Key, fromAfar)
+		}
+	}
+	synctest.Wait()
+}
+
+const untilSilent = 46 * time.Second
+
+func TestASilentLeaseYieldsItsAddress(t *testing.T) {
+	for name, restart := range map[string]bool{"running": false, "after a restart": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t, "").run()
+				old, next := instance("orders", "a", "10.0.0.1"), instance("billing", "b", "10.0.0.1")
+				f.register(old)
+				f.wait(5*time.Second, old)
+				f.wait(time.Second)
+				f.register(next)
+				if restart {
+					records := f.reg.Records()
+					f.wait(time.Second)
+					f = newFixture(t, "").run()
+					for _, record := range records {
+						f.reg.Apply(record, registry.Origin{Source: registry.FromStore})
+					}
+				}
+				p := f.open(sidecarNode, eds("orders"))
+				p.wantIPs("orders", "10.0.0.1")
+
+				f.wait(untilSilent, next)
+				if len(p.news()) == 0 {
+					t.Error("the proxy was not told")
+				}
+				p.wantIPs("orders", "")
+				p.wantIPs("billing", "10.0.0.1")
+				f.wait(time.Second, old)
+				p.wantIPs("orders", "10.0.0.1")
+			})
+		})
+	}
+}
+
+func TestTwoAppsInOneProcessKeepTheirAddressWhenCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "").run()
+		first, second := instance("orders", "a", "10.0.0.1"), instance("billing", "b", "10.0.0.1")
+		f.register(first)
+		f.wait(time.Second)
+		f.register(second)
+		f.wait(5*time.Second, first, second)
+		f.wait(20*time.Second, second)
+		p := f.open(sidecarNode)
+		for range 60 {
+			f.wait(time.Second)
+			p.wantIPs("orders", "10.0.0.1")
+			p.wantIPs("billing", "10.0.0.1")
+		}
+	})
+}
+
+func TestAHostNameKeepsItsLastGoodAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "").run()
+		f.dns.Store("a.test", "10.0.0.1")
+		named, late := instance("orders", "a", "A.test"), instance("orders", "b", "late.test")
+		f.register(named, late)
+		p := f.open(sidecarNode)
+		p.wantIPs("orders", "10.0.0.1")
+
+		f.dns.Delete("a.test")
+		f.dns.Store("late.test", "10.0.0.9")
+		f.wait(time.Minute, named, late)
+		p.wantIPs("orders", "10.0.0.1 10.0.0.9")
+
+		f.dns.Store("a.test", "10.0.0.2")
+		f.wait(6*time.Second, named, late)
+		p.wantIPs("orders", "10.0.0.2 10.0.0.9")
+	})
+}
+
+func TestANewPolicyWaitsForItsHostNames(t *testing.T) {
+	f := newFixture(t, "").run()
+	f.dns.Store("a.test", "10.0.0.2")
+	f.dns.Store("static.test", "10.0.0.3")
+	i := instance("orders", "a", "10.0.0.1")
+	i.HostName = "a.test"
+	f.register(i)
+	p := f.open(sidecarNode)
+	f.SetPolicy(parsePolicy(t, "services: {orders: {address: host-name}, legacy: {endpoints: [{address: 'static.test:80'}]}}"))
+	p.wantIPs("orders", "10.0.0.2")
+	p.wantIPs("legacy", "10.0.0.3")
+}
+
+func TestAnEmptiedServiceKeepsItsClusterForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "services: {named: {}}").run()
+		f.register(instance("orders", "a", "10.0.0.1"))
+		p := f.open(sidecarNode, cds("*"))
+		f.cancel("orders", "a")
+
+		f.wait(catalog.DefaultGrace - time.Second)
+		p.wantIPs("orders", "")
+		if news := p.news(); len(news) > 0 || !p.InWildcard(cds("orders")) {
+			t.Errorf("the cluster went early: %v", news)
+		}
+		f.wait(10 * time.Second)
+		if news := p.news(); len(news) != 1 || p.Get(cds("orders")) != nil || p.Get(cds("named")) == nil {
+			t.Errorf("news is %v, and services are %v", news, f.Services())
+		}
+	})
+}
+
+func TestARemovedSubsetKeepsItsEndpointsForRoutesThatStillNameIt(t *testing.T) {
+	f := newFixture(t, "services: {orders: {subsets: {canary: {version: v2}}}}")
+	f.register(instance("orders", "a", "10.0.0.1"), instance("orders", "b", "10.0.0.2", "version=v2"))
+	p := f.open(sidecarNode)
+	f.SetPolicy(parsePolicy(t, ""))
+	p.wantIPs("orders/canary", "10.0.0.2 | 10.0.0.1")
+	if p.Get(cds("orders/canary")) != nil {
+		t.Error("its cluster is still there")
+	}
+}
