@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -43,7 +44,7 @@ func EmptyAssignment(name string) *Resource {
 
 // Assignment lists the endpoints of one of the service's clusters. Those with all the subset's metadata come first.
 func (s Service) Assignment(name ClusterName, subset map[string]string, endpoints []Endpoint, to Audience) *Resource {
-	builder := assignmentBuilder{Service: s, Audience: to, grpcPorts: name.GRPC || to.Proxyless}
+	builder := assignmentBuilder{Service: s, Audience: to, subset: subset, grpcPorts: name.GRPC || to.Proxyless}
 	if builder.grpcPorts {
 		endpoints = withDistinctGRPCPorts(endpoints)
 	}
@@ -118,6 +119,7 @@ func totalWeight(endpoints []Endpoint) (total uint64) {
 type assignmentBuilder struct {
 	Service
 	Audience
+	subset    map[string]string
 	grpcPorts bool
 	// weightDivisor keeps every sum of weights within 32 bits, past which proxies reject them.
 	weightDivisor uint64
@@ -127,13 +129,15 @@ type locality struct {
 	zone string
 	// weight is set for gRPC, whose round robin ignores the weights of endpoints but obeys those of localities.
 	weight uint32
+	// fallback is set for gRPC too: in Java, a locality that appears at two priorities keeps only the last.
+	fallback bool
 }
 
 func (b assignmentBuilder) localities(tier []Endpoint, priority uint32) []*endpointv3.LocalityLbEndpoints {
 	groups := map[locality]*endpointv3.LocalityLbEndpoints{}
 	for _, e := range tier {
 		weight := uint32(max(uint64(e.Weight)/b.weightDivisor, 1))
-		key := locality{zone: e.ZoneName}
+		key := locality{zone: e.ZoneName, fallback: b.Proxyless && !e.Has(b.subset)}
 		if b.Proxyless && weight > 1 {
 			key.weight = weight
 		}
@@ -157,10 +161,14 @@ func (l locality) compare(other locality) int {
 }
 
 func (l locality) proto() *corev3.Locality {
-	if l.weight == 0 {
-		return &corev3.Locality{Zone: l.zone}
+	var parts []string
+	if l.fallback {
+		parts = append(parts, "fallback")
 	}
-	return &corev3.Locality{Zone: l.zone, SubZone: "weight-" + strconv.Itoa(int(l.weight))}
+	if l.weight > 0 {
+		parts = append(parts, "weight", strconv.Itoa(int(l.weight)))
+	}
+	return &corev3.Locality{Zone: l.zone, SubZone: strings.Join(parts, "-")}
 }
 
 func (b assignmentBuilder) lbEndpoint(e Endpoint, weight uint32) *endpointv3.LbEndpoint {

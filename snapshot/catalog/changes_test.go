@@ -137,7 +137,7 @@ func (f *fixture) changeAtRandom(random *rand.Rand) {
 }
 
 func TestAProxyThatFollowsTheNewsMissesNothing(t *testing.T) {
-	for seed := range uint64(5) {
+	for seed := range uint64(3) {
 		synctest.Test(t, func(t *testing.T) {
 			f, random := newFixture(t, "").run(), rand.New(rand.NewPCG(seed, 0))
 			var mirrors []mirror

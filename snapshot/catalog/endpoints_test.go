@@ -188,3 +188,15 @@ func TestARemovedSubsetKeepsItsEndpointsForRoutesThatStillNameIt(t *testing.T) {
 		t.Error("its cluster is still there")
 	}
 }
+
+func TestGRPCGetsNoRepeatedLocalityOrAddress(t *testing.T) {
+	f := newFixture(t, "services: {orders: {subsets: {canary: {version: v2}}}}")
+	twin := instance("orders", "c", "10.0.0.2", "version=v2", "gRPC_port=80")
+	twin.Port.Number = 81
+	f.register(instance("orders", "a", "10.0.0.1"), instance("orders", "b", "10.0.0.2", "version=v2"), twin)
+	p := f.open(grpcNode)
+	p.wantIPs("orders/canary", "10.0.0.2 | 10.0.0.1")
+	if tiers := p.assignment("orders/canary").Endpoints; tiers[0].Locality.SubZone == tiers[1].Locality.SubZone {
+		t.Errorf("both priorities have the locality %v", tiers[0].Locality)
+	}
+}

@@ -1,0 +1,185 @@
+'@type': type.googleapis.com/envoy.config.cluster.v3.Cluster
+transport_socket_matches:
+  - name: tls
+    match:
+      transport: tls
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+        common_tls_context:
+          tls_params:
+            tls_maximum_protocol_version: TLSv1_3
+          validation_context:
+            trusted_ca:
+              filename: /etc/ssl/certs/ca-certificates.crt
+        auto_host_sni: true
+        auto_sni_san_validation: true
+        max_session_keys: 0
+name: orders
+type: EDS
+eds_cluster_config:
+  eds_config:
+    ads: {}
+    resource_api_version: V3
+connect_timeout: 1s
+circuit_breakers:
+  thresholds:
+    - max_connections: 100000
+      max_pending_requests: 100000
+      max_requests: 100000
+      max_retries: 100000
+typed_extension_protocol_options:
+  envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+    '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+    common_http_protocol_options:
+      idle_timeout: 4s
+    use_downstream_protocol_config:
+      http_protocol_options: {}
+      http2_protocol_options: {}
+outlier_detection:
+  consecutive_5xx: 0
+  interval: 5s
+  base_ejection_time: 10s
+  max_ejection_percent: 100
+  enforcing_consecutive_5xx: 0
+  enforcing_success_rate: 0
+  split_external_local_origin_errors: true
+  consecutive_local_origin_failure: 2
+  enforcing_consecutive_local_origin_failure: 100
+  enforcing_local_origin_success_rate: 0
+  max_ejection_time: 60s
+common_lb_config:
+  healthy_panic_threshold:
+    value: 1
+  update_merge_window: 0s
+upstream_connection_options:
+  tcp_keepalive:
+    keepalive_probes: 3
+    keepalive_time: 10
+    keepalive_interval: 3
+---
+'@type': type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
+cluster_name: orders
+endpoints:
+  - locality:
+      zone: a
+    lb_endpoints:
+      - endpoint:
+          address:
+            socket_address:
+              address: 192.0.2.1
+              port_value: 80
+          hostname: 192.0.2.1:80
+    load_balancing_weight: 1
+  - locality:
+      zone: b
+    lb_endpoints:
+      - endpoint:
+          address:
+            socket_address:
+              address: 2001:db8::2
+              port_value: 443
+          hostname: b.example.com
+        metadata:
+          filter_metadata:
+            envoy.transport_socket_match:
+              transport: tls
+        load_balancing_weight: 3
+    load_balancing_weight: 3
+---
+'@type': type.googleapis.com/envoy.config.listener.v3.Listener
+name: sidecar
+address:
+  socket_address:
+    address: 127.0.0.1
+    port_value: 15001
+filter_chains:
+  - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: sidecar
+          rds:
+            config_source:
+              ads: {}
+              resource_api_version: V3
+            route_config_name: sidecar
+          http_filters:
+            - name: envoy.filters.http.header_to_metadata
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              disabled: true
+            - name: envoy.filters.http.stateful_session
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.stateful_session.v3.StatefulSession
+              disabled: true
+            - name: envoy.filters.http.router
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+                suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            ignore_http_11_upgrade:
+              - prefix: TLS/
+          server_header_transformation: PASS_THROUGH
+          upgrade_configs:
+            - upgrade_type: websocket
+          local_reply_config:
+            mappers:
+              - filter:
+                  response_flag_filter:
+                    flags:
+                      - NR
+                      - NC
+                status_code: 404
+                body:
+                  inline_string: |
+                    no such service is registered
+enable_reuse_port: false
+---
+'@type': type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+name: sidecar
+virtual_hosts:
+  - name: '*'
+    domains:
+      - '*'
+    routes:
+      - match:
+          prefix: /
+        route:
+          cluster_specifier_plugin: by-host
+          timeout: 0s
+          idle_timeout: 3600s
+          retry_policy:
+            retry_on: connect-failure,refused-stream,reset-before-request
+            num_retries: 3
+            retry_priority:
+              name: envoy.retry_priorities.previous_priorities
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+                update_frequency: 1
+            retry_host_predicate:
+              - name: envoy.retry_host_predicates.previous_hosts
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+            host_selection_retry_max_attempts: "30"
+            retry_back_off:
+              base_interval: 0.010s
+cluster_specifier_plugins:
+  - extension:
+      name: by-host
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.router.cluster_specifiers.lua.v3.LuaConfig
+        source_code:
+          inline_string: |
+            function envoy_on_route(route)
+              local headers = route:headers()
+              local service = headers:get(":authority"):lower():gsub(":%d*$", ""):gsub("%.$", "")
+              if not service:find("^[%w._-]+$") then return "?" end
+              local grpc = service .. "+grpc"
+              local kind = (headers:get("content-type") or "") .. "+"
+              if kind:find("^application/grpc%+") and route:getCluster(grpc) then return grpc end
+              return service
+            end
+ignore_port_in_host_matching: true

@@ -1,0 +1,29 @@
+'@type': type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+name: view/orders
+virtual_hosts:
+  - name: '*'
+    domains:
+      - '*'
+    routes:
+      - match:
+          prefix: /
+        route:
+          cluster: orders
+          auto_host_rewrite: true
+          timeout: 0s
+          idle_timeout: 3600s
+          retry_policy:
+            retry_on: connect-failure,refused-stream,reset-before-request
+            num_retries: 3
+            retry_priority:
+              name: envoy.retry_priorities.previous_priorities
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+                update_frequency: 1
+            retry_host_predicate:
+              - name: envoy.retry_host_predicates.previous_hosts
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+            host_selection_retry_max_attempts: "30"
+            retry_back_off:
+              base_interval: 0.010s
