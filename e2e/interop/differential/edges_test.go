@@ -66,6 +66,7 @@ func edges() []request {
 		register("edge", "e", field{"appGroupName", "lower"}),
 		registerXML("edge", "e", field{"appGroupName", "lower"}),
 		register("edge", "e", field{"port", fields{{"$", -1}, {"@enabled", true}}}, field{"securePort", fields{{"$", 443}}}),
+		register("edge", "e", field{"port", fields{{"$", nil}, {"@enabled", true}}}),
 		registerXML("edge", "e", field{"port", 80}, field{"securePort", 443}),
 		register("edge", "e", field{"leaseInfo", fields{{"renewalIntervalInSecs", -1}, {"durationInSecs", 10000}}}),
 		register("edge", "e", field{"metadata", fields{{"@class", "java.util.Collections$EmptyMap"}}}),

@@ -148,12 +148,12 @@ func (f fields) seconds(name string) time.Duration {
 }
 
 func (f fields) port(name string, port registry.Port) registry.Port {
-	number := name
 	if _, nested := f.get(name).(object); nested {
-		f, number = f.child(name), "$"
-		port.Enabled = f.boolean("@enabled", port.Enabled)
+		// A port that was declared without its number is none, where the default would be a wrong one.
+		f = f.child(name)
+		return registry.Port{Number: int(f.integer("$", 32, 0)), Enabled: f.boolean("@enabled", port.Enabled)}
 	}
-	port.Number = int(f.integer(number, 32, int64(port.Number)))
+	port.Number = int(f.integer(name, 32, int64(port.Number)))
 	return port
 }
 

@@ -93,6 +93,7 @@ func TestFormsThatClientsSend(t *testing.T) {
 		want   string
 	}{
 		{`"port":null`, ports, "{7001 true} {7002 false}"},
+		{`"port":{"$":null,"@enabled":"true"}`, ports, "{0 true} {7002 false}"},
 		{`"port":80,"securePort":"443"`, ports, "{80 true} {443 false}"},
 		{`"port":{"$":"0","@enabled":false},"securePort":{"$":443.0,"@enabled":"true"}`, ports, "{0 false} {443 true}"},
 		{`"instanceId":""`, id, "h"},

@@ -114,7 +114,7 @@ func TestLookupsFollowChanges(t *testing.T) {
 		header, items := cache.VIP(vip, secure)
 		got := header.Hash
 		for _, item := range items {
-			got += " " + item.Key.String()
+			got += " " + item.String()
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", vip, got, want)
