@@ -105,8 +105,11 @@ func waitMetadata(t *testing.T, client programs.Service, addr string, want map[s
 	t.Helper()
 	harness.Eventually(t, func() error {
 		seen, err := client.Discover("catalog")
-		if err != nil || len(seen) != 1 || seen[0].ID != addr {
-			return fmt.Errorf("the client sees %v (%v), want %s alone", seen, err, addr)
+		if err != nil {
+			return err
+		}
+		if len(seen) != 1 || seen[0].ID != addr {
+			return fmt.Errorf("the client sees %v, want %s alone", seen, addr)
 		}
 		for key, value := range want {
 			// fargo turns what looks like a number into one.
@@ -123,12 +126,15 @@ func waitListed(t *testing.T, eureka *harness.Eureka, app, addr string) (found h
 	t.Helper()
 	harness.Eventually(t, func() error {
 		instances, err := eureka.Instances()
+		if err != nil {
+			return err
+		}
 		for _, found = range instances {
 			if found.App == app && found.Status == "UP" && fmt.Sprint(found.IPAddr, ":", found.Port.Number) == addr {
 				return nil
 			}
 		}
-		return fmt.Errorf("%s is not UP at %s in %v (%v)", app, addr, instances, err)
+		return fmt.Errorf("%s is not UP at %s in %v", app, addr, instances)
 	})
 	return found
 }

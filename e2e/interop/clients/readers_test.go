@@ -57,8 +57,11 @@ func TestPrometheusScrapesWhatIsRegistered(t *testing.T) {
 	var target programs.Target
 	prometheus.Await(harness.Patience, func() error {
 		targets, err := prometheus.Targets()
+		if err != nil {
+			return err
+		}
 		if target = targets[backend.Addr]; target.Health != "up" {
-			return fmt.Errorf("%s is not scraped: %v (%v)", backend.Addr, targets, err)
+			return fmt.Errorf("%s is not scraped: %v", backend.Addr, targets)
 		}
 		return nil
 	})
@@ -80,8 +83,11 @@ func TestPrometheusScrapesWhatIsRegistered(t *testing.T) {
 	lease.Cancel()
 	harness.Eventually(t, func() error {
 		targets, err := prometheus.Targets()
+		if err != nil {
+			return err
+		}
 		if _, listed := targets[backend.Addr]; listed || len(targets) == 0 {
-			return fmt.Errorf("want every target but %s, got %v (%v)", backend.Addr, slices.Collect(maps.Keys(targets)), err)
+			return fmt.Errorf("want every target but %s, got %v", backend.Addr, slices.Collect(maps.Keys(targets)))
 		}
 		return nil
 	})

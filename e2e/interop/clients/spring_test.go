@@ -4,7 +4,6 @@ package clients
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -71,10 +70,10 @@ func TestHoxtonCallsThroughRibbon(t *testing.T) {
 }
 
 func hasBody(reply harness.Reply, want string) error {
-	if reply.Status != http.StatusOK || reply.Body != want {
-		return fmt.Errorf("got %d %q (%v), want %q", reply.Status, reply.Body, reply.Err, want)
+	if reply.OK() == nil && reply.Body != want {
+		return fmt.Errorf("got %q, want %q", reply.Body, want)
 	}
-	return nil
+	return reply.OK()
 }
 
 func expectBody(t *testing.T, reply harness.Reply, want string) {
