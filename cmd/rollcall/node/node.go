@@ -39,6 +39,7 @@ type node struct {
 	eurekaOptions   eureka.Options
 	xdsOptions      xds.Options
 	adminOptions    admin.Options
+	operations      operations
 
 	guard    *access.Guard
 	store    *store.Store // nil where the state lives elsewhere
