@@ -58,7 +58,7 @@ func script(text string, backend *harness.Backend) harness.Command {
 func TestEndingTheCommand(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	const stubborn = `trap 'echo got TERM' TERM; "$@" & while :; do sleep 0.1; done`
+	const stubborn = `trap 'echo got TERM' TERM; "$@" & sleep 120 & wait; sleep 120` // ends even if the test dies
 	start := func(t *testing.T, text string, args ...string) (*harness.Process, *harness.Backend) {
 		backend := harness.NewBackend(t, "backend")
 		agent := harness.Start(t, running(agentFor(t, server.EurekaURL(), backend.Addr, args...), script(text, backend)))
