@@ -25,7 +25,8 @@ const (
 	window = 6
 )
 
-// gauge is something that must stay flat: its median may rise by a tenth, or by its slack.
+// gauge is something that must stay flat: its lowest reading, which leaves out work in flight,
+// may rise by a twentieth or by its slack.
 type gauge struct {
 	name    string
 	slack   int
@@ -40,8 +41,8 @@ func TestSoak(t *testing.T) {
 	}
 	server := harness.StartServer(t, "--pprof", "--log-level=warn")
 	gauges := []*gauge{
-		{name: "goroutines", slack: 10, read: func() int { return profiled(t, server, "goroutine?debug=1", `total (\d+)`) }},
-		{name: "live heap KiB", slack: 512, read: func() int { return profiled(t, server, "heap?debug=1&gc=1", `# HeapAlloc = (\d+)`) >> 10 }},
+		{name: "goroutines", slack: 5, read: func() int { return profiled(t, server, "goroutine?debug=1", `total (\d+)`) }},
+		{name: "live heap KiB", slack: 512, read: func() int { return liveHeap(t, server) >> 10 }},
 		{name: "store KiB", slack: 256, read: func() int { return diskUsage(t, filepath.Join(server.DataDir, "registry.db")) >> 10 }},
 	}
 	finish := startWork(t, server)
@@ -59,14 +60,20 @@ func TestSoak(t *testing.T) {
 		return
 	}
 	for _, g := range gauges {
-		first, last := median(g.samples[:window]), median(g.samples[len(g.samples)-window:])
-		if t.Logf("%s: %d once settled, %d at the end", g.name, first, last); last > first+max(first/10, g.slack) {
+		first, last := slices.Min(g.samples[:window]), slices.Min(g.samples[len(g.samples)-window:])
+		if t.Logf("%s: %d once settled, %d at the end", g.name, first, last); last > first+max(first/20, g.slack) {
 			t.Errorf("%s grew", g.name)
 		}
 	}
 }
 
-func median(values []int) int { return slices.Sorted(slices.Values(values))[len(values)/2] }
+// liveHeap collects twice, because pooled buffers outlive one collection.
+func liveHeap(t *testing.T, server *harness.Server) (bytes int) {
+	for range 2 {
+		bytes = profiled(t, server, "heap?debug=1&gc=1", `# HeapAlloc = (\d+)`)
+	}
+	return bytes
+}
 
 func profiled(t *testing.T, server *harness.Server, profile, pattern string) int {
 	reply := server.Get("/debug/pprof/" + profile)
