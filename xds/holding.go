@@ -13,6 +13,7 @@ import (
 const (
 	absenceRemembered = 5 * time.Minute
 	maxAbsent         = 4096
+	maxAbsentNames    = 200_000
 )
 
 // Holding is what one proxy has of some endpoint resources.
@@ -99,6 +100,7 @@ type absentees struct {
 	mu       sync.Mutex
 	order    list.List
 	byOrigin map[[2]string]*list.Element
+	names    int
 }
 
 type absentee struct {
@@ -119,7 +121,7 @@ func (as *absentees) note(st *stream) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	if element := as.byOrigin[origin]; element != nil {
-		if earlier := as.order.Remove(element).(*absentee); earlier.identity.ID == a.identity.ID {
+		if earlier := as.remove(element); earlier.identity.ID == a.identity.ID {
 			a.endpoints = earlier.endpoints // from its other streams
 		}
 	} else if as.byOrigin == nil {
@@ -129,17 +131,23 @@ func (as *absentees) note(st *stream) {
 		a.endpoints[name] = w.held()
 	}
 	as.byOrigin[origin] = as.order.PushBack(a)
+	as.names += len(a.endpoints)
 	as.prune()
+}
+
+func (as *absentees) remove(element *list.Element) *absentee {
+	a := as.order.Remove(element).(*absentee)
+	delete(as.byOrigin, Origin(a.identity.Node, a.identity.Address))
+	as.names -= len(a.endpoints)
+	return a
 }
 
 func (as *absentees) prune() {
 	for oldest := as.order.Front(); oldest != nil; oldest = as.order.Front() {
-		a := oldest.Value.(*absentee)
-		if as.order.Len() <= maxAbsent && time.Since(a.left) < absenceRemembered {
+		if as.order.Len() <= maxAbsent && as.names <= maxAbsentNames && time.Since(oldest.Value.(*absentee).left) < absenceRemembered {
 			return
 		}
-		as.order.Remove(oldest)
-		delete(as.byOrigin, Origin(a.identity.Node, a.identity.Address))
+		as.remove(oldest)
 	}
 }
 

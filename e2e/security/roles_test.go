@@ -54,6 +54,15 @@ func TestEachRoleOnEveryRoute(t *testing.T) {
 		{"GET", "/api/v1/anonymous", "", "operate"},
 		{"GET", "/debug/pprof/", "", "operate"},
 		{"GET", "/debug/pprof/goroutine", "", "operate"},
+		{"GET", "/", "", readers},
+		{"GET", "/assets/main.js", "", readers},
+		{"GET", "/metrics", "", readers},
+	}
+	for _, path := range strings.Fields("status services service instances instance find proxies events history progress local/node local/proxies local/reach") {
+		routes = append(routes, route{"GET", "/api/v1/" + path + "?name=cart&app=cart&id=1", "", readers})
+	}
+	for _, path := range strings.Fields("drain undrain evict release") {
+		routes = append(routes, route{"POST", "/api/v1/" + path + "?app=cart&id=1", "", "operate"})
 	}
 	for _, base := range []string{"/eureka/", "/eureka/v2/", "//v2//"} {
 		for _, path := range []string{"apps", "apps/delta", "apps/CART", "apps/CART/1", "instances/1", "vips/cart", "svips/cart", "status"} {

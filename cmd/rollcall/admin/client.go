@@ -1,0 +1,111 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// maxReplyBytes is far above MaxLimit instances of the usual size.
+const maxReplyBytes = 512 << 20
+
+// Client calls a node's API. It follows no redirect, so its credentials go nowhere else.
+type Client struct {
+	// URL is the root of the node's Eureka port, with no credentials.
+	URL string
+	// User, if set, is sent as Basic auth.
+	User *url.Userinfo
+	// Transport may be nil.
+	Transport http.RoundTripper
+
+	clusterKey string
+}
+
+// NewClient takes a server's URL as people have it: with or without credentials, a scheme, or Eureka's path.
+// No error quotes it, since it may hold a password.
+func NewClient(server string, transport http.RoundTripper) (*Client, error) {
+	server = strings.TrimSpace(server)
+	if !strings.ContainsAny(server, "/@") {
+		server = "http://" + server
+	}
+	parsed, err := url.Parse(server)
+	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" ||
+		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+		return nil, errors.New("a server's URL must be like http://127.0.0.1:8761, with any password in it percent-encoded")
+	}
+	path := strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/v2"), "/eureka")
+	root := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: path}
+	return &Client{URL: root.String(), User: parsed.User, Transport: transport}, nil
+}
+
+// Get calls a route that reads, such as "services", and decodes the reply. A refusal is an *Error.
+func Get[T any](ctx context.Context, c *Client, route string, query url.Values) (T, error) {
+	return call[T](ctx, c, http.MethodGet, route, query)
+}
+
+// Post is Get for a route that changes something.
+func Post[T any](ctx context.Context, c *Client, route string, query url.Values) (T, error) {
+	return call[T](ctx, c, http.MethodPost, route, query)
+}
+
+func call[T any](ctx context.Context, c *Client, method, route string, query url.Values) (reply T, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+Prefix+route+"?"+query.Encode(), nil)
+	if err != nil {
+		return reply, err
+	}
+	c.identify(request)
+	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		if failure, ok := errors.AsType[*url.Error](err); ok {
+			err = failure.Err
+		}
+		return reply, fmt.Errorf("no answer from %s: %w", c.URL, err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return reply, c.refusal(response)
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(&reply); err != nil {
+		return reply, fmt.Errorf("%s did not answer as Rollcall does: %w", c.URL, err)
+	}
+	return reply, nil
+}
+
+func (c *Client) identify(request *http.Request) {
+	request.Header.Set("User-Agent", "rollcall")
+	switch {
+	case c.clusterKey != "":
+		request.Header.Set(keyHeader, c.clusterKey)
+	case c.User != nil:
+		password, _ := c.User.Password()
+		request.SetBasicAuth(c.User.Username(), password)
+	}
+}
+
+// refusal keeps a 404 from anything but the API's own handlers from passing as "no such instance".
+func (c *Client) refusal(response *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // what did arrive is the best reason there is
+	var reason struct {
+		Error  string
+		Status int // Spring's error pages have both
+	}
+	if json.Unmarshal(body, &reason) == nil && reason.Error != "" && reason.Status == 0 {
+		return &Error{response.StatusCode, reason.Error}
+	}
+	switch response.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return &Error{response.StatusCode, fmt.Sprintf("%s refused: %.300s", c.URL, strings.TrimSpace(string(body)))}
+	case http.StatusNotFound:
+		return fmt.Errorf("%s has no Rollcall API at %s", c.URL, Prefix)
+	}
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
+		body = nil
+	}
+	return errors.New(strings.TrimSpace(fmt.Sprintf("%s answered %s %.300s", c.URL, response.Status, body)))
+}

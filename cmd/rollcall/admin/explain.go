@@ -1,0 +1,270 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// Outcome is what one step means for an instance's traffic.
+type Outcome string
+
+// The outcomes.
+const (
+	Pass Outcome = "ok"
+	Warn Outcome = "warning"
+	Stop Outcome = "stop"
+)
+
+// Step is one stage on the way from an instance's lease to its callers.
+type Step struct {
+	// Name is lease, status, policy, endpoint, proxies, nodes or callers.
+	Name    string  `json:"name"`
+	Outcome Outcome `json:"outcome"`
+	Text    string  `json:"text"`
+}
+
+// Explanation says why an instance gets traffic, or does not.
+type Explanation struct {
+	registry.Key
+	Verdict string  `json:"verdict"`
+	Outcome Outcome `json:"outcome"`
+	Steps   []Step  `json:"steps"`
+	// Instance is nil for one that has lately gone.
+	Instance   *Instance           `json:"instance"`
+	Placements []catalog.Placement `json:"placements"`
+	// Watchers are the proxies that subscribe to its services.
+	Watchers Proxies `json:"watchers"`
+	Events   []Event `json:"events"`
+}
+
+const eventsExplained = 20
+
+func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanation, error) {
+	key, err := keyOf(query)
+	if err != nil {
+		return Explanation{}, err
+	}
+	limit, err := limitOf(query)
+	if err != nil {
+		return Explanation{}, err
+	}
+	x := Explanation{Key: key, Events: a.events.read(0, eventsExplained, func(e *Event) bool { return e.Key == key }).Events}
+	entry := a.opts.Registry.Get(key)
+	if entry == nil {
+		if len(x.Events) == 0 {
+			return Explanation{}, a.noSuchInstance(key)
+		}
+		last := x.Events[len(x.Events)-1]
+		x.Outcome, x.Verdict = Stop, "It is no longer registered."
+		x.Steps = []Step{{"lease", Stop, fmt.Sprintf("%s %s ago, by %s", last.Kind, Span(time.Since(last.At)), last.Cause())}}
+		x.Placements, x.Watchers = []catalog.Placement{}, newProxies(nil, nil, limit)
+		return x, nil
+	}
+	reach, err := a.reach(ctx, a.targetOf(entry))
+	if err != nil {
+		return Explanation{}, err
+	}
+	x.Instance = new(a.describe(entry, a.newPlacer()))
+	x.Placements = first(a.opts.Catalog.ExplainInstance(key), MaxLimit)
+	x.Watchers = newProxies(reach.proxies, reach.unanswered, limit)
+
+	x.Steps = []Step{leaseStep(x.Instance.Lease), statusStep(x.Instance, x.Events)}
+	policies := a.opts.Config().Policy
+	for _, placement := range x.Placements {
+		x.Steps = append(x.Steps, policyStep(placement, policies), endpointStep(placement))
+	}
+	sending := countSending(reach.proxies)
+	x.Steps = append(x.Steps, proxyStep(x.Instance, sending, x.Watchers))
+	x.Steps = append(x.Steps, reach.nodeSteps(x.Instance)...)
+	if len(reach.pollers) > 0 || len(reach.foreign) > 0 {
+		x.Steps = append(x.Steps, reach.callerStep(x.Instance))
+	}
+	x.Outcome, x.Verdict = verdict(x, sending)
+	return x, nil
+}
+
+func leaseStep(lease Lease) Step {
+	renewed := fmt.Sprintf("renewed %s ago", lease.RenewedAgo)
+	switch {
+	case lease.Left == nil:
+		return Step{"lease", Pass, "kept by the mirrored server"}
+	case lease.Held != "":
+		return Step{"lease", Warn, fmt.Sprintf("%s and run out, but self-preservation holds it for up to %s: %s",
+			renewed, Span(time.Until(lease.HeldUntil)), lease.Held)}
+	case *lease.Left < 0:
+		return Step{"lease", Warn, renewed + " and run out, but this node cannot yet tell that it is renewed nowhere else"}
+	case lease.Silent:
+		return Step{"lease", Warn, fmt.Sprintf("%s, though due every %s; it ends in %s", renewed, lease.Interval, lease.Left)}
+	}
+	return Step{"lease", Pass, fmt.Sprintf("%s; %s of %s left", renewed, lease.Left, lease.Duration)}
+}
+
+func statusStep(i *Instance, events []Event) Step {
+	step := Step{"status", Pass, fmt.Sprintf("%s, as it reports itself", i.Status)}
+	if i.Status != registry.Up {
+		step.Outcome = Stop
+	}
+	if i.Override == "" {
+		return step
+	}
+	override := "an override"
+	for _, event := range events {
+		if event.Kind == "drained" || event.Kind == string(registry.Overridden) {
+			override = fmt.Sprintf("an override set %s ago by %s", Span(time.Since(event.At)), event.Cause())
+		}
+	}
+	if i.Status == i.Override {
+		step.Text = fmt.Sprintf("%s, from %s; it reports itself %s", i.Status, override, i.OwnStatus)
+	} else {
+		step.Text += fmt.Sprintf(", which comes before %s from %s", i.Override, override)
+	}
+	return step
+}
+
+func policyStep(p catalog.Placement, policies *policy.Policy) Step {
+	service, whose := policies.Service(p.Service), "has its own policy"
+	if service == policies.Defaults() {
+		whose = "uses the default policy"
+	}
+	step := Step{"policy", Pass, fmt.Sprintf("%s %s: %s, by %s, zones: %s", p.Service, whose, service.Balancing, service.Address, service.Zones.Mode)}
+	if len(p.Subsets) > 0 {
+		step.Text += "; in subset " + strings.Join(p.Subsets, ", ")
+	}
+	if p.Routed() && !anyRouteLeadsTo(service.Routes, p.Subsets) {
+		step.Outcome = Warn
+		step.Text += "; every route leads to a subset that it is not in, so it is only a fallback"
+	}
+	return step
+}
+
+func anyRouteLeadsTo(routes []policy.Route, subsets []string) bool {
+	for _, route := range routes {
+		weights := route.Weights()
+		if len(weights) == 0 || slices.ContainsFunc(subsets, func(subset string) bool { return weights[subset] > 0 }) {
+			return true
+		}
+		if len(route.Headers) == 0 && len(route.PathPrefix) <= 1 {
+			return false
+		}
+	}
+	return true
+}
+
+func endpointStep(p catalog.Placement) Step {
+	if !p.Routed() {
+		return Step{"endpoint", Stop, fmt.Sprintf("not an endpoint of %s: %s", p.Service, p.Reason)}
+	}
+	text := fmt.Sprintf("%s in %s, weight %d", p.Address, p.Service, p.Weight)
+	if p.Zone != "" {
+		text += ", zone " + p.Zone
+	}
+	if p.TLS {
+		text += ", over TLS"
+	}
+	return Step{"endpoint", Pass, text}
+}
+
+// countSending counts connected proxies by what they send, and disconnected ones that had the address as Maybe.
+func countSending(proxies []Proxy) map[Sends]int {
+	sending := map[Sends]int{}
+	for _, proxy := range proxies {
+		if proxy.State != Disconnected {
+			sending[proxy.Sends]++
+		} else if proxy.Sends != No {
+			sending[Maybe]++
+		}
+	}
+	return sending
+}
+
+func proxyStep(i *Instance, sending map[Sends]int, watchers Proxies) Step {
+	if watchers.Total == 0 {
+		return Step{"proxies", Warn, "no proxy subscribes to " + strings.Join(i.Services, " or ")}
+	}
+	step := Step{"proxies", Pass, "in use on " + share(sending[Yes], watchers.Total, "proxy")}
+	if n := sending[Standby]; n > 0 {
+		step.Text += fmt.Sprintf("; on standby on %d, behind a nearer zone or a subset", n)
+	}
+	if n := sending[Maybe]; n > 0 {
+		step.Text += fmt.Sprintf("; unknown on %d", n)
+	}
+	if watchers.InSync < watchers.Total {
+		step.Outcome = Warn
+		step.Text += fmt.Sprintf("; %d not in sync", watchers.Total-watchers.InSync)
+	}
+	if !i.Routed && sending[Yes]+sending[Standby] > 0 {
+		step.Outcome = Warn
+	}
+	return step
+}
+
+// nodeSteps has a step for each node that did not answer, or that sees things differently.
+func (r clusterReach) nodeSteps(i *Instance) []Step {
+	var steps []Step
+	for _, silent := range r.unanswered {
+		steps = append(steps, Step{"nodes", Warn, silent.Node + " did not answer, so its proxies are missing: " + silent.Reason})
+	}
+	for n, node := range r.nodes {
+		switch {
+		case node.NotReady != "":
+			steps = append(steps, Step{"nodes", Warn, node.Node + " is not ready: " + node.NotReady})
+		case node.Listed && i.Status != registry.Up:
+			steps = append(steps, Step{"nodes", Warn, node.Node + " shows it as UP"})
+		case !node.Listed && i.Status == registry.Up:
+			steps = append(steps, Step{"nodes", Warn, node.Node + " does not show it as UP"})
+		case n == 0 && len(node.Twins) > 0:
+			steps = append(steps, Step{"nodes", Warn, node.Node + " " + twinText(node)})
+		}
+	}
+	return steps
+}
+
+func (r clusterReach) callerStep(i *Instance) Step {
+	var who string
+	if len(r.pollers) > 0 {
+		who = fmt.Sprintf("callers poll the Eureka API, most lately %s, %s ago", r.pollers[0], r.pollers[0].Ago)
+	} else {
+		who = "callers may poll " + r.foreign[0]
+	}
+	if i.Status == registry.Up {
+		return Step{"callers", Pass, who + "; they see it as UP and can call it directly"}
+	}
+	return Step{"callers", Warn, who + "; they keep an instance for about a minute after it stops being UP"}
+}
+
+func verdict(x Explanation, sending map[Sends]int) (Outcome, string) {
+	i := x.Instance
+	why := cmp.Or(i.Reason, "it serves no name")
+	if i.Status == registry.OutOfService && i.Override == registry.OutOfService {
+		why = "it is drained"
+	}
+	switch using := sending[Yes] + sending[Standby]; {
+	case !i.Routed && using > 0:
+		return Warn, fmt.Sprintf("It should get no traffic, because %s, but its address is still on %s.", why, Plural(using, "proxy"))
+	case !i.Routed && (sending[Maybe] > 0 || len(x.Watchers.Unanswered) > 0):
+		return Warn, fmt.Sprintf("It should get no traffic, because %s, but not every proxy has confirmed that.", why)
+	case !i.Routed:
+		return Stop, fmt.Sprintf("It gets no traffic from proxies, because %s.", why)
+	case using == 0:
+		return Warn, "It is an endpoint, but no proxy is known to have it."
+	case sending[Yes] == 0 || onlyFallback(x.Steps):
+		return Warn, "It is on standby: proxies send to it only when the instances that they prefer fail."
+	case i.Lease.Silent:
+		return Warn, fmt.Sprintf("It gets traffic from %s, though its heartbeats have stopped.", Plural(sending[Yes], "proxy"))
+	}
+	return Pass, fmt.Sprintf("It gets traffic from %s.", Plural(sending[Yes], "proxy"))
+}
+
+// onlyFallback reports whether each of the instance's services routes around it.
+func onlyFallback(steps []Step) bool {
+	return !slices.ContainsFunc(steps, func(s Step) bool { return s.Name == "policy" && s.Outcome == Pass })
+}

@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"context"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// Found is what a name that a person typed could mean.
+type Found struct {
+	Service   string         `json:"service,omitempty"`
+	Instances []registry.Key `json:"instances"`
+	// Ended lists instances that are gone but still in the recent events.
+	Ended []registry.Key `json:"ended"`
+}
+
+// nearness says how exactly a name fits an instance. Only the instances that fit best are found.
+type nearness int
+
+const (
+	unrelated nearness = iota
+	byHost
+	byAddress
+	byID
+	byKey
+)
+
+func fitKey(name string, key registry.Key) nearness {
+	switch app, found := strings.CutSuffix(name, key.ID); {
+	case found && app == "":
+		return byID
+	case found && strings.EqualFold(app, key.App+"/"):
+		return byKey
+	}
+	return unrelated
+}
+
+func (a *API) find(_ context.Context, query url.Values) (Found, error) {
+	name := query.Get("name")
+	if name == "" {
+		return Found{}, badRequest("name is required")
+	}
+	var found Found
+	if counts := a.opts.Catalog.Census(strings.ToLower(name)); len(counts) > 0 {
+		found.Service = counts[0].Name
+	}
+	host, port, err := net.SplitHostPort(name)
+	if err != nil {
+		host = name
+	}
+	best := byHost
+	for _, e := range a.opts.Registry.Entries() {
+		fit := fitKey(name, e.Key)
+		if fit == unrelated && (host == e.IPAddr || strings.EqualFold(host, e.HostName)) {
+			if err != nil {
+				fit = byHost
+			} else if port == portOf(e) {
+				fit = byAddress
+			}
+		}
+		if fit > best {
+			best, found.Instances = fit, nil
+		}
+		if fit == best {
+			found.Instances = append(found.Instances, e.Key)
+		}
+	}
+	slices.SortFunc(found.Instances, compareKeys)
+	for _, event := range a.events.read(0, MaxLimit, func(e *Event) bool { return fitKey(name, e.Key) != unrelated }).Events {
+		if !slices.Contains(found.Ended, event.Key) && a.opts.Registry.Get(event.Key) == nil {
+			found.Ended = append(found.Ended, event.Key)
+		}
+	}
+	found.Instances, found.Ended = first(found.Instances, MaxLimit), first(found.Ended, MaxLimit)
+	return found, nil
+}

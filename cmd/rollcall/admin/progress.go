@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+)
+
+// DefaultProxyGrace is how long a disconnected proxy is waited for. The shipped bootstraps retry within 4 s.
+const DefaultProxyGrace = 10 * time.Second
+
+// Progress says what may still send traffic to a drained instance.
+type Progress struct {
+	// Done says that Waiting is empty. Callers that poll Eureka are a separate matter.
+	Done    bool       `json:"done"`
+	Waiting []Obstacle `json:"waiting"`
+	// Acknowledged counts the connected proxies that subscribe to its services and do not have it.
+	Acknowledged int `json:"acknowledged"`
+	// Lost proxies disconnected with the endpoint and have outstayed the grace. They are presumed to have stopped.
+	Lost []Proxy `json:"lost"`
+
+	// Unlisted says that every node has answered, and none shows the instance as UP. Callers' caches count from then.
+	Unlisted bool `json:"unlisted"`
+	// Pollers are the latest few callers to fetch from the Eureka API.
+	Pollers []Poller `json:"pollers"`
+	// PollersUnknown says that a node has started too lately to have seen its callers.
+	PollersUnknown bool `json:"pollersUnknown,omitempty"`
+	// Foreign lists the other Eureka servers that share this registry. Their callers cannot be seen from here.
+	Foreign []string `json:"foreign"`
+}
+
+// Obstacle is a proxy or a node that keeps a drain from being done.
+type Obstacle struct {
+	// Kind is proxy or node.
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+func (o Obstacle) String() string { return o.Kind + " " + o.Name + " " + o.Reason }
+
+func (a *API) getProgress(ctx context.Context, query url.Values) (Progress, error) {
+	key, err := keyOf(query)
+	if err != nil {
+		return Progress{}, err
+	}
+	grace, err := durationOf(query, "grace", DefaultProxyGrace)
+	if err != nil {
+		return Progress{}, err
+	}
+	t, err := parseTarget(query)
+	if err != nil {
+		return Progress{}, err
+	}
+	if len(t.services) == 0 {
+		entry := a.opts.Registry.Get(key)
+		if entry == nil {
+			return Progress{}, a.noSuchInstance(key)
+		}
+		t = a.targetOf(entry)
+	}
+	reach, err := a.reach(ctx, t)
+	return reach.progress(grace), err
+}
+
+func (r clusterReach) progress(grace time.Duration) Progress {
+	p := Progress{
+		Waiting: []Obstacle{}, Lost: []Proxy{}, Unlisted: len(r.unanswered) == 0,
+		Pollers: first(r.pollers, maxPollers), Foreign: first(r.foreign, MaxLimit),
+	}
+	waitFor := func(kind, name, reason string) { p.Waiting = append(p.Waiting, Obstacle{kind, name, reason}) }
+	for _, silent := range r.unanswered {
+		waitFor("node", silent.Node, "did not answer, so its proxies are unknown: "+silent.Reason)
+	}
+	for _, node := range r.nodes {
+		switch {
+		case node.NotReady != "":
+			p.Unlisted = false
+			waitFor("node", node.Node, "is not ready: "+node.NotReady)
+		case node.Listed:
+			p.Unlisted = false
+			waitFor("node", node.Node, "shows the instance as UP")
+		case len(node.Twins) > 0:
+			waitFor("node", node.Node, twinText(node))
+		case node.Restarted != nil && node.Restarted.Duration() < grace:
+			waitFor("node", node.Node, fmt.Sprintf("started %s ago, and its proxies may not have reconnected", node.Restarted))
+		}
+		p.PollersUnknown = p.PollersUnknown || node.Restarted != nil && node.Restarted.Duration() < pollInterval
+	}
+	for _, proxy := range newProxies(slices.Clone(r.proxies), nil, len(r.proxies)).Proxies {
+		name := fmt.Sprintf("%s (%s, on %s)", proxy.ID, proxy.Address, proxy.Node)
+		switch {
+		case proxy.Sends == No && proxy.State == Disconnected:
+		case proxy.Sends == No:
+			p.Acknowledged++
+		case proxy.State == Disconnected && proxy.Away.Duration() >= grace:
+			p.Lost = append(p.Lost, proxy)
+		case proxy.State == InSync:
+			waitFor("proxy", name, "is still given the address")
+		default:
+			waitFor("proxy", name, proxy.Trouble())
+		}
+	}
+	p.Done = len(p.Waiting) == 0
+	return p
+}
+
+func twinText(node nodeReach) string {
+	if twin := node.Twins[0]; twin.App != "" {
+		return fmt.Sprintf("routes to the same address as %s", twin)
+	}
+	return "routes to the same address as a static endpoint of the policy"
+}

@@ -1,0 +1,215 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/xds"
+)
+
+// Sends says whether a proxy sends to an instance, judged by the endpoints that it has acknowledged.
+type Sends string
+
+// The answers. Standby means only when the endpoints that it prefers fail.
+const (
+	No      Sends = "no"
+	Maybe   Sends = "unknown"
+	Standby Sends = "standby"
+	Yes     Sends = "yes"
+)
+
+var leastFirst = []Sends{No, Standby, Yes}
+
+func most(a, b Sends) Sends {
+	return leastFirst[max(slices.Index(leastFirst, a), slices.Index(leastFirst, b))]
+}
+
+// target is an instance as proxies know it: by address. It stands on its own, since the lease may end meanwhile.
+type target struct {
+	key       registry.Key
+	services  []string
+	addresses []netip.AddrPort
+	upAt      time.Time
+}
+
+func (a *API) targetOf(entry *registry.Entry) target {
+	addresses := a.opts.Catalog.Addresses(entry.Key)
+	slices.SortFunc(addresses, netip.AddrPort.Compare)
+	return target{entry.Key, entry.Services, slices.Compact(addresses), entry.UpAt}
+}
+
+func (t target) query() url.Values {
+	query := KeyQuery(t.key)
+	query["service"] = t.services
+	for _, address := range t.addresses {
+		query.Add("address", address.String())
+	}
+	if !t.upAt.IsZero() {
+		query.Set("upAt", t.upAt.UTC().Format(time.RFC3339Nano))
+	}
+	return query
+}
+
+func parseTarget(query url.Values) (t target, err error) {
+	t.key, t.services = registry.NewKey(query.Get("app"), query.Get("id")), slices.Compact(slices.Sorted(slices.Values(query["service"])))
+	for _, text := range query["address"] {
+		address, err := netip.ParseAddrPort(text)
+		if err != nil {
+			return t, badRequest("address must be an IP address and a port, not %q", text)
+		}
+		t.addresses = append(t.addresses, address)
+	}
+	if query.Has("upAt") {
+		if t.upAt, err = time.Parse(time.RFC3339Nano, query.Get("upAt")); err != nil {
+			return t, badRequest("upAt must be a time in RFC 3339 form")
+		}
+	}
+	return t, nil
+}
+
+// nodeReach is every way in which one node can still lead traffic to a target.
+type nodeReach struct {
+	Node     string `json:"node"`
+	NotReady string `json:"notReady,omitempty"`
+	// Listed says that its Eureka replies show the instance as UP.
+	Listed bool `json:"listed"`
+	// Twins are other instances, or static endpoints, that keep the address in one of the services.
+	Twins []registry.Key `json:"twins,omitempty"`
+	// Restarted is the node's uptime, if the instance was up before it. Its earlier proxies and callers are unknown.
+	Restarted *Seconds `json:"restarted,omitempty"`
+	Pollers   []Poller `json:"pollers,omitempty"`
+	Proxies   []Proxy  `json:"proxies,omitempty"`
+}
+
+func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error) {
+	t, err := parseTarget(query)
+	if err != nil {
+		return nodeReach{}, err
+	}
+	reach := nodeReach{Node: a.opts.Name, NotReady: a.opts.Gate.Reason(), Pollers: a.pollers.list()}
+	if entry := a.opts.Registry.Get(t.key); entry != nil {
+		reach.Listed = entry.Status == registry.Up
+	}
+	if !t.upAt.IsZero() && t.upAt.Before(a.started) {
+		reach.Restarted = new(secondsOf(time.Since(a.started)))
+	}
+	// A host name may resolve differently here.
+	finder := addressFinder{append(t.addresses, a.opts.Catalog.Addresses(t.key)...), map[string]Sends{}}
+	var clusters []string
+	for _, service := range t.services {
+		// Explain comes first, since it brings the catalog up to date with the registry.
+		report, _ := a.opts.Catalog.Explain(service)
+		for _, p := range report.Placements {
+			if p.Routed() && p.Instance != t.key && finder.wants(p.Address, netip.AddrPortFrom(p.Address.Addr(), p.GRPCPort)) {
+				reach.Twins = append(reach.Twins, p.Instance)
+			}
+		}
+		clusters = append(clusters, a.opts.Catalog.Clusters(service)...)
+	}
+	for _, holding := range a.opts.XDS.Holdings(clusters) {
+		proxy := a.describeProxy(holding)
+		if t.key.ID != "" {
+			if proxy.Sends, err = finder.inHolding(holding); err != nil {
+				return nodeReach{}, err
+			}
+		}
+		reach.Proxies = append(reach.Proxies, proxy)
+	}
+	return reach, nil
+}
+
+// addressFinder looks for addresses in what proxies were sent. Versions would not do: in a busy service there is
+// always some proxy that is behind, though it let go of these addresses long ago.
+type addressFinder struct {
+	addresses []netip.AddrPort
+	byVersion map[string]Sends
+}
+
+func (f addressFinder) wants(addresses ...netip.AddrPort) bool {
+	return slices.ContainsFunc(addresses, func(address netip.AddrPort) bool { return slices.Contains(f.addresses, address) })
+}
+
+func (f addressFinder) inHolding(holding xds.Holding) (Sends, error) {
+	accepted, err := f.inAny(holding.Accepted)
+	if err != nil || accepted != No {
+		return accepted, err
+	}
+	inFlight, err := f.inAny(holding.InFlight)
+	if inFlight != No || holding.Unknown && len(f.addresses) > 0 {
+		return Maybe, err
+	}
+	return No, err
+}
+
+func (f addressFinder) inAny(resources []*snapshot.Resource) (Sends, error) {
+	sends := No
+	for _, resource := range resources {
+		found, err := f.inResource(resource)
+		if err != nil {
+			return "", err
+		}
+		sends = most(sends, found)
+	}
+	return sends, nil
+}
+
+func (f addressFinder) inResource(resource *snapshot.Resource) (Sends, error) {
+	if sends, known := f.byVersion[resource.Version]; known {
+		return sends, nil
+	}
+	var assignment endpointv3.ClusterLoadAssignment
+	if err := resource.Body.UnmarshalTo(&assignment); err != nil {
+		return "", fmt.Errorf("reading the endpoints of %s: %w", resource.Name, err)
+	}
+	sends := No
+	for _, locality := range assignment.Endpoints {
+		for _, endpoint := range locality.LbEndpoints {
+			socket := endpoint.GetEndpoint().GetAddress().GetSocketAddress()
+			if ip, err := netip.ParseAddr(socket.GetAddress()); err != nil || !f.wants(netip.AddrPortFrom(ip, uint16(socket.GetPortValue()))) {
+				continue
+			}
+			if sends = most(sends, Standby); locality.Priority == 0 {
+				sends = Yes
+			}
+		}
+	}
+	f.byVersion[resource.Version] = sends
+	return sends, nil
+}
+
+// clusterReach joins every node's nodeReach.
+type clusterReach struct {
+	nodes      []nodeReach
+	proxies    []Proxy
+	pollers    []Poller
+	foreign    []string
+	unanswered []Unanswered
+}
+
+func (a *API) reach(ctx context.Context, t target) (reach clusterReach, err error) {
+	if reach.nodes, reach.unanswered, err = a.askReach(ctx, t.query()); err != nil {
+		return reach, err
+	}
+	for _, node := range reach.nodes {
+		reach.proxies = append(reach.proxies, node.Proxies...)
+		reach.pollers = append(reach.pollers, node.Pollers...)
+	}
+	reach.proxies = withoutReturned(reach.proxies)
+	slices.SortStableFunc(reach.pollers, func(a, b Poller) int { return cmp.Compare(a.Ago, b.Ago) })
+	reach.pollers = first(reach.pollers, maxPollers)
+	for _, member := range a.cluster().Members {
+		if member.Foreign {
+			reach.foreign = append(reach.foreign, member.Name)
+		}
+	}
+	return reach, nil
+}

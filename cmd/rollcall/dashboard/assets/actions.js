@@ -1,0 +1,77 @@
+// The buttons that change something, each behind a confirmation.
+
+import { messageOf, post } from "./api.js";
+import { byId, h, render } from "./dom.js";
+import { keyText, plural } from "./format.js";
+import { refreshNow } from "./route.js";
+
+/** @typedef {{label: string, subject: string, effect: string, danger?: boolean, run: () => Promise<string>}} Action */
+
+let toastTimer = 0;
+
+/** @param {string} text */
+function toast(text) {
+  render(byId("toast"), text);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => render(byId("toast"), null), 6000);
+}
+
+/** @param {Action} action @param {string} [failure] */
+function confirm(action, failure) {
+  const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
+  let running = false;
+  async function proceed() {
+    if (running) return;
+    running = true;
+    try {
+      toast(await action.run());
+      dialog.close();
+    } catch (error) {
+      confirm(action, messageOf(error));
+    }
+    refreshNow();
+  }
+  render(dialog, [
+    h("h2", { id: "confirm-title" }, `${action.label} `, h("span.name", {}, action.subject), "?"),
+    h("p", {}, action.effect),
+    failure && h("p.failure", { role: "alert" }, failure),
+    h("div.tools", {},
+      h("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel"),
+      h("button", { class: action.danger ? "danger" : "primary", onclick: proceed }, action.label)),
+  ]);
+  if (!dialog.open) dialog.showModal();
+}
+
+/** An anonymous caller may try, since the browser then asks for credentials. @param {Action} action @param {Status} status */
+function button(action, status) {
+  const barred = !status.caller.mayOperate && Boolean(status.caller.name);
+  return h("button", {
+    disabled: barred, title: barred && "This needs the operate role", "aria-label": `${action.label} ${action.subject}`,
+    onclick: () => confirm(action),
+  }, action.label);
+}
+
+/** @param {Instance} instance @param {Status} status */
+export function instanceButtons(instance, status) {
+  const subject = keyText(instance);
+  /** @param {string} label @param {string} effect @param {boolean} [danger] */
+  const change = (label, effect, danger) => button({
+    label, subject, effect, danger,
+    async run() {
+      const { unserved } = await post(label.toLowerCase(), { app: instance.app, id: instance.id });
+      return `${label}ed ${subject}.${unserved?.length ? ` No endpoint is left in ${unserved.join(", ")}.` : ""}`;
+    },
+  }, status);
+  return h("div.tools", {},
+    instance.override
+      ? change("Undrain", `Its override is removed and its own status, ${instance.ownStatus}, counts again.`)
+      : change("Drain", "Proxies stop sending it new requests at once, and callers that poll Eureka within about a minute. It stays drained until it is undrained or its lease ends."),
+    change("Evict", "Its lease ends now. If it is still alive it registers again, undrained, at its next heartbeat: to keep traffic from a live instance, drain it.", true));
+}
+
+/** @param {Status} status */
+export const releaseButton = (status) => button({
+  label: "Release", subject: plural(status.selfPreservation.held, "held lease"), danger: true,
+  effect: "This node evicts them now, and lets other silent leases expire on time. If the instances are alive and only cut off from the registry, their services lose those endpoints.",
+  run: async () => `Evicted ${plural((await post("release", {})).evicted ?? 0, "held lease")}.`,
+}, status);

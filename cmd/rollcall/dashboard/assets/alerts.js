@@ -1,0 +1,35 @@
+// What is wrong with the node, shown above every page.
+
+import { releaseButton } from "./actions.js";
+import { h } from "./dom.js";
+import { number, plural, sentence, since } from "./format.js";
+import { banner } from "./parts.js";
+import { href } from "./route.js";
+
+const problemsShown = 10;
+
+/** @param {Status} status */
+export function alerts(status) {
+  const { cluster, configProblems, selfPreservation: guard } = status;
+  const names = (/** @type {Member[]} */ members) => h("a", { href: href("cluster") }, members.map((m) => m.name).join(", "));
+  const unhealthy = cluster.members.filter((m) => m.problem);
+  const differing = cluster.members.filter((m) => m.policyDiffers);
+  return [
+    status.notReady && banner("info", "This node is not serving yet", `${sentence(status.notReady)}. What is listed here may be incomplete.`),
+    status.storeProblem && banner("bad", "Changes are not reaching the disk", `Registrations are still served; drains are refused. ${sentence(status.storeProblem)}`),
+    cluster.problem && banner("bad", "This node's copy may be out of date",
+      [sentence(cluster.problem), cluster.syncedAt && `. It was last in sync ${since(cluster.syncedAt, status)} ago.`]),
+    (guard.on || guard.held > 0) && banner("warn", guard.on ? "Self-preservation is on" : "Self-preservation is holding leases", [
+      h("div", {}, `${number(guard.fallen)} of ${plural(guard.total, "lease")} have fallen silent. `,
+        h("a", { href: href("instances", { only: "silent" }) }, "See which")),
+      guard.holds.map((hold) => h("div", {}, `${number(hold.leases)} held: ${hold.explanation}.`)),
+    ], releaseButton(status)),
+    configProblems.length > 0 && banner("warn", "Part of the configuration is not in force", [
+      configProblems.slice(0, problemsShown).map((p) =>
+        h("div", {}, h("code", {}, p.file, p.line && `:${p.line}`), " ", p.field && `${p.field}: `, p.message)),
+      configProblems.length > problemsShown && h("div", {}, `and ${number(configProblems.length - problemsShown)} more`),
+    ]),
+    !cluster.problem && unhealthy.length > 0 && banner("warn", "Not every member can be reached", names(unhealthy)),
+    differing.length > 0 && banner("warn", "The policy differs between nodes", ["Proxies get a different configuration from ", names(differing), "."]),
+  ];
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+func init() {
+	addCommand(newDrainCommand())
+	addCommand(newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again", func(r *remote, c admin.Change) {
+		r.out.line("Undrained %s. Its status is %s.", c.Key, c.Status)
+	}))
+	addCommand(newChangeCommand("evict", "End a dead instance's lease now", func(r *remote, c admin.Change) {
+		r.out.line("Evicted %s. If it is alive it will register again, undrained, at its next heartbeat.", c.Key)
+	}))
+}
+
+func newChangeCommand(action, short string, report func(*remote, admin.Change)) *cobra.Command {
+	command, r := newRemoteCommand(&cobra.Command{
+		Use: action + " INSTANCE", Short: short, Long: short + ".\n" + instanceHelp, Args: cobra.ExactArgs(1),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		change, err := r.change(ctx, action, args[0])
+		if err != nil {
+			return err
+		}
+		if r.wantsJSON() {
+			return r.out.json(change)
+		}
+		report(r, change)
+		return nil
+	})
+	command.ValidArgsFunction = r.completeNames(false, true)
+	return command
+}
+
+func (r *remote) change(ctx context.Context, action, name string) (admin.Change, error) {
+	key, err := r.findInstance(ctx, name)
+	if err != nil {
+		return admin.Change{}, err
+	}
+	change, err := post[admin.Change](ctx, r, action, admin.KeyQuery(key))
+	if len(change.Unserved) > 0 {
+		r.errOut.line("Warning: no endpoint is left in %s.", strings.Join(change.Unserved, ", "))
+	}
+	return change, err
+}
+
+func newDrainCommand() *cobra.Command {
+	var wait bool
+	var waiter drainWaiter
+	command, r := newRemoteCommand(&cobra.Command{
+		Use:   "drain INSTANCE",
+		Short: "Take an instance out of traffic, until it is undrained or its lease ends",
+		Long: `Take an instance out of traffic, until it is undrained or its lease ends.
+` + instanceHelp + `
+
+With --wait, drain returns once every proxy, on every node, has acknowledged the removal, and callers that poll
+the Eureka API have had time to refresh. Requests already in flight may still be running. If that takes longer
+than --timeout, it names what is left and exits with 4. The instance stays drained either way.`,
+		Example: "  rollcall drain --wait 10.0.3.7:8080 && systemctl stop orders",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		if waiter.timeout <= 0 || waiter.proxyGrace < 0 || waiter.callerCache < 0 {
+			return exitError{exitUsage, errors.New("--timeout must be above zero, and --proxy-grace and --caller-cache not below it")}
+		}
+		change, err := r.change(ctx, "drain", args[0])
+		if err != nil {
+			return err
+		}
+		if !r.wantsJSON() {
+			r.out.line("Drained %s.", change.Key)
+		}
+		if wait {
+			return waiter.wait(ctx, change)
+		} else if r.wantsJSON() {
+			return r.out.json(change)
+		}
+		return nil
+	})
+	waiter.remote = r
+	command.ValidArgsFunction = r.completeNames(false, true)
+	flags := command.Flags()
+	flags.BoolVar(&wait, "wait", false, "return only when nothing sends to the instance any more")
+	flags.DurationVar(&waiter.timeout, "timeout", 2*time.Minute, "the longest to wait")
+	flags.DurationVar(&waiter.proxyGrace, "proxy-grace", admin.DefaultProxyGrace, "how long a disconnected proxy has to come back before it is presumed to have stopped")
+	flags.DurationVar(&waiter.callerCache, "caller-cache", defaultCallerCache, "how long callers that poll the Eureka API keep an instance; 0 does not wait for them")
+	return command
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+const (
+	// defaultCallerCache is a Eureka client's 30 s between fetches, and Spring Cloud LoadBalancer's 35 s cache on top.
+	defaultCallerCache = 65 * time.Second
+	// foreignCache is Java Eureka's read-only response cache.
+	foreignCache = 30 * time.Second
+	// quietFor is how long a wait may last before it is explained.
+	quietFor   = 2 * time.Second
+	namesShown = 20
+)
+
+// drainWaiter is drain --wait.
+type drainWaiter struct {
+	*remote
+	timeout, proxyGrace, callerCache time.Duration
+
+	progress admin.Progress
+	// unlistedAt is since when no node has shown the instance as UP.
+	unlistedAt time.Time
+}
+
+// drainResult is what drain --wait prints as JSON.
+type drainResult struct {
+	admin.Change
+	// Confirmed is what the exit code says: that proxies are done, and callers' caches have been waited out.
+	Confirmed bool           `json:"confirmed"`
+	Last      admin.Progress `json:"last"`
+}
+
+func (w *drainWaiter) wait(ctx context.Context, change admin.Change) error {
+	query, err := url.ParseQuery(change.Progress)
+	if err != nil {
+		return fmt.Errorf("the server's reply is malformed: %w", err)
+	}
+	query.Set("grace", w.proxyGrace.String())
+	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	defer cancel()
+	err = w.poll(ctx, query)
+	if isFinal(err) {
+		return err
+	}
+	for _, proxy := range w.progress.Lost[:min(len(w.progress.Lost), namesShown)] {
+		w.errOut.line("Warning: proxy %s (%s) %s and never acknowledged. It is presumed to have stopped.", proxy.ID, proxy.Address, proxy.Trouble())
+	}
+	if err != nil {
+		w.printObstacles("Not confirmed:")
+		err = exitError{exitUnconfirmed, fmt.Errorf("%s is drained, but may still get traffic: %w", change.Key, err)}
+	}
+	if w.wantsJSON() {
+		return cmp.Or(w.out.json(drainResult{change, err == nil, w.progress}), err)
+	}
+	if err == nil && w.progress.Acknowledged == 0 {
+		w.out.line("No connected proxy subscribes to its services.")
+	} else if err == nil {
+		w.out.line("%s acknowledged the removal.", admin.Plural(w.progress.Acknowledged, "proxy"))
+	}
+	return err
+}
+
+// poll returns nil once nothing sends to the instance, and otherwise says what stood in the way when ctx ended.
+// It checks everything to the end, so an instance that is undrained meanwhile is not reported as drained.
+func (w *drainWaiter) poll(ctx context.Context, query url.Values) error {
+	started, obstacle := time.Now(), errors.New("the server did not answer in time")
+	var toldOfProxies, toldOfCallers bool
+	for interval := 10 * time.Millisecond; ; interval = min(2*interval, 500*time.Millisecond) {
+		progress, err := get[admin.Progress](ctx, w.remote, "progress", query)
+		switch {
+		case ctx.Err() != nil:
+			return obstacle
+		case isFinal(err):
+			return err
+		case err != nil:
+			obstacle = err
+		case !w.update(progress).Done:
+			obstacle = fmt.Errorf("%d of the proxies and nodes did not confirm", len(progress.Waiting))
+			if !toldOfProxies && time.Since(started) > quietFor {
+				toldOfProxies = true
+				w.printObstacles("Waiting:")
+			}
+		case w.cacheLeft() <= 0:
+			return nil
+		default:
+			obstacle = fmt.Errorf("callers that poll the Eureka API may keep it for another %s", admin.Span(w.cacheLeft()))
+			if !toldOfCallers {
+				toldOfCallers = true
+				w.errOut.line("Proxies are done. %s, so waiting up to %s for their caches (--caller-cache).", w.whoPolls(), admin.Span(w.cacheLeft()))
+			}
+		}
+		if !pause(ctx, interval) {
+			return obstacle
+		}
+	}
+}
+
+func (w *drainWaiter) update(progress admin.Progress) admin.Progress {
+	// A caller that was polling during the wait still counts when it has gone quiet.
+	if len(progress.Pollers) == 0 {
+		progress.Pollers = append(progress.Pollers, w.progress.Pollers...)
+	}
+	if !progress.Unlisted {
+		w.unlistedAt = time.Time{}
+	} else if w.unlistedAt.IsZero() {
+		w.unlistedAt = time.Now()
+	}
+	w.progress = progress
+	return progress
+}
+
+// cacheLeft is how much longer a caller that polls Eureka may have the instance.
+func (w *drainWaiter) cacheLeft() time.Duration {
+	cache := w.callerCache
+	switch p := w.progress; {
+	case cache > 0 && len(p.Foreign) > 0:
+		cache += foreignCache
+	case len(p.Pollers) == 0 && !p.PollersUnknown:
+		return 0
+	}
+	return cache - time.Since(w.unlistedAt)
+}
+
+func (w *drainWaiter) whoPolls() string {
+	switch p := w.progress; {
+	case len(p.Foreign) > 0:
+		return "Callers may poll " + strings.Join(p.Foreign, ", ") + ", which has a response cache too"
+	case len(p.Pollers) > 0:
+		return fmt.Sprintf("Callers also poll the Eureka API, most lately %s", p.Pollers[0])
+	}
+	return "A node has only just started, and callers may poll its Eureka API"
+}
+
+func (w *drainWaiter) printObstacles(heading string) {
+	waiting := w.progress.Waiting
+	if len(waiting) == 0 {
+		return
+	}
+	w.errOut.line("%s", heading)
+	for _, obstacle := range waiting[:min(len(waiting), namesShown)] {
+		w.errOut.line("  %s", obstacle)
+	}
+	if more := len(waiting) - namesShown; more > 0 {
+		w.errOut.line("  and %d more, which -o json lists", more)
+	}
+}

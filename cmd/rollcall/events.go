@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+func init() { addCommand(newEventsCommand()) }
+
+func newEventsCommand() *cobra.Command {
+	var search string
+	var limit int
+	var follow bool
+	command, r := newRemoteCommand(&cobra.Command{
+		Use:   "events [SERVICE]",
+		Short: "Show who registered, cancelled, expired or was drained, and by whom",
+		Long:  "Show who registered, cancelled, expired or was drained, and by whom. As JSON, each event is one line.",
+		Args:  cobra.MaximumNArgs(1),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		query := url.Values{"service": args, "search": {search}, "limit": {strconv.Itoa(limit)}}
+		page, err := get[admin.Events](ctx, r, "events", query)
+		if err != nil {
+			return err
+		}
+		if err := r.printEvents(page.Events); err != nil || !follow {
+			return err
+		}
+		return r.followEvents(ctx, longest(query), page.Next)
+	})
+	command.ValidArgsFunction = r.completeNames(true, false)
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing events as they happen, through server restarts")
+	command.Flags().IntVarP(&limit, "limit", "n", 50, "how many recent events to show")
+	command.Flags().StringVar(&search, "search", "", "show only events whose kind, instance or cause contains this `text`")
+	return command
+}
+
+func (r *remote) followEvents(ctx context.Context, query url.Values, after int64) error {
+	query.Set("wait", (requestTimeout / 2).String())
+	for lost := false; ; {
+		query.Set("after", strconv.FormatInt(after, 10))
+		page, err := get[admin.Events](ctx, r, "events", query)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case isFinal(err):
+			return err
+		case err != nil:
+			if !lost {
+				r.errOut.line("Trying again, and events may be missed: %v", err)
+			}
+			pause(ctx, time.Second)
+		case page.Missed:
+			r.errOut.line("Some events were missed: they came faster than they were read.")
+		}
+		lost, after = err != nil, max(after, page.Next)
+		if err := r.printEvents(page.Events); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *remote) printEvents(events []admin.Event) error {
+	for _, e := range events {
+		if r.wantsJSON() {
+			if err := r.out.json(e); err != nil {
+				return err
+			}
+			continue
+		}
+		status := ""
+		if e.Status != "" {
+			status = " (" + string(e.Status) + ")"
+		}
+		r.out.line("%s  %-11s  %s%s  by %s", e.At.Local().Format(time.DateTime), e.Kind, e.Key, status, e.Cause())
+	}
+	return nil
+}

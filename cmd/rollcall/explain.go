@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+func init() { addCommand(newExplainCommand()) }
+
+func newExplainCommand() *cobra.Command {
+	var limit int
+	command, r := newRemoteCommand(&cobra.Command{
+		Use:   "explain SERVICE|INSTANCE",
+		Short: "Say why an instance gets traffic or does not, or where a service's traffic goes",
+		Long: "Explain follows an instance from its lease through its status, the policy and the endpoints to each proxy.\n" +
+			instanceHelp + "\nThe exit code is 3 if nothing has the name, and 4 if a node did not answer.",
+		Args: cobra.ExactArgs(1),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		query := url.Values{"name": args}
+		found, err := get[admin.Found](ctx, r, "find", query)
+		if err != nil {
+			return err
+		}
+		if found.Service != "" {
+			query.Set("limit", strconv.Itoa(limit))
+			return r.explainService(ctx, query)
+		}
+		if len(found.Instances) == 0 {
+			found.Instances = found.Ended
+		}
+		key, err := onlyOne(args[0], found.Instances)
+		if err != nil {
+			return err
+		}
+		query = admin.KeyQuery(key)
+		query.Set("limit", strconv.Itoa(limit))
+		return r.explainInstance(ctx, query)
+	})
+	command.ValidArgsFunction = r.completeNames(true, true)
+	command.Flags().IntVarP(&limit, "limit", "n", 20, "how many proxies or instances to list; those in trouble come first")
+	return command
+}
+
+func (r *remote) explainInstance(ctx context.Context, query url.Values) error {
+	x, err := get[admin.Explanation](ctx, r, "instance", query)
+	if err != nil {
+		return err
+	}
+	if r.wantsJSON() {
+		return cmp.Or(r.out.json(x), r.reportUnanswered(x.Watchers.Unanswered))
+	}
+	r.out.line("%s", x.Key)
+	r.out.line("%s", x.Verdict)
+	r.out.line("")
+	var rows [][]string
+	for _, step := range x.Steps {
+		rows = append(rows, []string{string(step.Outcome), step.Name, step.Text})
+	}
+	return cmp.Or(r.out.table("", rows), r.printWatchers(x.Watchers))
+}
+
+func (r *remote) printWatchers(watchers admin.Proxies) (err error) {
+	if watchers.Total > 0 {
+		r.out.line("")
+		err = r.proxyTable(watchers)
+	}
+	return cmp.Or(err, r.reportUnanswered(watchers.Unanswered))
+}
+
+func (r *remote) explainService(ctx context.Context, query url.Values) error {
+	report, err := get[admin.ServiceReport](ctx, r, "service", query)
+	if err != nil {
+		return err
+	}
+	if r.wantsJSON() {
+		return cmp.Or(r.out.json(report), r.reportUnanswered(report.Watchers.Unanswered))
+	}
+	r.out.line("%s", report.Name)
+	r.out.line("%s", report.Verdict)
+	var rows [][]string
+	for _, p := range report.Placements {
+		name := strings.TrimPrefix(p.Instance.String(), "/")
+		if p.Routed() {
+			rows = append(rows, []string{name, p.Address.String(), p.Zone, strconv.Itoa(int(p.Weight)), strings.Join(p.Subsets, ","), "yes"})
+		} else {
+			rows = append(rows, []string{name, "", "", "", "", "no: " + p.Reason})
+		}
+	}
+	if len(rows) > 0 {
+		r.out.line("")
+		if err := r.out.table("INSTANCE\tENDPOINT\tZONE\tWEIGHT\tSUBSETS\tROUTED", rows); err != nil {
+			return err
+		}
+		r.noteMore(report.TotalPlacements - len(rows))
+	}
+	err = r.printWatchers(report.Watchers)
+	r.out.line("")
+	r.out.line("Policy in force:")
+	for line := range strings.Lines(report.Policy) {
+		r.out.line("  %s", strings.TrimSuffix(line, "\n"))
+	}
+	return err
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+// Exit codes of the commands that talk to a server.
+const (
+	exitNotFound = 3
+	// exitUnconfirmed says that a proxy, a node or a caller's cache is not accounted for.
+	exitUnconfirmed = 4
+	exitDenied      = 5
+)
+
+// requestTimeout applies to each server in turn. It outlasts a node's wait for the others, and a poll for events.
+const requestTimeout = 15 * time.Second
+
+// remote is what the commands that use the admin API share.
+type remote struct {
+	server, format string
+	connection
+	clients []*admin.Client
+	out     screen
+	errOut  screen
+}
+
+// newRemoteCommand gives a command --server, --output and the connection's flags, and runs it with them applied.
+func newRemoteCommand(command *cobra.Command, run func(ctx context.Context, r *remote, args []string) error) (*cobra.Command, *remote) {
+	r := new(remote)
+	flags := command.Flags()
+	flags.StringVar(&r.server, "server", "", "the server's `URL`, or several with commas to try in turn (default: ROLLCALL_SERVER, else http://127.0.0.1:8761)")
+	flags.StringVarP(&r.format, "output", "o", "table", "`format`: table or json")
+	r.addFlags(flags)
+	completeWith(command, "output", "table", "json")
+	if command.ValidArgsFunction == nil {
+		command.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		r.out, r.errOut = screen{command.OutOrStdout()}, screen{command.ErrOrStderr()}
+		if err := r.connect(); err != nil {
+			return exitError{exitUsage, err}
+		}
+		return asExit(run(command.Context(), r, args))
+	}
+	return command, r
+}
+
+func completeWith(command *cobra.Command, flag string, values ...string) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (r *remote) connect() error {
+	if r.format = strings.ToLower(r.format); r.format != "table" && r.format != "json" {
+		return fmt.Errorf("--output must be table or json, not %q", r.format)
+	}
+	transport, err := r.transport()
+	if err != nil {
+		return err
+	}
+	for server := range strings.SplitSeq(strings.TrimRight(cmp.Or(r.server, defaultServer()), ", "), ",") {
+		client, err := admin.NewClient(server, transport)
+		if err != nil {
+			return err
+		}
+		r.clients = append(r.clients, client)
+	}
+	return nil
+}
+
+func (r *remote) wantsJSON() bool { return r.format == "json" }
+
+// asExit picks an error's exit code, and makes its text safe: it may quote what a client registered.
+func asExit(err error) error {
+	if err == nil {
+		return nil
+	}
+	exit := exitError{exitFailure, err}
+	if refusal, ok := errors.AsType[*admin.Error](err); ok {
+		switch refusal.Status {
+		case http.StatusBadRequest:
+			exit.code = exitUsage
+		case http.StatusNotFound:
+			exit.code = exitNotFound
+		case http.StatusUnauthorized:
+			exit = exitError{exitDenied, fmt.Errorf("%w; give a token with --token-file or ROLLCALL_TOKEN", err)}
+		case http.StatusForbidden:
+			exit.code = exitDenied
+		}
+	} else if errors.As(err, &exit) && exit.err == nil {
+		return exit
+	}
+	return exitError{exit.code, errors.New(printable(exit.err.Error()))}
+}
+
+func get[T any](ctx context.Context, r *remote, route string, query url.Values) (T, error) {
+	return callAny(ctx, r, route, query, admin.Get[T])
+}
+
+func post[T any](ctx context.Context, r *remote, route string, query url.Values) (T, error) {
+	return callAny(ctx, r, route, query, admin.Post[T])
+}
+
+// callAny moves on from a server that cannot answer, and stays with the one that does.
+func callAny[T any](ctx context.Context, r *remote, route string, query url.Values,
+	call func(context.Context, *admin.Client, string, url.Values) (T, error),
+) (reply T, err error) {
+	for range r.clients {
+		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+		reply, err = call(attempt, r.clients[0], route, query)
+		cancel()
+		if err == nil || isFinal(err) || ctx.Err() != nil {
+			break
+		}
+		r.clients = slices.Concat(r.clients[1:], r.clients[:1])
+	}
+	return reply, err
+}
+
+// isFinal reports whether asking again would get the same refusal.
+func isFinal(err error) bool {
+	refusal, ok := errors.AsType[*admin.Error](err)
+	return ok && refusal.Status < http.StatusInternalServerError
+}
+
+// pause reports whether the time passed before ctx was done.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// reportUnanswered names the nodes that an answer lacks, and fails if there are any.
+func (r *remote) reportUnanswered(nodes []admin.Unanswered) error {
+	for _, node := range nodes {
+		r.errOut.line("Node %s did not answer: %s", node.Node, node.Reason)
+	}
+	if len(nodes) > 0 {
+		return exitError{exitUnconfirmed, nil}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+func init() {
+	addCommand(newStatusCommand())
+	addCommand(newReleaseCommand())
+	addCommand(&cobra.Command{
+		Use:   "version",
+		Short: "Print this program's version; status shows a server's",
+		Args:  cobra.NoArgs,
+		Run: func(command *cobra.Command, _ []string) {
+			fmt.Fprintf(command.OutOrStdout(), "rollcall %s (%s, %s/%s)\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+}
+
+func newStatusCommand() *cobra.Command {
+	command, _ := newRemoteCommand(&cobra.Command{
+		Use:   "status",
+		Short: "Show a node's health, its cluster, and what self-preservation holds",
+		Args:  cobra.NoArgs,
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		status, err := get[admin.Status](ctx, r, "status", nil)
+		if err != nil {
+			return err
+		}
+		if r.wantsJSON() {
+			return r.out.json(status)
+		}
+		if err := r.out.table("", statusRows(status)); err != nil || len(status.Cluster.Members) == 0 {
+			return err
+		}
+		r.out.line("")
+		return r.out.table("MEMBER\tURL\tVERSION\tINSTANCES\tPOLICY\tHEALTH", memberRows(status.Cluster.Members))
+	})
+	return command
+}
+
+func statusRows(s admin.Status) [][]string {
+	rows := [][]string{
+		{"node", fmt.Sprintf("%s, version %s, %s mode, up %s", s.Node, s.Version, s.Cluster.Mode, admin.Span(s.Now.Sub(s.StartedAt)))},
+		{"registry", fmt.Sprintf("%s, %s, %s", admin.Plural(s.Services, "service"), admin.Plural(s.Instances, "instance"), admin.Plural(s.Endpoints, "endpoint"))},
+		{"proxies", fmt.Sprintf("%d in sync, %d behind, %d rejecting, on this node", s.Proxies.InSync, s.Proxies.Behind, s.Proxies.Rejecting)},
+		{"policy", s.PolicyDigest},
+	}
+	add := func(name, text string) {
+		if text != "" {
+			rows = append(rows, []string{name, text})
+		}
+	}
+	if !s.Cluster.SyncedAt.IsZero() {
+		add("synced", admin.Span(s.Now.Sub(s.Cluster.SyncedAt))+" ago")
+	}
+	add("not ready", s.NotReady)
+	add("cluster problem", s.Cluster.Problem)
+	add("store problem", s.StoreProblem)
+	for _, problem := range s.ConfigProblems {
+		add("config problem", problem.Error())
+	}
+	if s.Preservation.On {
+		add("self-preservation", fmt.Sprintf("on: %d of %d leases have fallen silent", s.Preservation.Fallen, s.Preservation.Total))
+	}
+	for _, holds := range s.Preservation.Holds {
+		add("held", admin.Plural(holds.Leases, "lease")+": "+holds.Explanation)
+	}
+	return rows
+}
+
+func memberRows(members []admin.Member) (rows [][]string) {
+	for _, m := range members {
+		policy, instances := m.PolicyDigest, ""
+		if m.PolicyDiffers {
+			policy += " (differs)"
+		}
+		if m.Version != "" {
+			instances = strconv.Itoa(m.Instances)
+		}
+		rows = append(rows, []string{m.Name, m.URL, m.Version, instances, policy, cmp.Or(m.Problem, "ok")})
+	}
+	return rows
+}
+
+func newReleaseCommand() *cobra.Command {
+	command, _ := newRemoteCommand(&cobra.Command{
+		Use:   "release",
+		Short: "Evict the leases that a node's self-preservation holds, once you know that they are dead",
+		Args:  cobra.NoArgs,
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		released, err := post[admin.Released](ctx, r, "release", nil)
+		if err != nil {
+			return err
+		}
+		if r.wantsJSON() {
+			return r.out.json(released)
+		}
+		r.out.line("Evicted %s.", admin.Plural(released.Evicted, "held lease"))
+		return nil
+	})
+	return command
+}

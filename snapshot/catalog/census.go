@@ -1,0 +1,130 @@
+package catalog
+
+import (
+	"net/netip"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// Count sums up a service.
+type Count struct {
+	Name string `json:"name"`
+	// Instances are registered. Up of them have that status, Drained have an override, and Silent are overdue.
+	Instances int `json:"instances"`
+	Up        int `json:"up"`
+	Drained   int `json:"drained"`
+	Silent    int `json:"silent"`
+	// Endpoints get traffic. They are the policy's, not instances, if Static is set.
+	Endpoints int  `json:"endpoints"`
+	Static    bool `json:"static,omitempty"`
+	// Zones counts the endpoints in each zone. Those with none are under the empty name.
+	Zones map[string]int `json:"zones"`
+}
+
+// Census counts the named services, or all of them in order. It lets changes in between one service and the next.
+func (c *Catalog) Census(names ...string) []Count {
+	if names == nil {
+		names = c.Services()
+	} else {
+		c.catchUp()
+	}
+	counts := make([]Count, 0, len(names))
+	for _, name := range names {
+		if count, found := c.count(name); found {
+			counts = append(counts, count)
+		}
+	}
+	return counts
+}
+
+func (c *Catalog) count(name string) (Count, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	s := c.services[name]
+	if s == nil {
+		return Count{}, false
+	}
+	count := Count{Name: name, Instances: len(s.members), Static: s.static != nil, Zones: map[string]int{}}
+	for _, member := range s.members {
+		if member.Status == registry.Up {
+			count.Up++
+		} else if member.Override == registry.OutOfService {
+			count.Drained++
+		}
+		if member.Silent {
+			count.Silent++
+		}
+	}
+	for _, endpoint := range s.currentEndpoints(surroundings{c}) {
+		count.Endpoints++
+		count.Zones[endpoint.ZoneName]++
+	}
+	return count, true
+}
+
+// Addresses returns everything that a proxy would dial to reach an instance, whether or not it is an endpoint now.
+func (c *Catalog) Addresses(key registry.Key) []netip.AddrPort {
+	c.catchUp()
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	candidate := c.candidates[key]
+	if candidate == nil || candidate.Port == 0 {
+		return nil
+	}
+	var addresses []netip.AddrPort
+	for name := range routable(candidate) {
+		host := candidate.Host(c.services[name].Policy)
+		var ips []netip.Addr
+		if host.IP.IsValid() {
+			ips = []netip.Addr{host.IP}
+		} else if host.Name != "" {
+			ips, _ = c.resolver.addresses(host.Name) // a name with no address has never been dialled
+		}
+		for _, ip := range ips {
+			addresses = append(addresses, netip.AddrPortFrom(ip, candidate.Port), netip.AddrPortFrom(ip, candidate.GRPCPort))
+		}
+	}
+	return addresses
+}
+
+// Clusters returns the names of a service's clusters, which are also those of its endpoint resources.
+// A service that is gone may still have its plain one on a proxy.
+func (c *Catalog) Clusters(service string) []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	s := c.services[service]
+	if s == nil {
+		return []string{service}
+	}
+	var names []string
+	for name := range s.ClusterNames {
+		names = append(names, name.String())
+	}
+	return names
+}
+
+// Unrouted gives the reason for each instance of a service that is no endpoint. It is quick where there are none.
+func (c *Catalog) Unrouted(service string) map[registry.Key]string {
+	c.catchUp()
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	s := c.services[service]
+	if s == nil || s.static == nil && len(s.currentEndpoints(surroundings{c})) == len(s.members) {
+		return nil
+	}
+	reasons := map[registry.Key]string{}
+	for _, placement := range c.placements(s) {
+		if !placement.Routed() {
+			reasons[placement.Instance] = placement.Reason
+		}
+	}
+	return reasons
+}
+
+func (s *service) currentEndpoints(around snapshot.Surroundings) []snapshot.Endpoint {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.choose(around)
+	return s.endpoints
+}
