@@ -89,7 +89,7 @@ func (w *writer) check(listed map[string]harness.Listed) error {
 func TestKillsUnderWriteLoadLoseNothing(t *testing.T) {
 	m := startMesh(t)
 	m.addLike(harness.Instance{App: "orders"}, 3)
-	m.load("orders")
+	defer m.load("orders")()
 	var writers []*writer
 	for n := range 4 {
 		writers = append(writers, newWriter(t, n))
@@ -166,7 +166,7 @@ func TestASwapIsStillInTheDeltaAfterAKill(t *testing.T) {
 func TestAFreezeEvictsNoLiveInstance(t *testing.T) {
 	m := startMesh(t, "--self-preservation=false")
 	leases := m.add("orders", 4)
-	m.load("orders")
+	defer m.load("orders")()
 
 	// No heartbeat waits in a socket to hide the fault: the first comes after the server has woken.
 	pause(leases)

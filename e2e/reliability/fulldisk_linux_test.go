@@ -22,7 +22,7 @@ func (m *mesh) limitFiles(size uint64) (lift func()) {
 func TestAFullDisk(t *testing.T) {
 	m := startMesh(t)
 	leases := m.add("orders", 3)
-	m.load("orders")
+	defer m.load("orders")()
 	lift := m.limitFiles(256 << 10)
 	const fillers = 150
 	for n := range fillers {

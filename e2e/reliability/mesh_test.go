@@ -69,15 +69,16 @@ func addrs(leases []*harness.Lease) []string {
 	return addrs
 }
 
-// load sends steady traffic to a service. The test fails if any request does.
-func (m *mesh) load(service string) {
+// load sends steady traffic to a service until stop, which fails the test if any request has.
+// Defer it, so that it comes before the backends close.
+func (m *mesh) load(service string) (stop func()) {
 	load := harness.StartLoad(m.t, m.envoy.Request(service, "/"))
-	m.t.Cleanup(func() {
+	return func() {
 		load.Next(20)
 		if err := load.Stop().OK(); err != nil {
 			m.t.Errorf("traffic to %s: %v", service, err)
 		}
-	})
+	}
 }
 
 // routed returns nil if Envoy has exactly the instances in m.services.

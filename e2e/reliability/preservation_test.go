@@ -25,8 +25,8 @@ func TestATotalCutEvictsNothing(t *testing.T) {
 		m.addLike(harness.Instance{App: "orders", Interval: interval, Duration: 12 * time.Second}, 8),
 		m.addLike(harness.Instance{App: "billing", Interval: interval, Duration: 12 * time.Second}, 8),
 	)
-	m.load("brief")
-	m.load("orders")
+	defer m.load("brief")()
+	defer m.load("orders")()
 	m.wantNoLeaseLost()
 
 	link.Cut()
@@ -48,7 +48,7 @@ func TestASiteThatIsCutOffKeepsItsEndpoints(t *testing.T) {
 	m := startMesh(t)
 	remote := slices.Concat(m.add("remote-a", 6), m.add("remote-b", 6))
 	m.add("local", 20)
-	m.load("remote-a")
+	defer m.load("remote-a")()
 
 	_, last := pause(remote)
 	harness.Consistently(t, time.Until(last)+duration, m.routed)
@@ -62,7 +62,7 @@ func TestAThirdOfEachAppGoesOnTime(t *testing.T) {
 	for _, service := range []string{"orders", "billing", "search"} {
 		dead = append(dead, m.add(service, 12)[:4]...)
 	}
-	m.load("orders")
+	defer m.load("orders")()
 
 	first, last := pause(dead)
 	harness.Consistently(t, time.Until(first)-margin, m.routed)
@@ -78,7 +78,7 @@ func TestMostOfALargeAppIsHeldAndThenGoes(t *testing.T) {
 	const hold = 7 * time.Second
 	m := startMesh(t, "--self-preservation-short-hold", hold.String())
 	leases := m.add("orders", 20)
-	m.load("orders")
+	defer m.load("orders")()
 
 	first, last := pause(leases[4:])
 	harness.Consistently(t, time.Until(first)+hold-margin, m.routed)

@@ -42,8 +42,8 @@ func TestAnEmptyRestartFailsNoRequest(t *testing.T) {
 	// The quick service is back in a second, which must not be taken for everyone. The other has default timings.
 	m.add("quick", 3)
 	m.addLike(harness.Instance{App: "slow"}, 3)
-	m.load("quick")
-	m.load("slow")
+	defer m.load("quick")()
+	defer m.load("slow")()
 	m.restartEmpty()
 	m.watchWarmUp(time.Minute) // well short of the limit
 }
@@ -51,7 +51,7 @@ func TestAnEmptyRestartFailsNoRequest(t *testing.T) {
 func TestAProxyAloneStartsAWarmUp(t *testing.T) {
 	m := startMesh(t, "--warm-up=30s")
 	leases := m.addLike(harness.Instance{App: "orders", Interval: 10 * time.Second, Duration: 30 * time.Second}, 2)
-	m.load("orders")
+	defer m.load("orders")()
 	pause(leases)
 	m.restartEmpty()
 	for _, lease := range leases {
@@ -65,7 +65,7 @@ func TestAProxyAloneStartsAWarmUp(t *testing.T) {
 func TestAKillDuringAWarmUpStartsItAgain(t *testing.T) {
 	m := startMesh(t, "--warm-up=15s")
 	early, late := m.add("early", 2), m.add("late", 2)
-	m.load("late")
+	defer m.load("late")()
 	pause(late)
 	m.restartEmpty()
 	for _, lease := range early {
