@@ -32,6 +32,8 @@ type Options struct {
 	Because string
 	// Trusted, if set, is told whether the view is being served: at the start, and at each change.
 	Trusted func(bool)
+	// Vouched, if set, is closed once the view has been copied from a server that has it. That ends the warm-up.
+	Vouched <-chan struct{}
 	Log     *zap.Logger
 }
 
@@ -82,10 +84,13 @@ func (w *WarmUp) Run(ctx context.Context) {
 	defer w.gate.OnEarlierLife(nil)
 	// The first contact can bring the end forward, but never to less than one such step away.
 	step := w.opts.Limit / 3
+waiting:
 	for left := time.Until(w.end()); left > 0; left = time.Until(w.end()) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-w.opts.Vouched:
+			break waiting
 		case <-time.After(min(left, step)):
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -31,6 +32,13 @@ type node struct {
 	loader        *config.Loader
 	log           *zap.Logger
 	gate          warmup.Gate
+
+	// vouched is closed once a peer or the mirrored server has supplied the view, which ends a warm-up.
+	vouched <-chan struct{}
+	// loaded, if set, is closed once state that loads in the background is in the registry.
+	loaded <-chan struct{}
+	// downtime is how long the node was stopped, as far as its store knows.
+	downtime time.Duration
 
 	eurekaListener, xdsListener net.Listener
 

@@ -29,6 +29,7 @@ func (n *node) openStorage() (fill func() error, err error) {
 	n.registryOptions.Committer, n.eurekaOptions.ServedUntil = n.store, n.store.ServedUntil()
 	return func() error {
 		restored := n.store.Restore(n.registry)
+		n.downtime = restored.Downtime
 		n.log.Info("opened the store", zap.String("dir", dir), zap.Int("restored", restored.Instances),
 			zap.Int("stale", restored.Dropped), zap.Duration("downtime", restored.Downtime.Round(time.Second)))
 		if !restored.Complete || restored.Instances == 0 {
@@ -59,7 +60,7 @@ func (n *node) warmUp(because string, trusted func(bool)) {
 		trusted(true)
 		return
 	}
-	options := warmup.Options{Limit: n.settings.WarmUp, Because: because, Trusted: trusted, Log: n.log}
+	options := warmup.Options{Limit: n.settings.WarmUp, Because: because, Trusted: trusted, Vouched: n.vouched, Log: n.log}
 	n.spawn(warmup.Begin(&n.gate, n.registry, options).Run)
 }
 
