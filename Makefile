@@ -3,9 +3,13 @@ PREFIX   ?= /usr/local
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS  := -X main.version=$(VERSION)
 LINTER   := .tools/golangci-lint-2.15.0/golangci-lint
+NFPM     := .tools/nfpm-2.48.0/nfpm
+TSC      := .tools/typescript-7.1.2/node_modules/.bin/tsc
+DIST     ?= dist
+TARGETS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ALL_TAGS := interop,soak
 
-.PHONY: build run install test interop soak demo lint
+.PHONY: build run install dist test interop soak demo lint vuln
 
 build:
 	CGO_ENABLED=0 $(GO) build -ldflags '$(LDFLAGS)' -o bin/rollcall ./cmd/rollcall
@@ -16,6 +20,10 @@ run: build
 install: build
 	install -d $(DESTDIR)$(PREFIX)/bin
 	install -m 0755 bin/rollcall $(DESTDIR)$(PREFIX)/bin/rollcall
+
+# TARGETS narrows the build, as in `make dist TARGETS=linux/amd64`.
+dist: $(NFPM)
+	VERSION='$(VERSION)' NFPM=$(NFPM) cmd/rollcall/packaging/dist.sh $(DIST) $(TARGETS)
 
 # End-to-end packages run one at a time, since they assert on deadlines.
 test:
@@ -31,8 +39,21 @@ soak:
 demo:
 	$(GO) run ./e2e/demo
 
-lint: $(LINTER)
+lint: $(LINTER) $(TSC)
+	$(TSC) -p cmd/rollcall/dashboard
 	$(LINTER) run --build-tags $(ALL_TAGS) ./...
+
+vuln:
+	$(GO) run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/rollcall/...
+
+$(TSC): cmd/rollcall/dashboard/package-lock.json
+	mkdir -p .tools/typescript-7.1.2
+	cp cmd/rollcall/dashboard/package*.json .tools/typescript-7.1.2
+	cd .tools/typescript-7.1.2 && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+$(NFPM):
+	GOBIN=$(abspath $(@D)) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 $(LINTER):
 	GOBIN=$(abspath $(@D)) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -70,7 +70,6 @@ func newSchemaCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			encoder := json.NewEncoder(command.OutOrStdout())
 			encoder.SetIndent("", "  ")
-			encoder.SetEscapeHTML(false)
 			return encoder.Encode(config.Schema())
 		},
 	}
