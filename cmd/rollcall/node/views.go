@@ -1,0 +1,4 @@
+package node
+
+// serveViews serves /views/NAME/eureka/. It must come after serveAdmin.
+func (n *node) serveViews() {}
