@@ -1,0 +1,95 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// NewAll returns a client of each server in a list, less blanks and repeats. A bare address stands for its /eureka/.
+func NewAll(serviceURLs []string, transport http.RoundTripper) ([]*Client, error) {
+	var clients []*Client
+	for i, serviceURL := range serviceURLs {
+		if strings.TrimSpace(serviceURL) == "" {
+			continue
+		}
+		c, err := New(serviceURL, transport)
+		if err != nil {
+			return nil, fmt.Errorf("URL %d: %w", i+1, err)
+		}
+		if strings.Count(c.base, "/") == strings.Count("http://host/", "/") {
+			c.base += "eureka/"
+		}
+		if !slices.ContainsFunc(clients, func(other *Client) bool { return other.base == c.base }) {
+			clients = append(clients, c)
+		}
+	}
+	if len(clients) == 0 {
+		return nil, errors.New("the list holds no URL")
+	}
+	return clients, nil
+}
+
+// Root is the server's address without credentials or Eureka's base path, such as http://10.0.0.2:8761.
+func (c *Client) Root() string {
+	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(c.base, "/"), "/v2"), "/eureka")
+}
+
+// User returns the credentials of the service URL, or nil.
+func (c *Client) User() *url.Userinfo { return c.user }
+
+// Relay repeats a caller's request at an escaped path below the service URL, and returns any reply.
+// It carries the client's own credentials, and none of the caller's.
+func (c *Client) Relay(ctx context.Context, r *http.Request, path string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.URL.RawQuery = r.URL.RawQuery
+	for _, name := range []string{"Accept", "Content-Type"} {
+		request.Header[name] = r.Header[name]
+	}
+	if c.user != nil {
+		password, _ := c.user.Password()
+		request.SetBasicAuth(c.user.Username(), password)
+	}
+	response, err := c.http.Do(request)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = fmt.Errorf("%s %s: %w", r.Method, c.base, wrapped.Err) // the query may hold secret metadata
+	}
+	return response, err
+}
+
+// TraceIP returns a context for calls, and a function that gives the IP address that the last of them went to.
+func TraceIP(ctx context.Context) (traced context.Context, ip func() string) {
+	var last atomic.Pointer[string]
+	last.Store(new(""))
+	traced = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		host, _, _ := net.SplitHostPort(info.Conn.RemoteAddr().String()) // a TCP address always splits
+		last.Store(&host)
+	}})
+	return traced, func() string { return *last.Load() }
+}
+
+// HasStatus reports whether an error is a reply with one of the given codes.
+func HasStatus(err error, codes ...int) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && slices.Contains(codes, status.Code)
+}
+
+// Health is what real exchanges have shown of a server.
+type Health struct {
+	Server *Client
+	// Problem is empty while exchanges succeed.
+	Problem     string
+	LastContact time.Time
+}

@@ -1,0 +1,172 @@
+package mirror
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+)
+
+const (
+	// Instances that vanish with no DELETED entry are kept for up to keepFor if they are over keepShare of all.
+	keepShare = 0.15
+	keepFor   = 15 * time.Minute
+)
+
+// replica writes a server's lists to the registry.
+type replica struct {
+	registry  *registry.Registry
+	log       *zap.Logger
+	keptCount atomic.Int64
+
+	mu     sync.Mutex
+	listed listing
+	// kept says when each instance vanished that is in the registry but no longer listed.
+	kept map[registry.Key]time.Time
+	// passed remembers who sent the registrations that went through the mirror, which the server does not say.
+	passed map[registry.Key]passage
+}
+
+type passage struct {
+	from string
+	at   time.Time
+}
+
+func newReplica(reg *registry.Registry, log *zap.Logger) *replica {
+	return &replica{
+		registry: reg, log: log,
+		listed: newListing(), kept: map[registry.Key]time.Time{}, passed: map[registry.Key]passage{},
+	}
+}
+
+func (r *replica) unlock() {
+	r.keptCount.Store(int64(len(r.kept)))
+	r.mu.Unlock()
+}
+
+// advance applies a delta, unless its hash shows that something was missed.
+func (r *replica) advance(delta codec.List, ignoreHash bool, origin registry.Origin) (applied bool) {
+	r.mu.Lock()
+	defer r.unlock()
+	latest := changesOf(delta)
+	if !ignoreHash && r.listed.hashAfter(latest) != delta.Hash {
+		return false
+	}
+	r.write(latest, origin)
+	return true
+}
+
+// reset applies a full list. The delta explains what the list lacks. The server caches the two apart, so where
+// the delta's hash fits the list it is applied too, lest an older list undo it.
+func (r *replica) reset(full, delta codec.List, origin registry.Origin) {
+	r.mu.Lock()
+	defer r.unlock()
+	before, wanted, latest := r.listed, changes{}, changesOf(delta)
+	r.listed = newListing()
+	for _, sent := range full.Instances {
+		sent.Action = codec.Added
+		wanted[sent.Instance.Key] = sent
+		r.listed.put(sent.Instance)
+	}
+	fits := r.listed.hashAfter(latest) == delta.Hash
+	for key, sent := range latest {
+		if _, listed := wanted[key]; fits || !listed && sent.Action == codec.Deleted {
+			wanted[key] = sent
+		}
+	}
+	total := r.registry.Len()
+	r.write(wanted, origin)
+
+	var vanished []registry.Key
+	for key := range before.statuses {
+		if _, explained := wanted[key]; !explained {
+			vanished = append(vanished, key)
+		}
+	}
+	r.judge(vanished, total, origin)
+	maps.DeleteFunc(r.passed, func(key registry.Key, p passage) bool {
+		return time.Since(p.at) > keepFor && r.registry.Get(key) == nil
+	})
+}
+
+// write adds before it removes, so that a service whose instances were replaced is never empty.
+func (r *replica) write(wanted changes, origin registry.Origin) {
+	for _, sent := range wanted {
+		if sent.Action != codec.Deleted {
+			r.put(sent, origin)
+		}
+	}
+	for key, sent := range wanted {
+		if sent.Action == codec.Deleted {
+			r.remove(key, origin)
+		}
+	}
+}
+
+func (r *replica) put(sent codec.Decoded, origin registry.Origin) {
+	instance := sent.FromServer()
+	r.listed.put(instance)
+	delete(r.kept, instance.Key)
+	if p, passed := r.passed[instance.Key]; passed {
+		origin.Addr = p.from
+	}
+	if held := r.registry.Get(instance.Key); held == nil || held.Override != sent.Override || !reflect.DeepEqual(held.Instance, instance) {
+		r.registry.Replace(instance, sent.Override, origin)
+	}
+}
+
+func (r *replica) remove(key registry.Key, origin registry.Origin) {
+	r.listed.remove(key)
+	delete(r.kept, key)
+	_ = r.registry.Cancel(context.Background(), key, origin) // deltas repeat a removal for minutes
+}
+
+// judge keeps or removes the instances that have just vanished, and lets go of those kept for long enough.
+func (r *replica) judge(vanished []registry.Key, total int, origin registry.Origin) {
+	many := float64(len(vanished)+len(r.kept)) > keepShare*float64(total)
+	if many && len(vanished) > 0 {
+		r.log.Warn("instances vanished from the mirrored server, as they do when it restarts; keeping them while they register again",
+			zap.Int("instances", len(vanished)), zap.Duration("at_most", keepFor))
+	}
+	for _, key := range vanished {
+		if many {
+			r.kept[key] = time.Now()
+		} else {
+			r.remove(key, origin)
+		}
+	}
+	for key, since := range r.kept {
+		limit := keepFor
+		if !many {
+			// The others are back. A straggler gets as long as Eureka, which doubles leases, would have given it.
+			limit = min(limit, 2*registry.TimingOf(r.registry.Get(key).Instance).Duration)
+		}
+		if time.Since(since) >= limit {
+			r.remove(key, origin)
+		}
+	}
+}
+
+// dropKept removes an instance that only the mirror still holds, and reports whether there was one.
+func (r *replica) dropKept(key registry.Key, origin registry.Origin) bool {
+	r.mu.Lock()
+	defer r.unlock()
+	_, kept := r.kept[key]
+	if kept {
+		r.remove(key, origin)
+	}
+	return kept
+}
+
+func (r *replica) notePassage(key registry.Key, from string) {
+	r.mu.Lock()
+	defer r.unlock()
+	r.passed[key] = passage{from, time.Now()}
+}
