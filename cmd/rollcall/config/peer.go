@@ -13,6 +13,7 @@ type PeerSettings struct {
 	Mirror                  []string      `yaml:"mirror" help:"Eureka URL of a server to follow without changing it; give several of one cluster to fail over"`
 	MirrorInterval          time.Duration `yaml:"mirror-interval" help:"how often a mirror asks for changes (default 1s)"`
 	MirrorReconcileInterval time.Duration `yaml:"mirror-reconcile-interval" help:"how often a mirror fetches everything, to find changes that it missed (default 1m)"`
+	PeerPasswordFile        string        `yaml:"peer-password-file" path:"true" help:"file with the password or token for each peer or mirror URL that has a user but no password"`
 	PeerCA                  string        `yaml:"peer-ca" path:"true" help:"CA file that verifies other nodes and a mirrored server (default: the system's)"`
 	PeerCert                string        `yaml:"peer-cert" path:"true" help:"client certificate file to show them"`
 	PeerKey                 string        `yaml:"peer-key" path:"true" help:"key file for peer-cert"`

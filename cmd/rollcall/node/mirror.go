@@ -14,7 +14,7 @@ func (n *node) openMirror() (fill func() error, err error) {
 	m := mirror.New(mirror.Options{
 		Servers: servers, Interval: n.settings.MirrorInterval, ReconcileInterval: n.settings.MirrorReconcileInterval, Log: n.log,
 	})
-	n.registryOptions.NoLeases = true
+	n.registryOptions.NoLeases, n.xdsOptions.MaxGateWait = true, gateWaitInCluster
 	n.eurekaOptions.Forward, n.adminOptions.Writer, n.vouched = m.Forward, m, m.Vouched()
 	n.adminOptions.Cluster = func() admin.Cluster {
 		status := m.Status()

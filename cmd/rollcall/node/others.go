@@ -1,11 +1,16 @@
 package node
 
 import (
+	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
+
+// gateWaitInCluster is how long a proxy waits at a node that is still syncing before it is sent to try the next.
+const gateWaitInCluster = 5 * time.Second
 
 // otherServers returns clients of the node's peers or of the servers that it mirrors, and the transport they share.
 func (n *node) otherServers(urls []string) ([]*client.Client, http.RoundTripper, error) {
@@ -15,7 +20,17 @@ func (n *node) otherServers(urls []string) ([]*client.Client, http.RoundTripper,
 	}
 	n.closers = append(n.closers, transport.CloseIdleConnections)
 	servers, err := client.NewAll(urls, transport)
-	return servers, transport, err
+	if err != nil || n.settings.PeerPasswordFile == "" {
+		return servers, transport, err
+	}
+	password, err := client.ReadSecret(n.settings.PeerPasswordFile)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--peer-password-file: %w", err)
+	}
+	for _, server := range servers {
+		server.DefaultPassword(password)
+	}
+	return servers, transport, nil
 }
 
 func memberOf(health client.Health, foreign bool, transport http.RoundTripper) admin.Member {

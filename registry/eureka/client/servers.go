@@ -47,6 +47,13 @@ func (c *Client) Root() string {
 // User returns the credentials of the service URL, or nil.
 func (c *Client) User() *url.Userinfo { return c.user }
 
+// DefaultPassword completes a service URL that has a user but no password. Call it before any request.
+func (c *Client) DefaultPassword(password string) {
+	if _, set := c.user.Password(); c.user != nil && !set {
+		c.user = url.UserPassword(c.user.Username(), password)
+	}
+}
+
 // Relay repeats a caller's request at an escaped path below the service URL, and returns any reply.
 // It carries the client's own credentials, and none of the caller's.
 func (c *Client) Relay(ctx context.Context, r *http.Request, path string, body []byte) (*http.Response, error) {

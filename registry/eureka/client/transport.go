@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 )
 
 // TLSFiles say which servers a client trusts, and how it proves itself. All are optional.
@@ -51,4 +52,17 @@ func (f TLSFiles) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, er
 		return nil, fmt.Errorf("%s: %w", flags, err)
 	}
 	return &certificate, nil
+}
+
+// ReadSecret returns the token or password in a file, without the marks and line ends that editors add.
+func ReadSecret(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
+	if secret == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return secret, nil
 }
