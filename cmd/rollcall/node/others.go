@@ -12,13 +12,22 @@ import (
 // gateWaitInCluster is how long a proxy waits at a node that is still syncing before it is sent to try the next.
 const gateWaitInCluster = 5 * time.Second
 
+// peerTransport calls other servers with the node's peer-ca, peer-cert and peer-key.
+func (n *node) peerTransport() (http.RoundTripper, error) {
+	transport, err := n.settings.PeerTLS().Transport()
+	if err != nil {
+		return nil, err
+	}
+	n.closers = append(n.closers, transport.CloseIdleConnections)
+	return transport, nil
+}
+
 // otherServers returns clients of the node's peers or of the servers that it mirrors, and the transport they share.
 func (n *node) otherServers(urls []string) ([]*client.Client, http.RoundTripper, error) {
-	transport, err := n.settings.PeerTLS().Transport()
+	transport, err := n.peerTransport()
 	if err != nil {
 		return nil, nil, err
 	}
-	n.closers = append(n.closers, transport.CloseIdleConnections)
 	servers, err := client.NewAll(urls, transport)
 	if err != nil || n.settings.PeerPasswordFile == "" {
 		return servers, transport, err
