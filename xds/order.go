@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,25 +10,32 @@ import (
 
 // This file makes before it breaks: a route follows the clusters that it names, and a cluster outlives the routes
 // that name it. Clusters and endpoints never wait to be sent, and a route waits only for clusters that the proxy
-// already subscribes to, so no wait can depend on itself.
+// subscribes to or has been led to by an earlier route, so no wait can depend on itself.
 
 // hold is a route or listener that waits for its clusters. It stays at the version that began the wait:
 // were it to follow later ones, a steady flow of new services would keep it waiting.
 type hold struct {
 	resource *snapshot.Resource
 	waitsFor []string
-	until    time.Time
-	timer    *time.Timer
+	// preloaded says that the client's present route names every cluster, so it is sure to ask for them.
+	preloaded bool
+	until     time.Time
+	timer     *time.Timer
 }
 
-func (h *hold) pin(resource *snapshot.Resource) {
-	h.resource, h.waitsFor = resource, nil
-	eachNeed(resource, snapshot.Clusters, func(name string) { h.waitsFor = append(h.waitsFor, name) })
+// pin sets what a hold will release. Toward gRPC that may be a step on the way, after which the watch is dirty again.
+func (s *subscription) pin(w *watch, h *hold, resource *snapshot.Resource) {
+	h.resource, h.waitsFor, h.preloaded = resource, nil, false
+	if s.typ == snapshot.Routes && s.stream.proxy.profile.Client == snapshot.GRPC && w.sent != nil && resource != nil {
+		step := snapshot.Preload(w.sent, resource)
+		h.resource, h.preloaded = cmp.Or(step, resource), step == nil
+	}
+	eachNeed(h.resource, snapshot.Clusters, func(name string) { h.waitsFor = append(h.waitsFor, name) })
 }
 
 func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {
 	h := &hold{until: now.Add(s.stream.server.opts.MaxHold)}
-	h.pin(resource)
+	s.pin(w, h, resource)
 	if s.held == nil {
 		s.held = map[*watch]*hold{}
 	}
@@ -45,11 +53,11 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 	for w, h := range s.held {
 		// A version that names a cluster which will now never come is given up for the latest.
 		if latest := s.latest(w); !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
-			h.pin(latest)
+			s.pin(w, h, latest)
 			s.stream.proxy.reconsiderRemovals()
 			s.stream.proxy.wakeWaiting()
 		}
-		h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !s.stream.proxy.awaits(name, now) })
+		h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !s.stream.proxy.awaits(name, h.preloaded, now) })
 		if len(h.waitsFor) == 0 || !now.Before(h.until) {
 			batch = append(batch, w)
 		} else if h.timer == nil {
@@ -75,7 +83,7 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 }
 
 // awaits reports whether a cluster is on its way to the proxy and cannot take traffic yet.
-func (p *proxy) awaits(cluster string, now time.Time) bool {
+func (p *proxy) awaits(cluster string, willAsk bool, now time.Time) bool {
 	for _, sub := range p.clusters {
 		w := sub.watches[cluster]
 		if w == nil && sub.wildcard && sub.stream.view.InWildcard(sub.ref(cluster)) {
@@ -84,6 +92,7 @@ func (p *proxy) awaits(cluster string, now time.Time) bool {
 		if w == nil {
 			continue
 		}
+		willAsk = false
 		// The source is asked because news of a route can overtake news of its cluster.
 		if latest := sub.latest(w); latest != nil && !sameVersion(latest, w.sent) {
 			sub.touch(w)
@@ -96,7 +105,7 @@ func (p *proxy) awaits(cluster string, now time.Time) bool {
 			return true
 		}
 	}
-	return false
+	return willAsk
 }
 
 // resendDependents follows a cluster with its endpoints and a listener with its routes, changed or not.

@@ -1,8 +1,11 @@
 package xds_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
@@ -107,6 +110,40 @@ func TestARouteDoesNotWaitForClustersThatItWillMakeTheClientAskFor(t *testing.T)
 		r.set(cluster("lazy", "1"), resource(rds, "table", "2", "a", "lazy"))
 		onDemand.expect("RDS table@2")
 		proxyless.expect("RDS table@2")
+	})
+}
+
+func TestGRPCLoadsAClusterBeforeAnyCallIsRoutedToIt(t *testing.T) {
+	table := func(to string) *snapshot.Resource {
+		r := resource(rds, "table", to, to)
+		action := &routev3.RouteAction{ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: to}}
+		host := &routev3.VirtualHost{Routes: []*routev3.Route{{Action: &routev3.Route_Route{Route: action}}}}
+		must(t, r.Body.MarshalFrom(&routev3.RouteConfiguration{Name: "table", VirtualHosts: []*routev3.VirtualHost{host}}))
+		return r
+	}
+	step := snapshot.Preload(table("a"), table("b"))
+	if got := fmt.Sprint(step.Needs); got != "[{CDS a} {CDS b}]" {
+		t.Fatalf("the step needs %s", got)
+	}
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		r.set(cluster("a", "1"), table("a"))
+		c := r.connect(aggregated)
+		c.node.UserAgentName = snapshot.GRPC
+		c.want(rds, "table")
+		c.accept("RDS table@a")
+		c.want(cds, "a")
+		c.want(eds, "a")
+		c.settle()
+
+		r.set(cluster("b", "1"), gone(cds, "a"), table("b"))
+		c.accept("RDS table@" + step.Version)
+		c.expect()
+		c.want(cds, "a", "b")
+		c.accept("CDS b@1")
+		c.want(eds, "a", "b")
+		c.accept("EDS b@empty")
+		c.accept("RDS table@b")
+		c.accept("CDS -a")
 	})
 }
 

@@ -1,6 +1,7 @@
 package xds_test
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -96,16 +97,17 @@ func (s *source) Open(node *corev3.Node, changed func(snapshot.Ref, time.Time)) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.views++
-	return &view{source: s, changed: changed, watched: map[snapshot.Ref]bool{}}, nil
+	return &view{source: s, client: cmp.Or(node.UserAgentName, snapshot.Envoy), changed: changed, watched: map[snapshot.Ref]bool{}}, nil
 }
 
 type view struct {
 	*source
+	client  string
 	changed func(snapshot.Ref, time.Time)
 	watched map[snapshot.Ref]bool
 }
 
-func (v *view) Profile() snapshot.Profile { return snapshot.Profile{Client: "envoy", Role: "sidecar"} }
+func (v *view) Profile() snapshot.Profile { return snapshot.Profile{Client: v.client, Role: "sidecar"} }
 
 func (v *view) Get(ref snapshot.Ref) *snapshot.Resource {
 	v.mu.RLock()

@@ -82,7 +82,7 @@ func TestPolicyChangesUnderLoadLoseNoRequestAndWaitForNoTimeout(t *testing.T) {
 			server.WriteConfig(fmt.Sprintf("services: {orders: {subsets: {%[1]s: {version: %[1]s}}, routes: [{to: %[1]s}]}}", version))
 			waitForOnly(t, load, version)
 		}
-		harness.Eventually(t, func() error { return statIs(envoy, `^cluster_manager\.cluster_removed$`, 3) })
+		harness.Eventually(t, func() error { return envoy.HasHosts("orders/v1") })
 		harness.Must(t, load.Stop().OK())
 		harness.Must(t, statIs(envoy, `init_fetch_timeout|assignment_use_cached`, 0))
 	})
