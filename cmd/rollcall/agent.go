@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/agent"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
 func init() { addCommand(newAgentCommand()) }
@@ -69,7 +70,8 @@ func runAgent(ctx context.Context, options agent.Options, servers []string, conn
 	if err := options.Validate(); err != nil {
 		return exitError{exitUsage, err}
 	}
-	if _, err := conn.transport(); err != nil {
+	transport, err := conn.transport()
+	if err != nil {
 		return exitError{exitUsage, err}
 	}
 	log, err := newLogger("info", "auto")
@@ -80,12 +82,8 @@ func runAgent(ctx context.Context, options agent.Options, servers []string, conn
 	if len(servers) == 0 {
 		servers = []string{defaultServer()}
 	}
-	for url := range strings.SplitSeq(strings.Trim(strings.Join(servers, ","), ", "), ",") {
-		server, err := conn.eurekaClient(url)
-		if err != nil {
-			return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
-		}
-		a.Servers = append(a.Servers, server)
+	if a.Servers, err = client.NewAll(strings.Split(strings.Join(servers, ","), ","), transport); err != nil {
+		return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
 	}
 
 	// Taking every signal keeps a second one from ending the agent before its command.

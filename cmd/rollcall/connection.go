@@ -2,12 +2,8 @@ package main
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 
@@ -37,33 +33,19 @@ func (c connection) eurekaClient(server string) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if parsed, err := url.Parse(strings.TrimSpace(server)); err == nil && strings.Trim(parsed.Path, "/") == "" {
-		server = parsed.JoinPath("eureka").String()
+	clients, err := client.NewAll([]string{server}, transport)
+	if err != nil {
+		return nil, err
 	}
-	return client.New(server, transport)
+	return clients[0], nil
 }
 
 // transport reads the token and the certificate again as it needs them, so that they can rotate.
 // Its users must not follow redirects, which would take the token elsewhere.
 func (c connection) transport() (http.RoundTripper, error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.Proxy = nil // http_proxy is likely to be the sidecar, which knows only services
-	transport.TLSClientConfig = &tls.Config{}
-	if c.ca != "" {
-		pem, err := os.ReadFile(c.ca)
-		if err != nil {
-			return nil, fmt.Errorf("--ca: %w", err)
-		}
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--ca: %s holds no PEM certificate", c.ca)
-		}
-	}
-	if c.cert != "" || c.key != "" {
-		if _, err := c.certificate(nil); err != nil {
-			return nil, err
-		}
-		transport.TLSClientConfig.GetClientCertificate = c.certificate
+	transport, err := client.TLSFiles{CA: c.ca, Cert: c.cert, Key: c.key, FlagPrefix: "--"}.Transport()
+	if err != nil {
+		return nil, err
 	}
 	if _, err := c.token(); err != nil {
 		return nil, err
@@ -71,28 +53,13 @@ func (c connection) transport() (http.RoundTripper, error) {
 	return bearer{token: c.token, next: transport}, nil
 }
 
-func (c connection) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	if c.cert == "" || c.key == "" {
-		return nil, errors.New("--cert and --key go together")
-	}
-	certificate, err := tls.LoadX509KeyPair(c.cert, c.key)
-	if err != nil {
-		return nil, fmt.Errorf("--cert and --key: %w", err)
-	}
-	return &certificate, nil
-}
-
 func (c connection) token() (string, error) {
 	if c.tokenFile == "" {
 		return strings.TrimSpace(os.Getenv("ROLLCALL_TOKEN")), nil
 	}
-	text, err := os.ReadFile(c.tokenFile)
+	token, err := client.ReadSecret(c.tokenFile)
 	if err != nil {
 		return "", fmt.Errorf("--token-file: %w", err)
-	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
-	if token == "" {
-		return "", fmt.Errorf("--token-file: %s is empty", c.tokenFile)
 	}
 	return token, nil
 }
