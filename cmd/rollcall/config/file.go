@@ -15,8 +15,8 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// maxFileSize is over ten times a policy for each of 2,000 services.
-const maxFileSize = 16 << 20
+// MaxFileSize is over ten times a policy for each of 2,000 services.
+const MaxFileSize = 16 << 20
 
 // File is what a config file may hold. A file in the policy directory holds only the policy.
 type File struct {
@@ -107,9 +107,9 @@ func readLimited(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("it is over %d MiB", maxFileSize>>20)
+	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if len(data) > MaxFileSize {
+		return nil, fmt.Errorf("it is over %d MiB", MaxFileSize>>20)
 	}
 	return data, err
 }
