@@ -1,8 +1,49 @@
 package node
 
-import "errors"
+import (
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/peer"
+)
 
 // openPeers opens the node's own state, with open, and replicates it.
 func (n *node) openPeers(open opener) (fill func() error, err error) {
-	return nil, errors.New("--peer is not built yet")
+	servers, transport, err := n.otherServers(n.settings.Peer)
+	if err != nil {
+		return nil, err
+	}
+	cluster := peer.New(peer.Options{Peers: servers, Wait: n.settings.PeerWait, Log: n.log})
+	n.registryOptions.Shared, n.registryOptions.TombstoneTTL = true, peer.TombstoneTTL
+	n.vouched, n.xdsOptions.MaxGateWait = cluster.Vouched(), gateWaitInCluster
+	fillOwn, err := open()
+	if err != nil {
+		return nil, err
+	}
+
+	n.eurekaOptions.Replication = cluster.Serve
+	n.eurekaOptions.Replicas = func() (replicas []eureka.Replica) {
+		for _, status := range cluster.Peers() {
+			replicas = append(replicas, eureka.Replica{URL: status.Server.String(), Available: status.Problem == ""})
+		}
+		return replicas
+	}
+	fleet := n.adminOptions.Cluster
+	n.adminOptions.Cluster = func() admin.Cluster {
+		described := admin.Cluster{Mode: admin.Peer}
+		if fleet != nil {
+			described = fleet()
+		}
+		for _, status := range cluster.Peers() {
+			described.Members = append(described.Members, memberOf(status.Health, status.Java, transport))
+		}
+		return described
+	}
+	return func() error {
+		if err := fillOwn(); err != nil {
+			return err
+		}
+		cluster.Attach(peer.Local{Registry: n.registry, Gate: &n.gate, Downtime: n.downtime, Loaded: n.loaded})
+		n.spawn(cluster.Run)
+		return nil
+	}, nil
 }
