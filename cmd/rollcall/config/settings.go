@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/warmup"
+	"github.com/rollcall-mesh/rollcall/xds"
 )
 
 // Settings are read once, at start. Each is a flag, a ROLLCALL_* variable and a key of the config file.
@@ -17,6 +18,8 @@ type Settings struct {
 	DataDir    string `yaml:"data-dir" path:"true" help:"directory that holds the registry (default: rollcall in the user's state directory)"`
 	PolicyDir  string `yaml:"policy-dir" path:"true" help:"directory of policy files, such as one per team"`
 	NodeName   string `yaml:"node-name" help:"this server's name, as proxies and other nodes see it (default: host name and Eureka port)"`
+
+	XDSMaxConnectionAge time.Duration `yaml:"xds-max-connection-age" help:"when a proxy is made to reconnect, so that proxies spread over servers again after restarts; 0 never does"`
 
 	ServiceNames   string        `yaml:"service-names" enum:"vip,app" help:"what names an instance's services: its VIPs, as Spring and Ribbon callers resolve them, or its app"`
 	SweepInterval  time.Duration `yaml:"sweep-interval" help:"evict expired leases in batches this far apart, as Eureka does; 0 evicts each on time"`
@@ -51,11 +54,12 @@ type Settings struct {
 func Defaults() Settings {
 	preservation := registry.DefaultPreservation()
 	return Settings{
-		EurekaAddr:   "127.0.0.1:8761",
-		XDSAddr:      "127.0.0.1:18000",
-		ServiceNames: "vip",
-		MaxInstances: registry.DefaultMaxInstances,
-		WarmUp:       warmup.DefaultLimit,
+		EurekaAddr:          "127.0.0.1:8761",
+		XDSAddr:             "127.0.0.1:18000",
+		XDSMaxConnectionAge: xds.DefaultMaxConnectionAge,
+		ServiceNames:        "vip",
+		MaxInstances:        registry.DefaultMaxInstances,
+		WarmUp:              warmup.DefaultLimit,
 
 		SelfPreservation:          preservation.Enabled,
 		SelfPreservationMinLeases: preservation.MinLeases,

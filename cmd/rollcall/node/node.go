@@ -136,6 +136,7 @@ func (n *node) buildMesh() {
 	n.spawn(n.catalog.Run)
 
 	n.xdsOptions.Source, n.xdsOptions.Gate, n.xdsOptions.Log, n.xdsOptions.Identifier = n.catalog, &n.gate, n.log, n.name
+	n.xdsOptions.MaxConnectionAge = cmp.Or(n.settings.XDSMaxConnectionAge, -1)
 	n.xds = xds.New(n.xdsOptions)
 	n.servers = append(n.servers, func(ctx context.Context) error { return n.xds.Serve(ctx, n.guard.XDSListener(n.xdsListener)) })
 }
