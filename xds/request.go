@@ -2,6 +2,7 @@ package xds
 
 import (
 	"bytes"
+	"cmp"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -29,11 +30,12 @@ type request struct {
 	versions    map[string]string
 }
 
-// Field numbers in DiscoveryRequest and DeltaDiscoveryRequest.
+// Field numbers in DiscoveryRequest, DeltaDiscoveryRequest and Node.
 const (
-	sotwNodeField  protowire.Number = 2
-	sotwNamesField protowire.Number = 3
-	deltaNodeField protowire.Number = 1
+	sotwNodeField       protowire.Number = 2
+	sotwNamesField      protowire.Number = 3
+	deltaNodeField      protowire.Number = 1
+	nodeExtensionsField protowire.Number = 9
 )
 
 // reader decodes one stream's requests. Most of an acknowledgement's bytes are repeats, which it skips:
@@ -70,11 +72,12 @@ func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
 
 func (r *reader) decodeDelta(data []byte) error {
 	var m discoveryv3.DeltaDiscoveryRequest
-	if _, err := r.decodeExcept(data, &m, deltaNodeField, 0); err != nil {
+	node, _, err := r.decode(data, &m, deltaNodeField, 0)
+	if err != nil {
 		return err
 	}
 	r.last = request{
-		node: m.Node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
+		node: node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
 		resumed: len(m.InitialResourceVersions) > 0, versions: m.InitialResourceVersions,
 		names: m.ResourceNamesSubscribe, unsubscribe: m.ResourceNamesUnsubscribe,
 	}
@@ -83,12 +86,12 @@ func (r *reader) decodeDelta(data []byte) error {
 
 func (r *reader) decodeStateOfTheWorld(data []byte) error {
 	var m discoveryv3.DiscoveryRequest
-	list, err := r.decodeExcept(data, &m, sotwNodeField, sotwNamesField)
+	node, list, err := r.decode(data, &m, sotwNodeField, sotwNamesField)
 	if err != nil {
 		return err
 	}
 	r.last = request{
-		node: m.Node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
+		node: node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
 		resumed: m.VersionInfo != "", sameNames: true,
 	}
 	if t, served := r.stream.typeOf(m.TypeUrl); served && !bytes.Equal(list, r.lists[t]) {
@@ -99,23 +102,52 @@ func (r *reader) decodeStateOfTheWorld(data []byte) error {
 	return err
 }
 
-// decodeExcept leaves out a node that is already known and the field to defer, whose stretch of data it returns.
-func (r *reader) decodeExcept(data []byte, into proto.Message, node, toDefer protowire.Number) (deferred []byte, err error) {
+// decode reads a request's fields into the message, except for two. It returns the node apart, unless the stream
+// has one already, and the stretch of data that holds the field to defer.
+func (r *reader) decode(data []byte, into proto.Message, nodeField, toDefer protowire.Number) (node *corev3.Node, deferred []byte, err error) {
 	knowsNode, from := r.stream.started.Load(), 0
-	for at := 0; at < len(data) && err == nil; {
-		number, _, size := protowire.ConsumeField(data[at:])
+	err = eachField(data, func(number protowire.Number, kind protowire.Type, start, end int) error {
 		switch {
-		case size < 0:
-			return nil, protowire.ParseError(size)
 		case number == toDefer:
 			if deferred == nil {
-				from = at
+				from = start
 			}
-			deferred = data[from : at+size]
-		case number != node || !knowsNode:
-			err = proto.UnmarshalOptions{Merge: true, DiscardUnknown: true, AllowPartial: true}.Unmarshal(data[at:at+size], into)
+			deferred = data[from:end]
+		case number != nodeField || kind != protowire.BytesType:
+			return merge.Unmarshal(data[start:end], into)
+		case !knowsNode:
+			node = cmp.Or(node, &corev3.Node{})
+			return mergeNode(data[start:end], node)
+		}
+		return nil
+	})
+	return node, deferred, err
+}
+
+var merge = proto.UnmarshalOptions{Merge: true, DiscardUnknown: true, AllowPartial: true}
+
+// mergeNode leaves out Envoy's hundreds of extensions, which would be most of what a connection costs.
+func mergeNode(field []byte, into *corev3.Node) error {
+	_, _, tagSize := protowire.ConsumeTag(field)
+	data, _ := protowire.ConsumeBytes(field[tagSize:])
+	return eachField(data, func(number protowire.Number, _ protowire.Type, start, end int) error {
+		if number == nodeExtensionsField {
+			return nil
+		}
+		return merge.Unmarshal(data[start:end], into)
+	})
+}
+
+func eachField(data []byte, visit func(number protowire.Number, kind protowire.Type, start, end int) error) error {
+	for at := 0; at < len(data); {
+		number, kind, size := protowire.ConsumeField(data[at:])
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		if err := visit(number, kind, at, at+size); err != nil {
+			return err
 		}
 		at += size
 	}
-	return deferred, err
+	return nil
 }

@@ -19,7 +19,8 @@ func FuzzTheReaderAgreesWithProtobuf(f *testing.F) {
 		}
 		return data
 	}
-	first := encode(&discoveryv3.DiscoveryRequest{Node: &corev3.Node{Id: "n"}, ResourceNames: []string{"a", "b"}, ResponseNonce: "1"})
+	node := &corev3.Node{Id: "n", Extensions: []*corev3.Extension{{Name: "router"}}}
+	first := encode(&discoveryv3.DiscoveryRequest{Node: node, ResourceNames: []string{"a", "b"}, ResponseNonce: "1"})
 	second := encode(&discoveryv3.DiscoveryRequest{VersionInfo: "v", ResourceNames: []string{"a", "b"}, ResponseNonce: "2"})
 	f.Add(first, second)
 	f.Add(first, slices.Concat(second, first)) // names on both sides of other fields
@@ -31,14 +32,11 @@ func FuzzTheReaderAgreesWithProtobuf(f *testing.F) {
 		for _, data := range [][]byte{first, second} {
 			var want discoveryv3.DiscoveryRequest
 			wantErr, err := proto.Unmarshal(data, &want), r.decodeStateOfTheWorld(data)
-			if want.TypeUrl != "" {
-				return // Another type's names are never read.
+			if wantErr != nil || want.TypeUrl != "" {
+				return // The reader need not notice faults in what it skips, nor read another type's names.
 			}
-			if (err == nil) != (wantErr == nil) {
-				t.Fatalf("got %v, want %v", err, wantErr)
-			}
-			if err != nil {
-				return
+			if err != nil || len(r.last.node.GetExtensions()) > 0 {
+				t.Fatalf("got %+v, %v; want %v less the node's extensions", r.last, err, &want)
 			}
 			if !r.last.sameNames {
 				names = r.last.names

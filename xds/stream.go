@@ -109,7 +109,6 @@ func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
 	if req.node == nil {
 		return status.Error(codes.InvalidArgument, "the first discovery request must carry a node")
 	}
-	req.node.Extensions = nil // Envoy lists hundreds, which would stay in memory with the stream.
 	if st.view, err = st.server.opts.Source.Open(req.node, st.inbox.put); err != nil {
 		st.server.refused.Add(1)
 		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", req.node.Id), zap.Error(err))
