@@ -11,23 +11,9 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
-	"google.golang.org/protobuf/types/known/structpb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
-
-// The namespaces and keys of an endpoint's metadata.
-const (
-	transportNamespace = "envoy.transport_socket_match"
-	transportKey       = "transport"
-	balancerNamespace  = "envoy.lb"
-	hintKey            = "hint"
-	ownNamespace       = "rollcall"
-	instanceKey        = "instance"
-)
-
-var overTLS = stringStruct(transportKey, "tls")
 
 // Audience is the part of a class that an assignment depends on.
 type Audience struct {
@@ -134,24 +120,30 @@ type locality struct {
 }
 
 func (b assignmentBuilder) localities(tier []Endpoint, priority uint32) []*endpointv3.LocalityLbEndpoints {
-	groups := map[locality]*endpointv3.LocalityLbEndpoints{}
+	type group struct {
+		weight    uint32
+		endpoints []byte
+	}
+	groups := map[locality]*group{}
 	for _, e := range tier {
 		weight := uint32(max(uint64(e.Weight)/b.weightDivisor, 1))
 		key := locality{zone: e.ZoneName, fallback: b.Proxyless && !e.Has(b.subset)}
 		if b.Proxyless && weight > 1 {
 			key.weight = weight
 		}
-		group := groups[key]
-		if group == nil {
-			group = &endpointv3.LocalityLbEndpoints{Locality: key.proto(), Priority: priority, LoadBalancingWeight: count(0)}
-			groups[key] = group
+		g := groups[key]
+		if g == nil {
+			g = &group{}
+			groups[key] = g
 		}
-		group.LoadBalancingWeight.Value += weight
-		group.LbEndpoints = append(group.LbEndpoints, b.lbEndpoint(e, weight))
+		g.weight += weight
+		g.endpoints = append(g.endpoints, b.encoded(e, weight)...)
 	}
 	var ordered []*endpointv3.LocalityLbEndpoints
 	for _, key := range slices.SortedFunc(maps.Keys(groups), locality.compare) {
-		ordered = append(ordered, groups[key])
+		message := &endpointv3.LocalityLbEndpoints{Locality: key.proto(), Priority: priority, LoadBalancingWeight: count(int(groups[key].weight))}
+		message.ProtoReflect().SetUnknown(groups[key].endpoints) // marshalled as they are, and read as lb_endpoints
+		ordered = append(ordered, message)
 	}
 	return ordered
 }
@@ -169,62 +161,4 @@ func (l locality) proto() *corev3.Locality {
 		parts = append(parts, "weight", strconv.Itoa(int(l.weight)))
 	}
 	return &corev3.Locality{Zone: l.zone, SubZone: strings.Join(parts, "-")}
-}
-
-func (b assignmentBuilder) lbEndpoint(e Endpoint, weight uint32) *endpointv3.LbEndpoint {
-	port := e.Port
-	if b.grpcPorts {
-		port = e.GRPCPort
-	}
-	endpoint := &endpointv3.Endpoint{Address: socketAddress(e.IP.String(), port)}
-	lb := &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: endpoint}}
-	if b.Proxyless {
-		return lb
-	}
-	endpoint.Hostname = b.hostname(e, port)
-	endpoint.HealthCheckConfig = b.healthCheckConfig(e)
-	lb.Metadata = b.metadata(e)
-	if weight > 1 {
-		lb.LoadBalancingWeight = wrapperspb.UInt32(weight)
-	}
-	return lb
-}
-
-// hostname is the Host that a Java caller would have sent, unless it must be the name in a certificate.
-func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
-	if e.TLS && b.Policy.TLS.ServerName == "" {
-		return cmp.Or(e.hostName.Name, b.Name)
-	}
-	return cmp.Or(e.hostName, e.ipAddr).WithPort(port)
-}
-
-func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_HealthCheckConfig {
-	if b.HealthPath == "" {
-		return nil
-	}
-	// A cluster has one path, and an instance that has another would fail a check of it.
-	if b.Policy.HealthCheck.Path == "" && e.healthPath != b.HealthPath {
-		return &endpointv3.Endpoint_HealthCheckConfig{DisableActiveHealthCheck: true}
-	}
-	port := cmp.Or(e.healthPort, e.Port)
-	return &endpointv3.Endpoint_HealthCheckConfig{PortValue: uint32(port), Hostname: cmp.Or(e.hostName, e.ipAddr).WithPort(port)}
-}
-
-// metadata holds only what routing uses: an instance's own may be large or private.
-func (b assignmentBuilder) metadata(e Endpoint) *corev3.Metadata {
-	hinted := b.Policy.HintHeader != nil && e.Metadata[hintKey] != ""
-	if !e.TLS && !hinted && !b.InstanceIDs {
-		return nil
-	}
-	namespaces := map[string]*structpb.Struct{}
-	if e.TLS {
-		namespaces[transportNamespace] = overTLS
-	}
-	if hinted {
-		namespaces[balancerNamespace] = stringStruct(hintKey, validText(e.Metadata[hintKey]))
-	}
-	if b.InstanceIDs {
-		namespaces[ownNamespace] = stringStruct(instanceKey, validText(e.ID))
-	}
-	return &corev3.Metadata{FilterMetadata: namespaces}
 }

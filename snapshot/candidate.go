@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -16,16 +17,20 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// Candidate is an instance, read once for all that routing needs. It is immutable.
+// Candidate is an instance, read once for all that routing needs. Only its cache of encodings changes.
 type Candidate struct {
 	*registry.Entry
 	declared
 	// leasedAt is what RenewedAt was when the registration reached this node.
 	leasedAt time.Time
+
+	mu        sync.Mutex
+	encodings []encoding
 }
 
 // declared is the part of a Candidate that can be compared.
 type declared struct {
+	up               bool
 	ipAddr, hostName address.Host
 	// Port is 0 if there is no usable one. GRPCPort is Port unless the metadata names another.
 	Port, GRPCPort uint16
@@ -41,6 +46,7 @@ type declared struct {
 // NewCandidate reads a registered instance.
 func NewCandidate(entry *registry.Entry) *Candidate {
 	c := &Candidate{Entry: entry, leasedAt: entry.RenewedAt()}
+	c.up = entry.Status == registry.Up
 	c.ipAddr, _ = address.ParseHost(entry.IPAddr)
 	c.hostName, _ = address.ParseHost(entry.HostName)
 	c.TLS = entry.SecurePort.Enabled
@@ -142,8 +148,8 @@ func (c *Candidate) Has(metadata map[string]string) bool {
 
 // RoutesLike reports whether two states of one instance make the same endpoint, other instances aside.
 func (c *Candidate) RoutesLike(other *Candidate) bool {
-	if c.Status != registry.Up || other.Status != registry.Up {
-		return c.Status != registry.Up && other.Status != registry.Up
+	if !c.up || !other.up {
+		return c.up == other.up
 	}
 	return c.declared == other.declared && c.Registrant == other.Registrant && maps.Equal(c.Metadata, other.Metadata)
 }
@@ -160,15 +166,16 @@ func (c *Candidate) Displaces(silent *Candidate) bool {
 
 // unfit says why the instance cannot be an endpoint, going by its own record.
 func (c *Candidate) unfit(p *policy.Service) error {
+	if c.up && c.Port != 0 && c.Host(p) != (address.Host{}) {
+		return nil
+	}
 	switch port := c.declaredPort(); {
-	case c.Status != registry.Up:
+	case !c.up:
 		return fmt.Errorf("its status is %s", c.Status)
 	case !port.Enabled:
 		return errors.New("neither its port nor its secure port is enabled")
 	case c.Port == 0:
 		return fmt.Errorf("its port, %d, is not from 1 to 65535", port.Number)
-	case c.Host(p) != address.Host{}:
-		return nil
 	}
 	field, text := "ipAddr", c.IPAddr
 	if p.Address == policy.ByHostName {

@@ -37,7 +37,7 @@ func (c *Catalog) SetPolicy(p *policy.Policy) {
 		c.wantHosts(name, p.Service(name), slices.Values(snapshot.StaticCandidates(name, p.Service(name).Endpoints)))
 	}
 	for name, s := range c.services {
-		if next := p.Service(name); next.Address != s.Policy.Address {
+		if next := p.Service(name); next.Address != s.Policy.Address || s.static != nil {
 			c.wantHosts(name, next, maps.Values(s.members))
 		}
 	}
