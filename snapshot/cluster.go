@@ -61,7 +61,8 @@ func setBalancing(cluster *clusterv3.Cluster, p *policy.Service) {
 	case p.Balancing == policy.Random:
 		cluster.LbPolicy = clusterv3.Cluster_RANDOM
 	case p.Balancing == policy.Hash:
-		cluster.LbPolicy = clusterv3.Cluster_RING_HASH
+		// A ring grows with the ratio of the instances' weights, until building it stalls Envoy. This table cannot.
+		cluster.LbPolicy = clusterv3.Cluster_MAGLEV
 	case p.Balancing == policy.LeastRequest:
 		cluster.LbPolicy = clusterv3.Cluster_LEAST_REQUEST
 		cluster.LbConfig = &clusterv3.Cluster_LeastRequestLbConfig_{

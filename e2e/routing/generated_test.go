@@ -24,10 +24,14 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 	a, b := startGRPCBackend(t, "a"), startGRPCBackend(t, "b")
 	services := []string{"orders", "Billing.v1", "a_b"}
 	subsets := []string{"a", "A", "b.c"}
+	tokens := []string{"", "X-User", "x-bin", "grpc-timeout", "_.-", "Host", ":path"}
 	texts := map[string][]string{
 		"services": services, "service": services, "collector": services,
 		"subsets": subsets, "split": subsets, "to": append(subsets, "", "", ""),
-		"sidecars": {"sidecar", "other"}, "gateways": {"edge"},
+		"balancing": {"hash", "hash", "round-robin", "least-request", "random"},
+		"header":    tokens, "cookie": tokens, "headers": tokens, "hint-header": tokens,
+		"path-prefix": {"", "/", "/a", "/a/b/", "/a%2F;=", "a"},
+		"sidecars":    {"sidecar", "other"}, "gateways": {"edge"},
 		"hosts":  {"*", "a.test", "A.test", "*.test", "*.a.test", "a.*", "a.test:80", "a.test."},
 		"prefix": {"", "/", "/a", "/a/", "/a/b", "/a.b/", "//", "/%41"},
 		// Envoy opens these, so they must be the test's own.
@@ -37,7 +41,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 	all := strings.Join(services, ",")
 	m.Eureka().Register(harness.Instance{App: "all", VIP: all, Addr: a.addr, Metadata: metadata{"zone": "a", "a": "a", "hint": "a", "weight": "2147483647"}})
 	m.Eureka().Register(harness.Instance{App: "all", VIP: all, Addr: harness.FreeAddr(t), Metadata: b.portMetadata(t)})
-	m.addSecure("a_b", "secure", "a.test", ca.Issue("a.test"), nil)
+	m.addSecure("a_b", "secure", "localhost", ca.Issue("localhost"), nil) // a policy may have it looked up
 	proxies := []*harness.Envoy{m.proxy("--zone", "a"), m.proxy("--state-of-the-world"), m.gateway()}
 	proxyless := bootstrap(t, "--role", "proxyless", "--zone", "a", "--xds-addr", m.XDSAddr)
 

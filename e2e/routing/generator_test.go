@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -25,7 +26,7 @@ type generator struct {
 
 var (
 	oddTexts  = []string{"", "a", "X-User", "Host", ":path", "/", "/a/b", "/a%2Fb?c=%", "a b", "a\nb", "%REQ(x)%", "é", "*", "-", "_.-", "x-bin"}
-	numbers   = []int{-1, 0, 1, 2, 20, 100, 404, 503, 1e6, 1e9, 1 << 32}
+	numbers   = []int{-1, 0, 0, 1, 1, 2, 5, 20, 100, 404, 503, 1e6, 1e9, 1 << 32}
 	durations = []time.Duration{0, 1, time.Millisecond, 1500 * time.Microsecond, time.Second, time.Minute, 8760 * time.Hour, 1 << 62}
 )
 
@@ -44,7 +45,7 @@ func (g generator) value(t reflect.Type, key, enum string) any {
 		return pick(g, durations[4:]).String() // health checks each millisecond would only heat the machine
 	case t == reflect.TypeFor[time.Duration]():
 		return pick(g, durations).String()
-	case t.Kind() == reflect.String && enum != "":
+	case t.Kind() == reflect.String && enum != "" && g.texts[key] == nil:
 		return pick(g, strings.Split(enum, ","))
 	}
 	switch t.Kind() {
@@ -64,7 +65,7 @@ func (g generator) value(t reflect.Type, key, enum string) any {
 		return list
 	case reflect.Map:
 		object := harness.Object{}
-		for range g.IntN(6) {
+		for range 1 + g.IntN(6) {
 			object[g.text(key)] = g.value(t.Elem(), "", "")
 		}
 		return object
@@ -72,7 +73,7 @@ func (g generator) value(t reflect.Type, key, enum string) any {
 	object := harness.Object{}
 	for _, field := range reflect.VisibleFields(t) {
 		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		if !field.Anonymous && (options == "" || g.IntN(3) > 0) {
+		if !field.Anonymous && (options == "" || g.IntN(4) > 0) {
 			object[name] = g.value(field.Type, g.keyOf(t, name), field.Tag.Get("enum"))
 		}
 	}
@@ -97,25 +98,29 @@ func (g generator) policy(t *testing.T) harness.Object {
 		if len(problems) == 0 {
 			return tree.(harness.Object)
 		}
-		tree, _ = without(tree, problems[0].Path)
+		tree, _ = g.without(tree, problems[0].Path)
 	}
 }
 
-// without removes what is at the path, or the last thing on the way to it.
-func without(tree any, path []string) (rest any, removed bool) {
+// without removes as little as it can at the path: one key of an object, else the value, else what leads to it.
+func (g generator) without(tree any, path []string) (rest any, removed bool) {
 	if len(path) == 0 {
-		return tree, false
+		object, _ := tree.(harness.Object)
+		if removed = len(object) > 0; removed {
+			delete(object, pick(g, slices.Sorted(maps.Keys(object))))
+		}
+		return tree, removed
 	}
 	switch node := tree.(type) {
 	case harness.Object:
 		child, found := node[path[0]]
-		if node[path[0]], removed = without(child, path[1:]); !removed {
+		if node[path[0]], removed = g.without(child, path[1:]); !removed {
 			delete(node, path[0])
 		}
 		return node, found
 	case []any:
 		i, _ := strconv.Atoi(path[0])
-		if node[i], removed = without(node[i], path[1:]); !removed {
+		if node[i], removed = g.without(node[i], path[1:]); !removed {
 			node = slices.Delete(node, i, i+1)
 		}
 		return node, true

@@ -46,6 +46,20 @@ func TestAChangeConcernsOnlyItsOwnService(t *testing.T) {
 	})
 }
 
+func TestAFirstGRPCPortChangesTheRoutesOfAServiceWithPolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "services: {orders: {}}").run()
+		p := f.open(sidecarNode, rds("sidecar"))
+		before := p.Get(rds("sidecar")).Needs
+		f.register(instance("orders", "a", "10.0.0.1", "gRPC_port=90"))
+		synctest.Wait()
+		after := p.Get(rds("sidecar")).Needs
+		if news := p.news(); len(news) != 1 || slices.Contains(before, cds("orders+grpc")) || !slices.Contains(after, cds("orders+grpc")) {
+			t.Errorf("told of %v; routes led to %v and lead to %v", news, before, after)
+		}
+	})
+}
+
 func TestProxiesOfAClassShareResources(t *testing.T) {
 	f := newFixture(t, "")
 	f.register(instance("orders", "a", "10.0.0.1"))

@@ -11,10 +11,12 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
 
+// MaxRetries is the largest retries.count.
+const MaxRetries = 20
+
 const (
 	maxDuration = 365 * 24 * time.Hour
 	maxCount    = 1_000_000_000
-	maxRetries  = 20
 	maxWeight   = 1_000_000
 	// maxSubsets bounds the clusters of one service, and keeps the sum of a split's weights within 32 bits.
 	maxSubsets = 100
@@ -123,7 +125,7 @@ func (s Settings) check(c checker) {
 	timeouts.at("idle-connection").optionalDuration(s.Timeouts.IdleConnection)
 
 	retries := c.at("retries")
-	between(retries.at("count"), s.Retries.Count, 0, maxRetries)
+	between(retries.at("count"), s.Retries.Count, 0, MaxRetries)
 	retries.at("backoff").duration(s.Retries.Backoff)
 	for i, status := range s.Retries.Statuses {
 		between(retries.at("statuses").index(i), &status, 400, 599)
