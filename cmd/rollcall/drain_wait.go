@@ -52,11 +52,9 @@ func (w *drainWaiter) wait(ctx context.Context, change admin.Change) error {
 	if isFinal(err) {
 		return err
 	}
-	for _, proxy := range w.progress.Lost[:min(len(w.progress.Lost), namesShown)] {
-		w.errOut.line("Warning: proxy %s (%s) %s and never acknowledged. It is presumed to have stopped.", proxy.ID, proxy.Address, proxy.Trouble())
-	}
+	printSome(w.errOut, "Warning: these never acknowledged, and are presumed to have stopped (--proxy-grace):", w.progress.Lost)
 	if err != nil {
-		w.printObstacles("Not confirmed:")
+		printSome(w.errOut, "Not confirmed:", w.progress.Waiting)
 		err = exitError{exitUnconfirmed, fmt.Errorf("%s is drained, but may still get traffic: %w", change.Key, err)}
 	}
 	if w.wantsJSON() {
@@ -85,10 +83,10 @@ func (w *drainWaiter) poll(ctx context.Context, query url.Values) error {
 		case err != nil:
 			obstacle = err
 		case !w.update(progress).Done:
-			obstacle = fmt.Errorf("%d of the proxies and nodes did not confirm", len(progress.Waiting))
+			obstacle = errors.New("not every proxy and node has confirmed it")
 			if !toldOfProxies && time.Since(started) > quietFor {
 				toldOfProxies = true
-				w.printObstacles("Waiting:")
+				printSome(w.errOut, "Waiting:", progress.Waiting)
 			}
 		case w.cacheLeft() <= 0:
 			return nil
@@ -141,16 +139,15 @@ func (w *drainWaiter) whoPolls() string {
 	return "A node has only just started, and callers may poll its Eureka API"
 }
 
-func (w *drainWaiter) printObstacles(heading string) {
-	waiting := w.progress.Waiting
-	if len(waiting) == 0 {
+func printSome(out screen, heading string, obstacles []admin.Obstacle) {
+	if len(obstacles) == 0 {
 		return
 	}
-	w.errOut.line("%s", heading)
-	for _, obstacle := range waiting[:min(len(waiting), namesShown)] {
-		w.errOut.line("  %s", obstacle)
+	out.line("%s", heading)
+	for _, obstacle := range obstacles[:min(len(obstacles), namesShown)] {
+		out.line("  %s", obstacle)
 	}
-	if more := len(waiting) - namesShown; more > 0 {
-		w.errOut.line("  and %d more, which -o json lists", more)
+	if more := len(obstacles) - namesShown; more > 0 {
+		out.line("  and %d more, which -o json lists", more)
 	}
 }

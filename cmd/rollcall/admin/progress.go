@@ -19,7 +19,7 @@ type Progress struct {
 	// Acknowledged counts the connected proxies that subscribe to its services and do not have it.
 	Acknowledged int `json:"acknowledged"`
 	// Lost proxies disconnected with the endpoint and have outstayed the grace. They are presumed to have stopped.
-	Lost []Proxy `json:"lost"`
+	Lost []Obstacle `json:"lost"`
 
 	// Unlisted says that every node has answered, and none shows the instance as UP. Callers' caches count from then.
 	Unlisted bool `json:"unlisted"`
@@ -67,7 +67,7 @@ func (a *API) getProgress(ctx context.Context, query url.Values) (Progress, erro
 
 func (r clusterReach) progress(grace time.Duration) Progress {
 	p := Progress{
-		Waiting: []Obstacle{}, Lost: []Proxy{}, Unlisted: len(r.unanswered) == 0,
+		Waiting: []Obstacle{}, Lost: []Obstacle{}, Unlisted: len(r.unanswered) == 0,
 		Pollers: first(r.pollers, maxPollers), Foreign: first(r.foreign, MaxLimit),
 	}
 	waitFor := func(kind, name, reason string) { p.Waiting = append(p.Waiting, Obstacle{kind, name, reason}) }
@@ -96,7 +96,7 @@ func (r clusterReach) progress(grace time.Duration) Progress {
 		case proxy.Sends == No:
 			p.Acknowledged++
 		case proxy.State == Disconnected && proxy.Away.Duration() >= grace:
-			p.Lost = append(p.Lost, proxy)
+			p.Lost = append(p.Lost, Obstacle{"proxy", name, proxy.Trouble()})
 		case proxy.State == InSync:
 			waitFor("proxy", name, "is still given the address")
 		default:

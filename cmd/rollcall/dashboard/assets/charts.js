@@ -15,7 +15,7 @@ export function charts(history) {
       series: [{ tone: "info", of: (s) => s.heartbeatsPerSecond }], format: (n) => `${number(n)}/s`, floor: 1, line: true,
     }),
     chart(history, {
-      title: "Evictions", figure: number(evicted), unit: "leases ran out",
+      title: "Evictions", figure: number(evicted), unit: evicted === 1 ? "lease ran out" : "leases ran out",
       series: [{ tone: "warn", of: (s) => s.evictions }], format: number, floor: 4,
     }),
     chart(history, {

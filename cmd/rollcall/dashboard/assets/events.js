@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { clock, sentence, since } from "./format.js";
+import { clock, plural, sentence, since } from "./format.js";
 import { badge, card, heading, instanceLink, note, nothing, searchBox, table } from "./parts.js";
 
 const eventsShown = 200;
@@ -19,7 +19,7 @@ export async function eventsPage(query) {
   const { events } = await get("events", { search: query.search ?? "", limit: String(eventsShown) });
   return () => [
     heading("Events", "What this node has seen happen to instances, newest first."),
-    card("Latest", searchBox("Search events", query),
+    card(plural(events.length, "event"), searchBox("Search events", query),
       events.length === 0 ? nothing(query.search ? "No event matches." : "Nothing has happened yet.") : table(events.toReversed(), (e) => e.at, [
         ["Time", (e) => h("time", { datetime: e.at, title: new Date(e.at).toLocaleString() }, clock(e.at))],
         ["Event", (e) => badge(tones[e.kind] ?? "plain", kind(e))],

@@ -9,9 +9,9 @@ export const plural = (n, noun) => `${number(n)} ${n === 1 ? noun : noun.replace
 /** @param {number} seconds */
 export function span(seconds) {
   const s = Math.max(0, Math.round(seconds));
-  if (s < 120) return `${s} s`;
-  if (s < 7200) return `${Math.floor(s / 60)} min`;
-  return s < 172800 ? `${Math.floor(s / 3600)} h` : `${Math.floor(s / 86400)} days`;
+  if (s < 120) return `${s}s`;
+  if (s < 7200) return `${Math.floor(s / 60)}m`;
+  return s < 172800 ? `${Math.floor(s / 3600)}h` : `${Math.floor(s / 86400)}d`;
 }
 
 /** Counts from the server's clock, since the browser's may differ. @param {string} time @param {Status} status */

@@ -13,14 +13,14 @@ export async function instancesPage(query) {
   const list = await get("instances", instanceQuery(query));
   return (status) => [
     heading("Instances", "Everything that is registered, and why any of it gets no traffic."),
-    instanceCard("Registered", list, query, status),
+    instanceCard(list, query, status),
   ];
 }
 
-/** @param {string} title @param {Instances} list @param {Query} query @param {Status} status */
-export function instanceCard(title, list, query, status) {
+/** @param {Instances} list @param {Query} query @param {Status} status */
+export function instanceCard(list, query, status) {
   const { instances, total, next } = list;
-  return card(title,
+  return card(plural(total, "instance"),
     tools(filters("only", query, [["", "All"], ["unrouted", "Not routed"], ["drained", "Drained"], ["silent", "Silent"]]), searchBox("Search instances", query)),
     instances.length === 0 ? nothing(query.search || query.only ? "No instance matches." : "No instance is registered.") : table(instances, keyText, [
       ["Instance", (i) => [instanceLink(i), note(i.app)]],

@@ -35,7 +35,7 @@ function totals(status) {
   const guard = status.selfPreservation;
   return h("div.totals", { key: "totals" },
     total("Services", number(status.services), href("instances", { only: "unrouted" }),
-      status.unserved ? ["bad", `${number(status.unserved)} with no endpoint`] : ["good", "none without endpoints"]),
+      status.unserved ? ["bad", `${number(status.unserved)} with no endpoint`] : ["good", "all served"]),
     total("Instances", number(status.instances), href("instances"), ["plain", plural(status.endpoints, "endpoint")]),
     total("Proxies", number(proxies), href("proxies"),
       sum("rejecting") ? ["bad", `${number(sum("rejecting"))} rejecting`]
@@ -43,7 +43,7 @@ function totals(status) {
           : proxies ? ["good", "all in sync"] : ["plain", "none connected"]),
     total("Self-preservation", !guard.enabled ? "Disabled" : guard.on ? "On" : "Idle", href("instances", { only: "silent" }),
       guard.held ? ["warn", `${plural(guard.held, "lease")} held`]
-        : guard.fallen ? ["warn", `${plural(guard.fallen, "lease")} silent`] : ["good", "leases expire on time"]));
+        : guard.fallen ? ["warn", `${plural(guard.fallen, "lease")} silent`] : ["good", "nothing held"]));
 }
 
 /** @param {string} title @param {string} figure @param {string} link @param {[Tone, string]} detail */
@@ -51,11 +51,13 @@ const total = (title, figure, link, [tone, text]) =>
   h("a.card.total", { href: link }, h("span.note", {}, title), h("strong", {}, figure), h("span.dot", { class: tone }, text));
 
 function welcome() {
-  const registration = JSON.stringify({ instance: { app: "hello", instanceId: "hello-1", hostName: "localhost", ipAddr: "127.0.0.1", port: { $: 8080, "@enabled": true }, status: "UP" } });
+  const registration = `{"instance": {"app": "hello", "instanceId": "hello-1", "status": "UP",
+       "hostName": "localhost", "ipAddr": "127.0.0.1", "dataCenterInfo": {"name": "MyOwn"},
+       "port": {"$": 8080, "@enabled": true}}}`;
   /** @param {string} title @param {string} text @param {string} code */
   const way = (title, text, code) => h("section.card.way", {}, h("h2", {}, title), h("p.note", {}, text), h("pre", { tabindex: 0 }, code));
   return h("div.welcome", {},
-    heading("No service has registered yet", "Point any Eureka client at this server. It will show up here within a second."),
+    heading("No service has registered yet", "Point any Eureka client at this server, and it shows up here."),
     way("From Spring Boot", "In application.yml:", `eureka:\n  client:\n    service-url:\n      defaultZone: ${root}eureka/`),
     way("From any other program", "The agent registers it, and sends its heartbeats for as long as it runs:",
       `rollcall agent --server ${root.slice(0, -1)} --app hello --port 8080`),

@@ -25,7 +25,7 @@ export const heading = (title, lead, tools) =>
 
 /** @param {string} title @param {Child} tools @param {Child[]} content */
 export const card = (title, tools, ...content) =>
-  h("section.card", { key: title, "aria-label": title }, h("header", {}, h("h2", {}, title), tools), content);
+  h("section.card", { "aria-label": title }, h("header", {}, h("h2", {}, title), tools), content);
 
 /** @param {Tone} tone @param {string} title @param {Child} [detail] @param {Child} [action] */
 export const banner = (tone, title, detail, action) =>

@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { sentence, since, span } from "./format.js";
+import { plural, sentence, since, span } from "./format.js";
 import { badge, banner, card, filters, footer, heading, note, nothing, searchBox, table, tools } from "./parts.js";
 import { href } from "./route.js";
 
@@ -15,7 +15,7 @@ export async function proxiesPage(query) {
   return (status) => [
     heading("Proxies", "Envoys and gRPC clients on every node, with those in trouble first."),
     unanswered(list),
-    card("Subscribers", tools(filters("state", query, [["", "All"], ...options]), searchBox("Search proxies", query)),
+    card(plural(list.total, "proxy"), tools(filters("state", query, [["", "All"], ...options]), searchBox("Search proxies", query)),
       list.total ? proxyTable(list, status)
         : search || state ? nothing("No proxy matches.") : nothing("No proxy is connected. Make a bootstrap for one with ", h("code", {}, "rollcall bootstrap"), "."),
       footer(list.proxies.length, list.total)),
@@ -28,7 +28,7 @@ const unanswered = (list) => list.unanswered.map(({ node, reason }) => banner("w
 /** The proxies that subscribe to a service. @param {Proxies} list @param {Status} status */
 export const watcherCard = (list, status) => [
   unanswered(list),
-  card("Proxies", null, list.total ? proxyTable(list, status) : nothing("No proxy subscribes to it."),
+  card(plural(list.total, "proxy"), null, list.total ? proxyTable(list, status) : nothing("No proxy subscribes to it."),
     footer(list.proxies.length, list.total, h("a", { href: href("proxies") }, "All proxies"))),
 ];
 

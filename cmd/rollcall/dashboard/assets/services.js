@@ -50,7 +50,7 @@ export async function servicePage(query) {
     report.static && card("Static endpoints", null, table(report.placements.filter((p) => !p.instance.app), (p) => p.instance.id, [
       ["Endpoint", (p) => p.instance.id], ["Address", (p) => p.address ?? note(p.reason)], ["Zone", (p) => p.zone],
     ])),
-    instanceCard("Instances", list, query, status),
+    instanceCard(list, query, status),
     watcherCard(report.watchers, status),
     h("details.card", { key: "policy" }, h("summary", {}, "Policy in force"), h("pre", { tabindex: 0 }, report.policy)),
   ];

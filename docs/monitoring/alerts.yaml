@@ -1,0 +1,75 @@
+# Prometheus alert rules for Rollcall. The first expects the scrape job to be named rollcall.
+groups:
+  - name: rollcall
+    rules:
+      - alert: RollcallDown
+        expr: up{job="rollcall"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The node does not answer scrapes. Its proxies keep what they have, or move to another node.
+      - alert: RollcallNotReady
+        expr: rollcall_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The node withholds reads and xDS. Run rollcall status for the reason.
+      - alert: RollcallStoreFailing
+        expr: rollcall_store_healthy == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Changes are not reaching the disk, so drains are refused. Check the data directory's free space.
+      - alert: RollcallSelfPreservation
+        expr: rollcall_self_preservation_active == 1 or sum without (reason) (rollcall_self_preservation_held_leases) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Many leases have fallen silent. If the instances are dead, and not cut off, run rollcall release.
+      - alert: RollcallServiceWithoutEndpoints
+        expr: rollcall_services_without_endpoints > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A service has instances and none gets traffic. Run rollcall instances --only unrouted.
+      - alert: RollcallConfigNotInForce
+        expr: rollcall_config_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A file has a mistake, and would stop the node from starting again. Run rollcall status.
+      - alert: RollcallProxyRejecting
+        expr: rollcall_xds_proxies{state="rejecting"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A proxy rejects its configuration. Run rollcall proxies --state rejecting.
+      - alert: RollcallSlowPushes
+        expr: histogram_quantile(0.99, rate(rollcall_xds_acknowledgement_seconds_bucket{type="EDS"}[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Endpoint changes take over a second to be acknowledged. Run rollcall proxies --state behind.
+      - alert: RollcallMassExpiry
+        expr: sum without (kind) (increase(rollcall_events_total{kind="expired"}[10m])) > 10 + 0.1 * sum without (status) (rollcall_instances)
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the leases ran out in ten minutes. Run rollcall events --search expired.
+      - alert: RollcallOutOfSync
+        expr: rollcall_cluster_in_sync == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The node cannot reach etcd or the mirrored server, and serves what it last knew.
+      - alert: RollcallMemberUnhealthy
+        expr: rollcall_cluster_members{state="unhealthy"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node cannot reach another member. Run rollcall status.
+      - alert: RollcallPolicyDiffers
+        expr: rollcall_cluster_policy_mismatches > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes have different policies, so a proxy's configuration depends on which one it reaches.

@@ -1,0 +1,162 @@
+package operate_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+func TestExplainFollowsAnInstanceToEachProxy(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	client := server.Eureka()
+	for _, instance := range []harness.Instance{
+		{ID: "near", Addr: idle(1), Metadata: map[string]string{"zone": "east"}},
+		{ID: "far", Addr: idle(2), Metadata: map[string]string{"zone": "west"}},
+		{ID: "down", Addr: idle(3), Status: "DOWN"},
+		{ID: "portless", Addr: idle(4), Fields: map[string]any{"port": map[string]any{"$": 9, "@enabled": "false"}}},
+	} {
+		instance.App = "orders"
+		client.Register(instance)
+	}
+	harness.Must(t, client.Post(harness.Instance{App: "orders", ID: "crashed", Addr: idle(5), Interval: time.Second, Duration: 2 * time.Second}).OK())
+	expect(t, cli(t, server, "explain", "near"), 0, "no proxy is known to have it", "no proxy subscribes to orders")
+	harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, NodeID: "web-1", Zone: "east"})
+
+	await(t, server, "explain crashed", "no longer registered", "expired")
+	await(t, server, "explain near", "It gets traffic from 1 proxy", "ok lease renewed", "ok status UP", "orders uses the default policy",
+		idle(1)+" in orders, weight 1, zone east", "web-1", "yes in-sync")
+	expect(t, cli(t, server, "explain", "far"), 0, "It is on standby", "standby in-sync")
+	expect(t, cli(t, server, "explain", "down"), 0, "no traffic from proxies, because its status is DOWN", "stop status DOWN")
+	expect(t, cli(t, server, "explain", "portless"), 0, "neither its port nor its secure port is enabled")
+	expect(t, cli(t, server, "explain", "ORDERS"), 0, "Traffic goes to 2 of 4 instances. 1 of 1 proxy in sync.", "balancing: round-robin")
+	expect(t, cli(t, server, "explain", "nobody"), 3, `nothing registered is named "nobody"`)
+
+	expect(t, cli(t, server, "drain", "far", "--wait"), 0)
+	expect(t, cli(t, server, "explain", "far"), 0, "because it is drained", "by operator at 127.0.0.1; it reports itself UP")
+	expect(t, cli(t, server, "services"), 0, "orders degraded 1 4 1 0 east=1")
+	expect(t, cli(t, server, "instances", "orders", "--only", "unrouted"), 0, "ORDERS/down", "ORDERS/far", "no: neither its port")
+	expect(t, cli(t, server, "instances", "payments"), 3, "no service is named")
+	expect(t, cli(t, server, "instances", "--only", "sideways"), 2, "sideways")
+	expect(t, cli(t, server, "drain", "orders"), 2, "orders is a service")
+	expect(t, cli(t, server, "evict", "down"), 0, "Evicted ORDERS/down")
+	expect(t, cli(t, server, "evict", "down"), 3)
+	expect(t, harness.Rollcall(t, "__complete", "drain", "--server", server.URL, "ORDERS/n"), 0, "ORDERS/near :4")
+	expect(t, harness.Rollcall(t, "version"), 0, "rollcall ")
+}
+
+func TestEventsAreFollowedThroughARestart(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	o := startOrders(t, server)
+	events := startCLI(t, server, "events", "orders", "--follow", "-o", "json")
+	events.WaitLog(`"id":"b"`)
+	server.Eureka().Register(harness.Instance{App: "payments", Addr: idle(1)})
+	expect(t, cli(t, server, "drain", "a"), 0)
+	events.WaitLog("drained")
+
+	stopping := time.Now()
+	if code := server.Stop(); code != 0 || time.Since(stopping) > 4*time.Second {
+		t.Errorf("with a follower waiting, the server took %v to exit with %d", time.Since(stopping), code)
+	}
+	server.Start()
+	o.leaseA.Cancel()
+	events.WaitLog("cancelled")
+	if code := events.Stop(); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+	var got []string
+	for line := range strings.Lines(events.Log()) {
+		var event struct{ Kind, ID, Source string }
+		if json.Unmarshal([]byte(line), &event) == nil {
+			got = append(got, fmt.Sprint(event))
+		}
+	}
+	if want := "[{registered a client} {registered b client} {drained a operator} {cancelled a client}]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestRegisteredTextCannotSteerTheTerminal(t *testing.T) {
+	t.Parallel()
+	const escapes = "\x1b[2J\u009b31m\u202e\r\t\x7f\nforged"
+	server := harness.StartServer(t)
+	for _, id := range []string{"a\u009b2J\u202e/../&b", "c\u009b"} {
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", ID: id, Addr: idle(1), Metadata: map[string]string{"zone": escapes}}).OK())
+	}
+	for _, command := range [][]string{
+		{"services"}, {"instances"}, {"events"}, {"explain", "orders"}, {"explain", "c\u009b"}, {"explain", idle(1)}, {"drain", "a\u009b2J\u202e/../&b"},
+	} {
+		for _, format := range []string{"table", "json"} {
+			result := cli(t, server, append(command, "-o", format)...)
+			output := result.Stdout + result.Stderr
+			if strings.ContainsFunc(output, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) ||
+				strings.Contains(output, "\nforged") || !strings.Contains(output, `\u009b`) {
+				t.Errorf("%q as %s printed %q", command, format, output)
+			}
+		}
+	}
+	var listed struct{ Instances []struct{ Zone, Status string } }
+	harness.Must(t, json.Unmarshal([]byte(cli(t, server, "instances", "-o", "json").Stdout), &listed))
+	if first := listed.Instances[0]; first.Zone != escapes || first.Status != "OUT_OF_SERVICE" {
+		t.Errorf("JSON gave %q", first)
+	}
+}
+
+func TestTheCLIUsesCredentialsAndNeverPrintsThem(t *testing.T) {
+	t.Parallel()
+	reader, readerEntry := newCredential(t, "viewer", "read")
+	operator, operatorEntry := newCredential(t, "alice", "operate")
+	authority := harness.NewAuthority(t, "ca")
+	pair := authority.Issue("127.0.0.1")
+	server := harness.NewServer(t, "--tls-cert", harness.WriteFile(t, "cert", pair.Cert), "--tls-key", harness.WriteFile(t, "key", pair.Key))
+	server.URL, server.Client = "https://"+server.EurekaAddr, harness.NewClient(authority.ClientConfig())
+	server.WriteConfig(credentialsHeader + readerEntry + operatorEntry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
+	startOrders(t, server)
+
+	ca := "ROLLCALL_CA=" + harness.WriteFile(t, "ca", authority.Cert)
+	at := func(urls string) string { return "ROLLCALL_SERVER=" + strings.ReplaceAll(urls, "HOST", server.EurekaAddr) }
+	for _, test := range []struct {
+		command string
+		env     []string
+		code    int
+		want    string
+	}{
+		{"services", []string{at("https://HOST")}, 1, "certificate"},
+		{"services", []string{at("https://HOST"), ca}, 5, "--token-file"},
+		{"services", []string{at("https://HOST"), ca, "ROLLCALL_TOKEN=" + reader}, 0, "orders"},
+		{"drain a", []string{at("https://HOST"), ca, "ROLLCALL_TOKEN=" + reader}, 5, "lacks the operate role"},
+		{"drain a --wait", []string{at("https://HOST"), ca, "ROLLCALL_TOKEN_FILE=" + harness.WriteFile(t, "token", operator+"\r\n")}, 0, "Drained"},
+		{"events", []string{at("https://viewer:" + reader + "@HOST/eureka/"), ca}, 0, "by operator alice"},
+		{"services", []string{at("https://" + harness.FreeAddr(t) + ",https://viewer:" + reader + "@HOST"), ca}, 0, "orders"},
+		{"services", []string{at("https://alice:" + reader + "@HOST"), ca}, 5, "wrong user name"},
+		{"services", []string{at("https://viewer:" + reader + "@" + harness.FreeAddr(t))}, 1, "connection refused"},
+		{"services", []string{at("https://viewer:%" + reader + "@HOST")}, 2, "percent-encoded"},
+		{"services --help", []string{at("https://viewer:" + reader + "@HOST"), "ROLLCALL_TOKEN=" + operator}, 0, "--server"},
+	} {
+		result := harness.Run(t, harness.Command{Path: harness.Binary(t), Args: strings.Fields(test.command), Env: test.env})
+		if err := ended(result, test.code, test.want); err != nil {
+			t.Errorf("%s with %q: %v", test.command, test.env, err)
+		}
+		if output := result.Stdout + result.Stderr; strings.Contains(output, reader) || strings.Contains(output, operator) {
+			t.Errorf("%s printed a secret: %s", test.command, output)
+		}
+	}
+}
+
+func TestAWarmingNodeListsNothingAsIfItWereAll(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	// A heartbeat for an unknown lease, just after an empty start, shows that a fleet is running.
+	server.Eureka().Do("PUT", "apps/ORDERS/a", "")
+	await(t, server, "status", "not ready")
+	for _, command := range []string{"services", "instances", "explain a", "drain a"} {
+		expect(t, cli(t, server, strings.Fields(command)...), 1, "not ready")
+	}
+	harness.Must(t, contains(server.Get("/metrics").Body, "rollcall_ready 0"))
+}

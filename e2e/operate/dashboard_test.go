@@ -1,0 +1,141 @@
+package operate_test
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// The scenarios share one browser, since starting it costs more than any of them.
+func TestDashboard(t *testing.T) {
+	t.Parallel()
+	shared := startBrowser(t)
+	for name, scenario := range map[string]func(*testing.T, browser){
+		"from empty to drained, by keyboard": fromEmptyToDrained,
+		"registered text stays text":         registeredTextStaysText,
+		"faults are shown":                   faultsAreShown,
+		"a reader cannot act":                readerCannotAct,
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := browser{t, shared.ctx}
+			b.do(chromedp.EmulateViewport(1360, 900))
+			scenario(t, b)
+		})
+	}
+}
+
+func fromEmptyToDrained(t *testing.T, b browser) {
+	server := harness.StartServer(t)
+	b.open(server.URL, "No service has registered yet", "defaultZone: "+server.EurekaURL())
+	curl, err := chromedp.Run(b.ctx, chromedp.Text(chromedp.CSS(".way:last-child pre")))
+	harness.Must(t, err)
+	_, body, _ := strings.Cut(curl, "-d '")
+	harness.Must(t, server.Eureka().Do("POST", "apps/hello", strings.TrimSuffix(body, "'")).OK())
+	b.shows("hello Healthy 1 / 1")
+	expect(t, cli(t, server, "evict", "hello-1"), 0)
+
+	o := startOrders(t, server)
+	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "web-1"}, server.XDSAddr)
+	b.shows("orders Healthy 2 / 2", "all in sync", "Registered")
+	b.search("ord")
+	b.holds(`document.querySelectorAll("tbody tr").length === 1 && location.hash === "#/?search=ord"`)
+	b.press(kb.Tab, kb.Enter)
+	b.shows("Traffic goes to 2 of 2 instances", "web-1")
+
+	// From the search box: the first instance's link, then its Drain button, which keeps the focus through refreshes.
+	b.search(kb.Tab, kb.Tab)
+	harness.Must(t, server.Eureka().Do("PUT", o.leaseA.Path()+"/metadata?build=42", "").OK())
+	b.shows("build 42")
+	b.press(kb.Enter)
+	b.shows("Drain ORDERS/a?")
+	b.press(kb.Enter) // Cancel has the focus
+	b.holds(`!document.querySelector("dialog").open`)
+	expect(t, cli(t, server, "services"), 0, "orders healthy 2 2 0")
+	b.press(kb.Enter, kb.Tab, kb.Enter)
+	b.shows("Drained ORDERS/a.", "Traffic goes to 1 of 2 instances")
+	envoy.WaitHosts("orders", o.b.Addr)
+
+	b.click(`a[title="a"]`)
+	b.shows("It gets no traffic from proxies, because it is drained.", "by operator at 127.0.0.1")
+	b.click(`[aria-label="Undrain ORDERS/a"]`)
+	b.click("dialog .primary")
+	b.shows("It gets traffic from 1 proxy.")
+	b.click(`[aria-label="Evict ORDERS/a"]`)
+	b.click("dialog .danger")
+	b.shows("It is no longer registered.")
+	b.click(`nav a[href="#/"]`)
+	b.shows("median · p99")
+}
+
+func registeredTextStaysText(t *testing.T, b browser) {
+	server := harness.StartServer(t)
+	markup := `<img src=x onerror="alert(1)">/../?&#` + strings.Repeat("long", 40)
+	harness.Must(t, server.Eureka().Post(harness.Instance{
+		App: "orders", ID: markup, Addr: idle(1), Metadata: map[string]string{"zone": markup, "__proto__": markup},
+		Fields: map[string]any{"homePageUrl": "javascript:alert(1)", "statusPageUrl": "http://" + idle(1) + "/info"},
+	}).OK())
+	for n := range 60 {
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "payments", ID: fmt.Sprintf("p%02d", n), Addr: idle(n + 2)}).OK())
+	}
+	b.do(chromedp.EmulateViewport(375, 700))
+	const safe = `!document.querySelector("main img") && document.documentElement.scrollWidth <= innerWidth &&
+		performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`
+	for _, page := range []string{"service?name=orders", "events", "instances"} {
+		b.open(server.URL+"/#/"+page, markup)
+		b.holds(safe)
+	}
+	b.click("footer a.button")
+	b.shows("p59", "Showing 11 of 61")
+	b.do(chromedp.NavigateBack())
+	b.shows(markup)
+	b.click("td a")
+	b.shows("From lease to proxy", "javascript:alert(1)", "__proto__ "+markup)
+	b.holds(safe + ` && [...document.querySelectorAll("main a:not([href^='#'])")].map((a) => a.pathname).join() === "/info"`)
+	b.open(server.URL+"/#/service?name=nobody", "Not found")
+}
+
+func faultsAreShown(t *testing.T, b browser) {
+	server := harness.NewServer(t).WriteConfig("services: {}\n").Start()
+	server.Eureka().Register(harness.Instance{App: "payments", Addr: idle(0), Interval: time.Second, Duration: time.Minute})
+	for n := range 12 {
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", Addr: idle(n + 1), Interval: 2 * time.Second, Duration: 6 * time.Second}).OK())
+	}
+	taken, err := net.Listen("tcp", harness.FreeAddr(t))
+	harness.Must(t, err)
+	defer taken.Close()
+	harness.LaunchEnvoy(t, harness.EnvoyOptions{
+		XDS: []string{server.XDSAddr}, Metadata: harness.Object{"rollcall.port": taken.Addr().(*net.TCPAddr).Port},
+	}).ExpectRejections()
+	server.WriteConfig("services: {orders: {balancing: psychic}}\n")
+
+	b.open(server.URL+"/#/proxies", "Rejecting", "Address already in use", "Part of the configuration is not in force", "services.orders.balancing",
+		"Self-preservation is on", "12 held: no instance of its service is renewing")
+	harness.Must(t, contains(server.Get("/metrics").Body, "rollcall_config_problems 1", "rollcall_self_preservation_active 1",
+		`rollcall_self_preservation_held_leases{reason="none-renewing"} 12`, `rollcall_xds_proxies{state="rejecting"} 1`, "rollcall_silent_instances 12"))
+	expect(t, cli(t, server, "explain", idle(1)), 0, "self-preservation holds it")
+	b.click(".banner button")
+	b.shows("Release 12 held leases?")
+	b.click("dialog .danger")
+	b.shows("Evicted 12 held leases.")
+	expect(t, cli(t, server, "status"), 0, "1 instance,", "config problem")
+
+	server.Kill()
+	b.shows("Offline", "The server cannot be reached", "Rejecting")
+	server.WriteConfig("services: {}\n").Start()
+	b.shows("Live")
+}
+
+func readerCannotAct(t *testing.T, b browser) {
+	token, entry := newCredential(t, "viewer", "read")
+	server := harness.NewServer(t).WriteConfig(credentialsHeader + entry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
+	startOrders(t, server)
+	b.open("http://viewer:"+token+"@"+server.EurekaAddr+"/#/instances", "viewer on", "ORDERS")
+	b.holds(`document.querySelectorAll("td button:disabled").length === 4`)
+}

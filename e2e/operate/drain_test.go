@@ -1,0 +1,186 @@
+package operate_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+func TestNoRequestReachesAnInstanceAfterDrainReturns(t *testing.T) {
+	t.Parallel()
+	// Requests go through a subset's cluster, which a drain must cover as it does the service's own.
+	server := harness.NewServer(t).WriteConfig("services: {orders: {subsets: {canary: {track: canary}}, routes: [{to: canary}]}}").Start()
+	o := startOrders(t, server)
+	var loads []*harness.Load
+	for _, variant := range harness.Variants {
+		envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: string(variant), Variant: variant}, server.XDSAddr)
+		loads = append(loads, harness.StartLoad(t, envoy.Request("orders", "/")))
+	}
+	for range 3 {
+		expect(t, cli(t, server, "drain", "--wait", o.a.Addr), 0, "Drained ORDERS/a", "2 proxies acknowledged")
+		for _, load := range loads {
+			if calls := load.Next(12); calls.ByBackend()["b"] != len(calls) {
+				t.Fatalf("after the drain, %d calls went to %v", len(calls), calls.ByBackend())
+			}
+		}
+		expect(t, cli(t, server, "undrain", "a"), 0, "Its status is UP")
+		await(t, server, "explain a", "in use on 2 of 2 proxies")
+	}
+	for _, load := range loads {
+		harness.Must(t, load.Stop().OK())
+	}
+	expect(t, cli(t, server, "drain", "a"), 0)
+	expect(t, cli(t, server, "drain", "b"), 0, "no endpoint is left in orders")
+}
+
+func TestDrainNamesAProxyThatIsBehind(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	o := startOrders(t, server)
+	o.startProxy(t, harness.EnvoyOptions{NodeID: "prompt"}, server.XDSAddr)
+	frozen := o.startProxy(t, harness.EnvoyOptions{NodeID: "frozen"}, server.XDSAddr)
+	await(t, server, "explain orders", "2 of 2 proxies in sync")
+	frozen.Freeze()
+
+	result := cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "-o", "json")
+	expect(t, result, 4, "proxy frozen", "has not acknowledged", "may still get traffic")
+	var outcome struct {
+		Confirmed bool
+		Last      struct {
+			Acknowledged int
+			Waiting      []struct{ Name string }
+		}
+	}
+	harness.Must(t, json.Unmarshal([]byte(result.Stdout), &outcome))
+	if outcome.Confirmed || outcome.Last.Acknowledged != 1 || len(outcome.Last.Waiting) != 1 {
+		t.Errorf("got %+v", outcome)
+	}
+	expect(t, cli(t, server, "explain", "a"), 0, "because it is drained, but its address is still on 1 proxy", "yes behind", "no in-sync")
+
+	// The wait is for an address, so it outlasts the lease.
+	drain := startCLI(t, server, "drain", "a", "--wait")
+	drain.WaitLog("proxy frozen")
+	o.leaseA.Cancel()
+	harness.Consistently(t, time.Second, running(drain))
+	frozen.Resume()
+	succeeds(t, drain, "2 proxies acknowledged")
+	harness.Must(t, frozen.HasHosts("orders", o.b.Addr))
+}
+
+func running(command *harness.Process) func() error {
+	return func() error {
+		if !command.Running() {
+			return fmt.Errorf("it has ended:\n%s", command.Log())
+		}
+		return nil
+	}
+}
+
+func succeeds(t *testing.T, command *harness.Process, wanted ...string) {
+	t.Helper()
+	code := command.Wait()
+	expect(t, harness.Result{Code: code, Stdout: command.Log()}, 0, wanted...)
+}
+
+func TestDrainWaitsForADisconnectedProxy(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	o, link := startOrders(t, server), harness.StartRelay(t, server.XDSAddr)
+	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "cut-off"}, link.Addr)
+	link.Cut()
+	await(t, server, "proxies", "cut-off", "disconnected")
+
+	drain := startCLI(t, server, "drain", "a", "--wait", "--proxy-grace", "1m")
+	drain.WaitLog("proxy cut-off")
+	harness.Must(t, envoy.HasHosts("orders", o.a.Addr, o.b.Addr))
+	link.Heal()
+	succeeds(t, drain, "1 proxy acknowledged")
+	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
+	if listed := cli(t, server, "proxies").Stdout; strings.Contains(listed, "disconnected") {
+		t.Errorf("a proxy that has come back is still listed as away:\n%s", listed)
+	}
+
+	envoy.Kill()
+	await(t, server, "proxies", "disconnected")
+	expect(t, cli(t, server, "drain", "b", "--wait", "--proxy-grace", "1s"), 0, "proxy cut-off", "presumed to have stopped")
+}
+
+// Envoy rejects no endpoints that Rollcall can be made to send, so this proxy is a bare stream.
+func TestDrainQuotesAProxyThatRejects(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	startOrders(t, server)
+	conn, err := grpc.NewClient(server.XDSAddr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	harness.Must(t, err)
+	defer conn.Close()
+	stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).StreamAggregatedResources(t.Context())
+	harness.Must(t, err)
+	request := &discoveryv3.DiscoveryRequest{
+		Node: &corev3.Node{Id: "fussy"}, ResourceNames: []string{"orders"},
+		TypeUrl: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+	}
+	answer := func(rejection *rpcstatus.Status) {
+		response, err := stream.Recv()
+		harness.Must(t, err)
+		request.ResponseNonce, request.ErrorDetail = response.Nonce, rejection
+		harness.Must(t, stream.Send(request))
+	}
+	harness.Must(t, stream.Send(request))
+	answer(nil)
+	expect(t, cli(t, server, "drain", "a"), 0)
+	answer(&rpcstatus.Status{Message: "not today"})
+
+	await(t, server, "proxies --state rejecting", "fussy", "rejecting: EDS orders: not today")
+	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s"), 4, "proxy fussy", "rejected the update: not today")
+}
+
+func TestDrainWaitsOutCallersThatPollEureka(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	o := startOrders(t, server)
+	// A client that reads its own registration back keeps no list.
+	harness.Must(t, server.Eureka().Do("GET", o.leaseA.Path(), "").OK())
+	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "30s"), 0, "No connected proxy")
+
+	harness.Must(t, server.Eureka().Do("GET", "apps", "").OK())
+	started := time.Now()
+	expect(t, cli(t, server, "drain", "a", "--wait", "--caller-cache", "2s"), 0, "Callers also poll the Eureka API, most lately 127.0.0.1")
+	if took := time.Since(started); took < 2*time.Second {
+		t.Errorf("returned after %v", took)
+	}
+	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s"), 4, "callers that poll the Eureka API may keep it")
+	expect(t, cli(t, server, "drain", "a", "--wait", "--caller-cache", "0"), 0)
+
+	drain := startCLI(t, server, "drain", "a", "--wait", "--caller-cache", "4s", "--timeout", "6s")
+	drain.WaitLog("Callers also poll")
+	o.leaseA.RemoveOverride()
+	code := drain.Wait()
+	expect(t, harness.Result{Code: code, Stdout: drain.Log()}, 4, "shows the instance as UP")
+}
+
+func TestDrainNoticesAnotherInstanceAtTheAddress(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	o := startOrders(t, server)
+	server.Eureka().Register(harness.Instance{App: "orders", ID: "a-again", Addr: o.a.Addr})
+	expect(t, cli(t, server, "drain", o.a.Addr), 2, "fits 2 instances", "ORDERS/a or ORDERS/a-again")
+	expect(t, cli(t, server, "drain", "orders/a-again", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/a")
+}
+
+func TestARestartedServerDoesNotTakeSilenceForAcknowledgement(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	startOrders(t, server)
+	server.Restart()
+	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "--proxy-grace", "1m"), 4, "its proxies may not have reconnected")
+}
