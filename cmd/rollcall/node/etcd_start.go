@@ -1,0 +1,90 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry/etcd"
+	"github.com/rollcall-mesh/rollcall/registry/warmup"
+)
+
+const waitingForEtcd = "waiting to load the registry from etcd"
+
+// rejoinTime is how long running nodes get to refill a prefix that a node on loopback finds empty.
+const rejoinTime = 3 * time.Second
+
+// withholdUntilComplete keeps the gate closed until the node has loaded a view that some node vouches for.
+func (n *node) withholdUntilComplete(fleet *etcd.Fleet) {
+	loading := n.gate.Hold(waitingForEtcd)
+	// Signs are everyday events in a fleet, so they count only if the prefix turns out to be new.
+	signs := make(chan string, 1)
+	n.gate.OnEarlierLife(func(sign string) {
+		if sign == warmup.SignProxy || sign == warmup.SignClient {
+			select {
+			case signs <- sign:
+			default:
+			}
+		}
+	})
+	n.spawn(func(ctx context.Context) {
+		if !closedBefore(ctx, fleet.Loaded()) {
+			return
+		}
+		filling := n.gate.Hold("the prefix in etcd is new, and waits to be filled by other nodes or by a warm-up")
+		loading()
+		if !isClosed(fleet.Complete()) && n.settings.WarmUp > 0 {
+			n.warmUpFleet(ctx, fleet, signs)
+		}
+		if ctx.Err() == nil {
+			fleet.Vouch()
+		}
+		if closedBefore(ctx, fleet.Complete()) {
+			filling()
+		}
+	})
+}
+
+// warmUpFleet returns early if another node or a peer supplies the view.
+func (n *node) warmUpFleet(ctx context.Context, fleet *etcd.Fleet, signs <-chan string) {
+	vouched := make(chan struct{})
+	go func() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-fleet.Complete():
+		case <-n.vouched:
+		}
+		close(vouched)
+	}()
+	because := "the prefix in etcd is new, and a fleet can reach this address"
+	if n.onLoopback() {
+		select {
+		case because = <-signs:
+		case <-time.After(rejoinTime):
+			return
+		case <-vouched:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+	warmup.Begin(&n.gate, n.registry, warmup.Options{Limit: n.settings.WarmUp, Because: because, Vouched: vouched, Log: n.log}).Run(ctx)
+}
+
+func closedBefore(ctx context.Context, event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func isClosed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,145 @@
+package etcd
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// formatVersion goes up with any change that an older release would misread. Every later release must read
+// the sample in testdata. The layout is described in docs/etcd.md.
+const formatVersion = 1
+
+// ErrNewerFormat means that the prefix has been left as it was found.
+var ErrNewerFormat = errors.New("written by a newer release of Rollcall")
+
+// layout names the keys below one prefix.
+type layout struct {
+	root, charter string
+	// complete exists once a node with a view that it trusts has stored all of it.
+	complete string
+	// head is put with every change to instances, so one read tells a node whether it has seen them all.
+	head             string
+	instances, nodes string
+}
+
+func newLayout(prefix string) layout {
+	root := fmt.Sprintf("%s/v%d/", strings.TrimRight(prefix, "/"), formatVersion)
+	return layout{
+		root: root, charter: root + "fleet", complete: root + "complete", head: root + "head",
+		instances: root + "instances/", nodes: root + "nodes/",
+	}
+}
+
+func (l layout) instance(key registry.Key) string { return l.instances + pathOf(key) }
+
+func pathOf(key registry.Key) string { return url.PathEscape(key.App) + "/" + url.PathEscape(key.ID) }
+
+func parsePath(path string) (registry.Key, bool) {
+	app, id, _ := strings.Cut(path, "/")
+	app, _ = url.PathUnescape(app)
+	id, _ = url.PathUnescape(id)
+	key := registry.Key{App: app, ID: id}
+	return key, pathOf(key) == path
+}
+
+// charter is written when a prefix is first used.
+type charter struct {
+	Format int `json:"format"`
+	// ID differs after etcd has been wiped or replaced.
+	ID string `json:"id"`
+}
+
+func checkCharter(key, value []byte) error {
+	var c charter
+	if err := json.Unmarshal(value, &c); err != nil || c.Format < 1 {
+		return fmt.Errorf("key %s is not Rollcall's: choose another prefix", key)
+	}
+	if c.Format > formatVersion {
+		return fmt.Errorf("key %s was %w: run that release, or choose another prefix", key, ErrNewerFormat)
+	}
+	return nil
+}
+
+// decodeStored takes the key from the path, since JSON spells all invalid UTF-8 alike.
+func decodeStored(key registry.Key, value []byte) (stored, error) {
+	var s stored
+	if err := json.Unmarshal(value, &s); err != nil {
+		return stored{}, err
+	}
+	s.Record.Key = key
+	if instance := s.Record.Registration.Instance; instance != nil {
+		instance.Key = key
+	}
+	return s, nil
+}
+
+// encode cannot fail for the types of this package.
+func encode(value any) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // it would make some values six times as long
+	_ = encoder.Encode(value)
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// Identity is how other nodes know and reach a node.
+type Identity struct {
+	Name string `json:"name"`
+	// URL is the root of its Eureka port.
+	URL string `json:"url"`
+	// Key is what it asks of other nodes that call it there. It is new at each start.
+	Key string `json:"key"`
+}
+
+// report is a node's own key, which it overwrites each reportInterval.
+type report struct {
+	Identity
+	// Seen is a revision that the node had seen before it collected Beats, or 0 if it has more to report.
+	// It dates the report for every other node, with no need for clocks to agree.
+	Seen int64 `json:"seen"`
+	// Beats are the heartbeats that it has taken since its last report.
+	Beats beats `json:"beats,omitempty"`
+	// Left says that it takes no more.
+	Left bool `json:"left,omitempty"`
+	// At is by its own clock, and plays no part in expiry.
+	At time.Time `json:"at"`
+}
+
+// digest stands for an instance in a list of heartbeats.
+type digest uint64
+
+func digestOf(key registry.Key) digest {
+	sum := sha256.Sum256([]byte(pathOf(key)))
+	return digest(binary.BigEndian.Uint64(sum[:]))
+}
+
+// beats holds, for each heartbeat, its instance's digest and its age in milliseconds.
+type beats []byte
+
+const beatSize = 8 + 4
+
+func (b beats) add(key registry.Key, age time.Duration) beats {
+	b = binary.BigEndian.AppendUint64(b, uint64(digestOf(key)))
+	return binary.BigEndian.AppendUint32(b, uint32(min(age.Milliseconds(), math.MaxUint32)))
+}
+
+func (b beats) all() iter.Seq2[digest, time.Duration] {
+	return func(yield func(digest, time.Duration) bool) {
+		for rest := b; len(rest) >= beatSize; rest = rest[beatSize:] {
+			age := time.Duration(binary.BigEndian.Uint32(rest[8:])) * time.Millisecond
+			if !yield(digest(binary.BigEndian.Uint64(rest)), age) {
+				return
+			}
+		}
+	}
+}
