@@ -70,6 +70,9 @@ func (h *Handler) readVIP(w http.ResponseWriter, r *http.Request, name string, s
 func (h *Handler) readInstance(w http.ResponseWriter, r *http.Request, key registry.Key) error {
 	entry := h.opts.Lists.Get(key)
 	if entry == nil {
+		entry = h.opts.Registry.Get(key) // a view hides instances, but each can read its own registration back
+	}
+	if entry == nil {
 		if err := h.ready(w); err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config/strict"
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/views"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -22,6 +23,7 @@ const MaxFileSize = 16 << 20
 type File struct {
 	Settings    `yaml:",inline"`
 	Access      access.Config `yaml:"access" help:"Who may do what."`
+	Views       views.Config  `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
 	policy.File `yaml:",inline"`
 }
 
@@ -78,9 +80,13 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 			problems = append(problems, p.document.Problem(message, path...))
 		}
 	})
-	p.Access.Validate(func(message string, path ...string) {
-		problems = append(problems, p.document.Problem(message, append([]string{"access"}, path...)...))
-	})
+	under := func(section string) func(string, ...string) {
+		return func(message string, path ...string) {
+			problems = append(problems, p.document.Problem(message, append([]string{section}, path...)...))
+		}
+	}
+	p.Access.Validate(under("access"))
+	p.Views.Validate(under("views"))
 	return &p, append(problems, p.locate(p.Validate())...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/views"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -14,6 +15,7 @@ import (
 type Config struct {
 	Settings
 	Access access.Config
+	Views  views.Config
 	Policy *policy.Policy
 	// Problems lists what the files now say that is not in force.
 	Problems Problems
@@ -83,7 +85,7 @@ func (l *Loader) update(main *parsed, mainProblems Problems) *Config {
 	next.files, next.Policy, conflicts = admit(kept, offered)
 	next.Problems = append(next.Problems, conflicts...)
 	if main := next.files[l.sources.Path]; main != nil {
-		next.Access = main.Access
+		next.Access, next.Views = main.Access, main.Views
 		next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
 	}
 	l.current.Store(&next)

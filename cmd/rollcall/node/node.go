@@ -108,6 +108,7 @@ func (n *node) assemble() error {
 	if err := n.serveAdmin(); err != nil {
 		return err
 	}
+	n.serveViews()
 	n.serveHTTP()
 	n.spawn(func(ctx context.Context) {
 		n.loader.Watch(ctx, n.log, func(next *config.Config) {
