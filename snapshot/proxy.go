@@ -116,7 +116,7 @@ func (p *Proxy) Routes(name string, services func(name string) Service) *Resourc
 		return p.sidecarRoutes(services)
 	}
 	for _, port := range p.viewPorts {
-		if name == port.routesName() {
+		if name == port.ListenerName() {
 			return viewRoutes(name, services(port.Service))
 		}
 	}

@@ -19,15 +19,14 @@ type ViewPort struct {
 	Port    uint16
 }
 
-// ListenerName is the name under which sidecars accept or reject the port.
+// ListenerName is the name under which sidecars accept or reject the port. Its route table has the same name, so
+// that when a port passes to another service, connections that are already open follow.
 func (v ViewPort) ListenerName() string { return "view/" + strconv.Itoa(int(v.Port)) }
-
-func (v ViewPort) routesName() string { return "view/" + v.Service }
 
 func (p *Proxy) viewListeners() []*Resource {
 	var listeners []*Resource
 	for _, port := range p.viewPorts {
-		manager := p.connectionManager(port.ListenerName(), port.routesName())
+		manager := p.connectionManager(port.ListenerName(), port.ListenerName())
 		listeners = append(listeners, socketListener(port.ListenerName(), netip.AddrPortFrom(p.class.Listen.Addr(), port.Port), manager, nil))
 	}
 	slices.SortStableFunc(listeners, func(a, b *Resource) int { return cmp.Compare(a.Name, b.Name) })

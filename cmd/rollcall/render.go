@@ -85,6 +85,7 @@ func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error
 		return nil, err
 	}
 	source := catalog.New(reg, catalog.Options{Policy: loader.Current().Policy})
+	source.SetViewPorts(loader.Current().Views.Ports())
 	view, err := source.Open(node, func(snapshot.Ref, time.Time) {})
 	if err != nil {
 		return nil, err

@@ -132,6 +132,7 @@ func (b batch) publish() {
 		var after snapshot.Service
 		s := b.services[name]
 		if s != nil {
+			s.counted = nil
 			s.HealthPath = s.HealthPathOf(s.candidates())
 			b.noteIfEmpty(s, t.at)
 			after = s.Service

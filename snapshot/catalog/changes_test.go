@@ -86,7 +86,7 @@ var (
 	}
 	someRefs = []snapshot.Ref{
 		eds("a"), eds("b"), eds("a/x"), eds("a+grpc"), eds("c"),
-		rds("sidecar"), rds("gateway"), rds("view/a"), rds("a"), lds("A:1"), cds("a"), cds("a/x"), cds("b+grpc"),
+		rds("sidecar"), rds("gateway"), rds("view/1"), rds("a"), lds("A:1"), cds("a"), cds("a/x"), cds("b+grpc"),
 	}
 )
 

@@ -23,7 +23,7 @@ func TestGoldens(t *testing.T) {
 	}{
 		"sidecar":   {"", sidecarNode, []snapshot.Ref{cds("orders"), eds("orders"), lds("sidecar"), rds("sidecar")}},
 		"proxyless": {canary, "{user_agent_name: gRPC Go, locality: {zone: b}}", []snapshot.Ref{lds("Orders:90"), rds("orders"), cds("orders/canary"), eds("orders/canary")}},
-		"view":      {"", sidecarNode, []snapshot.Ref{rds("view/orders")}},
+		"view":      {"", sidecarNode, []snapshot.Ref{rds("view/15101")}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, test.policy)

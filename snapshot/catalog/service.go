@@ -22,6 +22,7 @@ type service struct {
 	// mu lets readers of the catalog fill in what follows. Its writers need no more than its own lock.
 	mu          sync.Mutex
 	chosen      bool
+	counted     *Count
 	endpoints   []snapshot.Endpoint
 	zones       map[string]bool
 	assignments map[assignmentKey]*snapshot.Resource
@@ -77,7 +78,7 @@ func (s *service) candidates() iter.Seq[*snapshot.Candidate] {
 }
 
 func (s *service) forgetEndpoints() {
-	s.chosen, s.endpoints = false, nil
+	s.chosen, s.endpoints, s.counted = false, nil, nil
 	clear(s.zones)
 	clear(s.assignments)
 }

@@ -1,5 +1,5 @@
 '@type': type.googleapis.com/envoy.config.route.v3.RouteConfiguration
-name: view/orders
+name: view/15101
 virtual_hosts:
   - name: '*'
     domains:
