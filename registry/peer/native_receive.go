@@ -76,7 +76,7 @@ func (c *Cluster) absorb(o offer, origin registry.Origin) {
 		if c.Registry.Get(record.Key) != nil {
 			c.heard(record.Key, o.leaseAge, origin)
 		}
-	case c.start.syncing() && o.leaseAge != lapsed && (o.Restored || o.Age >= duration) && !evicted:
+	case !c.Gate.Ready() && o.leaseAge != lapsed && (o.Restored || o.Age >= duration) && !evicted:
 		// The peer serves it, from its store or under self-preservation, so a view without it would be partial.
 		c.Registry.Apply(record, origin)
 		if c.Registry.Get(record.Key) != nil {

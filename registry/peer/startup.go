@@ -18,7 +18,6 @@ type startup struct {
 	release func()
 	vouched chan struct{}
 	vouch   func()
-	over    chan struct{}
 	changed chan struct{}
 
 	mu       sync.Mutex
@@ -30,18 +29,15 @@ type startup struct {
 func newStartup(peers int, wait time.Duration) *startup {
 	s := &startup{
 		wait: wait, peers: peers, answered: map[*link]bool{},
-		vouched: make(chan struct{}), over: make(chan struct{}), changed: make(chan struct{}, 1),
+		vouched: make(chan struct{}), changed: make(chan struct{}, 1),
 	}
 	s.vouch = sync.OnceFunc(func() { close(s.vouched) })
 	return s
 }
 
-func (s *startup) isVouched() bool { return isClosed(s.vouched) }
-func (s *startup) syncing() bool   { return !isClosed(s.over) }
-
-func isClosed(signal <-chan struct{}) bool {
+func (s *startup) isVouched() bool {
 	select {
-	case <-signal:
+	case <-s.vouched:
 		return true
 	default:
 		return false
@@ -88,7 +84,6 @@ func (s *startup) run(ctx context.Context, log *zap.Logger) {
 			waited = true
 		}
 	}
-	close(s.over)
 	s.release()
 }
 
