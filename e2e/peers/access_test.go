@@ -16,7 +16,7 @@ const password = "rollcall_S3CRET"
 func withCredentials(node *harness.Server) *harness.Server {
 	config := "access:\n  credentials:\n"
 	for _, role := range []string{"read", "register", "peer", "operate"} {
-		config += fmt.Sprintf("    - {name: %s, roles: [%[1]s], token: \"sha256:%x\"}\n", role, sha256.Sum256([]byte(password+role)))
+		config += fmt.Sprintf("    - {name: %s, roles: [%[1]s], hashes: [\"sha256:%x\"]}\n", role, sha256.Sum256([]byte(password+role)))
 	}
 	return node.WriteConfig(config)
 }
