@@ -1,0 +1,182 @@
+package etcd_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// startTraffic registers backends and calls them through a proxy on the nodes. The test fails if any call does.
+func startTraffic(t *testing.T, eureka *harness.Eureka, nodes ...*node) (*harness.Envoy, []*harness.Lease) {
+	var leases []*harness.Lease
+	var servers []string
+	for _, id := range []string{"web-1", "web-2"} {
+		instance := brief(id)
+		instance.App, instance.Addr = "web", harness.StartBackend(t, id).Addr
+		leases = append(leases, eureka.Register(instance))
+	}
+	for _, n := range nodes {
+		servers = append(servers, n.XDSAddr)
+	}
+	envoy := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: servers})
+	envoy.WaitRoute("web")
+	load := harness.StartLoad(t, envoy.Request("web", "/"))
+	t.Cleanup(func() {
+		load.Next(20)
+		if err := load.Stop().OK(); err != nil {
+			t.Error(err)
+		}
+	})
+	return envoy, leases
+}
+
+func TestLosingQuorumForLongerThanTheLeasesEvictsNothingAlive(t *testing.T) {
+	t.Parallel()
+	c := startEtcd(t, 3).add(3)
+	balancer := c.balancer()
+	envoy, alive := startTraffic(t, balancer, c.nodes[0])
+	alive = slices.Concat(alive, registerBrief(balancer, "roaming", 5), registerBrief(c.nodes[1].Eureka(), "sticky", 5))
+	dies := c.nodes[2].Eureka().Register(brief("dies"))
+	cancels := c.nodes[2].Eureka().Register(brief("cancels"))
+
+	// One member's death costs nothing but an election.
+	c.etcd[0].Kill()
+	harness.Eventually(t, func() error { return drain(balancer, cancels.Instance).OK() })
+	cancels.RemoveOverride()
+
+	c.etcd[1].Kill()
+	dies.Pause()
+	// With no word between the nodes, each can judge only the leases that it hears.
+	for _, n := range c.nodes {
+		n.fromOthers.Cut()
+	}
+	harness.Consistently(t, 3*duration, allUp(append(alive, dies, cancels)...).on(c.nodes...))
+
+	wantStatus(t, "an override", drain(c.nodes[0].Eureka(), alive[0].Instance), http.StatusServiceUnavailable)
+	cancels.Cancel()
+	late := brief("late")
+	late.App, late.Addr = "late", harness.StartBackend(t, "late").Addr
+	alive = append(alive, c.nodes[0].Eureka().Register(late))
+	envoy.WaitRoute("late")
+
+	c.etcd[0].Launch()
+	harness.Eventually(t, allUp(alive...).on(c.nodes...))
+	harness.Consistently(t, duration, allUp(alive...).on(c.nodes...))
+	wantNoLeaseLost(t, alive...)
+}
+
+func TestAWipedEtcdIsRefilledAndNoViewIsEverEmpty(t *testing.T) {
+	c := startCluster(t, 2)
+	_, leases := startTraffic(t, c.balancer(), c.nodes...)
+	quiet := c.nodes[0].Eureka().Register(lasting("quiet"))
+	quiet.Override("OUT_OF_SERVICE")
+	want := allUp(leases...)
+	want[quiet.ID] = "OUT_OF_SERVICE"
+
+	// A new node finds the empty etcd first, along with a proxy that already has a configuration.
+	for _, n := range c.nodes {
+		n.links((*harness.Relay).Cut)
+	}
+	c.etcd[0].Wipe()
+	c.etcd[0].Launch().WaitReady()
+	first := newNode(t, c.etcd)
+	first.Launch().WaitHealthy()
+	returning := first.Eureka()
+	returning.Header.Set("User-Agent", "Java-EurekaClient/v2.0.5")
+	harness.Eventually(t, func() error {
+		if reply := returning.Do(http.MethodGet, "apps/delta", ""); reply.Status != http.StatusServiceUnavailable {
+			t.Fatalf("a node on an empty etcd answered %d: %s", reply.Status, reply.Body)
+		}
+		if reason := first.Get("/readyz").Body; !strings.Contains(reason, "is new") {
+			return fmt.Errorf("the node is not ready because %s", reason)
+		}
+		return nil
+	})
+	harness.Consistently(t, duration, want.on(c.nodes...))
+	wantStatus(t, "readiness", first.Get("/readyz"), http.StatusServiceUnavailable)
+
+	for _, n := range c.nodes {
+		n.heal()
+	}
+	first.Await(20*time.Second, func() error { return first.Get("/readyz").OK() }) // well before its warm-up would end
+	c.nodes = append(c.nodes, first)
+	harness.Must(t, want.on(c.nodes...)())
+
+	_, err := c.client().Delete(t.Context(), "/rollcall/", prefix)
+	harness.Must(t, err)
+	harness.Consistently(t, duration, want.on(c.nodes...))
+	harness.Must(t, want.on(c.add(1).nodes...)())
+	wantNoLeaseLost(t, leases...)
+}
+
+func TestAnEtcdRestoredFromABackupCatchesUp(t *testing.T) {
+	c := startCluster(t, 2)
+	etcd, eureka := c.etcd[0], c.nodes[0].Eureka()
+	kept, cancelled := eureka.Register(lasting("kept")), eureka.Register(lasting("cancelled"))
+	etcd.Kill()
+	restore := etcd.Backup()
+	etcd.Launch().WaitReady()
+
+	harness.Eventually(t, func() error { return drain(eureka, kept.Instance).OK() })
+	cancelled.Cancel()
+	added := eureka.Register(lasting("added"))
+	want := statuses{kept.ID: "OUT_OF_SERVICE", added.ID: "UP"}
+	harness.Eventually(t, want.on(c.nodes...))
+
+	restore()
+	etcd.Launch().WaitReady()
+	harness.Consistently(t, 2*time.Second, want.on(c.nodes...))
+	harness.Eventually(t, want.on(c.add(1).nodes...))
+}
+
+func TestANodeThatStartsWhileEtcdIsDownWaitsForIt(t *testing.T) {
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	earlier := n.Eureka().Register(lasting("earlier"))
+	earlier.Override("OUT_OF_SERVICE")
+	n.Kill()
+	c.etcd[0].Kill()
+
+	n.Launch().WaitHealthy()
+	n.WaitLog("cannot use etcd")
+	wantStatus(t, "readiness", n.Get("/readyz"), http.StatusServiceUnavailable)
+	wantStatus(t, "a read", n.Get("/eureka/apps"), http.StatusServiceUnavailable)
+	wantStatus(t, "a heartbeat for a lease that may be in etcd", earlier.Renew(), http.StatusServiceUnavailable)
+	meanwhile := n.Eureka().Register(brief("meanwhile"))
+
+	c.etcd[0].Launch()
+	n.WaitReady()
+	want := statuses{earlier.ID: "OUT_OF_SERVICE", meanwhile.ID: "UP"}
+	harness.Must(t, want.on(n)())
+	harness.Eventually(t, want.on(c.add(1).nodes...))
+	wantNoLeaseLost(t, earlier, meanwhile)
+}
+
+func TestAWatcherCatchesUpAfterWhatItMissedIsCompacted(t *testing.T) {
+	c := startCluster(t, 2)
+	away, eureka, client := c.nodes[0], c.nodes[1].Eureka(), c.client()
+	drained, cancelled, forgotten := eureka.Register(lasting("drained")), eureka.Register(lasting("cancelled")), eureka.Register(lasting("forgotten"))
+	harness.Must(t, allUp(drained, cancelled, forgotten).on(away)())
+
+	away.links((*harness.Relay).Cut)
+	drained.Override("OUT_OF_SERVICE")
+	cancelled.Cancel()
+	forgotten.Cancel()
+	added := eureka.Register(lasting("added"))
+	// As the nodes do with a tombstone after five minutes.
+	deleted, err := client.Delete(t.Context(), "/rollcall/v1/instances/ORDERS/forgotten")
+	harness.Must(t, err)
+	if deleted.Deleted != 1 {
+		t.Fatal("the cancel left no tombstone")
+	}
+	_, err = client.Compact(t.Context(), deleted.Header.Revision)
+	harness.Must(t, err)
+
+	away.heal()
+	harness.Eventually(t, statuses{drained.ID: "OUT_OF_SERVICE", added.ID: "UP"}.on(c.nodes...))
+}
