@@ -9,12 +9,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 func init() {
 	addCommand(newDrainCommand())
 	addCommand(newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again", func(r *remote, c admin.Change) {
-		r.out.line("Undrained %s. Its status is %s.", c.Key, c.Status)
+		if c.Status == registry.Up || c.Status == registry.OutOfService {
+			r.out.line("Undrained %s.", c.Key)
+		} else {
+			r.out.line("Undrained %s, but it reports itself %s.", c.Key, c.Status)
+		}
 	}))
 	addCommand(newChangeCommand("evict", "End a dead instance's lease now", func(r *remote, c admin.Change) {
 		r.out.line("Evicted %s. If it is alive it will register again, undrained, at its next heartbeat.", c.Key)

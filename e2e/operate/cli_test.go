@@ -101,7 +101,9 @@ func TestRegisteredTextCannotSteerTheTerminal(t *testing.T) {
 			}
 		}
 	}
-	var listed struct{ Instances []struct{ Zone, Status string } }
+	var listed struct {
+		Instances []struct{ Zone, Status string }
+	}
 	harness.Must(t, json.Unmarshal([]byte(cli(t, server, "instances", "-o", "json").Stdout), &listed))
 	if first := listed.Instances[0]; first.Zone != escapes || first.Status != "OUT_OF_SERVICE" {
 		t.Errorf("JSON gave %q", first)
@@ -120,7 +122,9 @@ func TestTheCLIUsesCredentialsAndNeverPrintsThem(t *testing.T) {
 	startOrders(t, server)
 
 	ca := "ROLLCALL_CA=" + harness.WriteFile(t, "ca", authority.Cert)
-	at := func(urls string) string { return "ROLLCALL_SERVER=" + strings.ReplaceAll(urls, "HOST", server.EurekaAddr) }
+	at := func(urls string) string {
+		return "ROLLCALL_SERVER=" + strings.ReplaceAll(urls, "HOST", server.EurekaAddr)
+	}
 	for _, test := range []struct {
 		command string
 		env     []string

@@ -33,7 +33,7 @@ func TestNoRequestReachesAnInstanceAfterDrainReturns(t *testing.T) {
 				t.Fatalf("after the drain, %d calls went to %v", len(calls), calls.ByBackend())
 			}
 		}
-		expect(t, cli(t, server, "undrain", "a"), 0, "Its status is UP")
+		expect(t, cli(t, server, "undrain", "a"), 0, "Undrained ORDERS/a.")
 		await(t, server, "explain a", "in use on 2 of 2 proxies")
 	}
 	for _, load := range loads {

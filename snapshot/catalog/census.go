@@ -1,13 +1,15 @@
 package catalog
 
 import (
+	"maps"
 	"net/netip"
+	"slices"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// Count sums up a service.
+// Count sums up a service. Its Zones are shared, so nothing may modify them.
 type Count struct {
 	Name string `json:"name"`
 	// Instances are registered. Up of them have that status, Drained have an override, and Silent are overdue.
@@ -45,7 +47,17 @@ func (c *Catalog) count(name string) (Count, bool) {
 	if s == nil {
 		return Count{}, false
 	}
-	count := Count{Name: name, Instances: len(s.members), Static: s.static != nil, Zones: map[string]int{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.counted == nil {
+		s.choose(surroundings{c})
+		s.counted = s.count()
+	}
+	return *s.counted, true
+}
+
+func (s *service) count() *Count {
+	count := &Count{Name: s.Name, Instances: len(s.members), Static: s.static != nil, Zones: map[string]int{}}
 	for _, member := range s.members {
 		if member.Status == registry.Up {
 			count.Up++
@@ -56,11 +68,11 @@ func (c *Catalog) count(name string) (Count, bool) {
 			count.Silent++
 		}
 	}
-	for _, endpoint := range s.currentEndpoints(surroundings{c}) {
+	for _, endpoint := range s.endpoints {
 		count.Endpoints++
 		count.Zones[endpoint.ZoneName]++
 	}
-	return count, true
+	return count
 }
 
 // Addresses returns everything that a proxy would dial to reach an instance, whether or not it is an endpoint now.
@@ -88,43 +100,36 @@ func (c *Catalog) Addresses(key registry.Key) []netip.AddrPort {
 	return addresses
 }
 
-// Clusters returns the names of a service's clusters, which are also those of its endpoint resources.
-// A service that is gone may still have its plain one on a proxy.
+// Clusters returns the names under which a proxy may hold a service's endpoints: those of the policy, and any
+// that a proxy still watches from an earlier one.
 func (c *Catalog) Clusters(service string) []string {
+	names := map[string]bool{service: true}
 	c.mu.RLock()
-	defer c.mu.RUnlock()
-	s := c.services[service]
-	if s == nil {
-		return []string{service}
+	if s := c.services[service]; s != nil {
+		for name := range s.ClusterNames {
+			names[name.String()] = true
+		}
 	}
-	var names []string
-	for name := range s.ClusterNames {
-		names = append(names, name.String())
+	c.mu.RUnlock()
+	c.watches.mu.Lock()
+	defer c.watches.mu.Unlock()
+	for watch := range c.watches.byTopic[snapshot.Ref{Type: snapshot.Endpoints, Name: service}] {
+		names[watch.name] = true
 	}
-	return names
+	return slices.Collect(maps.Keys(names))
 }
 
 // Unrouted gives the reason for each instance of a service that is no endpoint. It is quick where there are none.
 func (c *Catalog) Unrouted(service string) map[registry.Key]string {
-	c.catchUp()
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	s := c.services[service]
-	if s == nil || s.static == nil && len(s.currentEndpoints(surroundings{c})) == len(s.members) {
+	if counts := c.Census(service); len(counts) == 0 || !counts[0].Static && counts[0].Endpoints == counts[0].Instances {
 		return nil
 	}
+	report, _ := c.Explain(service)
 	reasons := map[registry.Key]string{}
-	for _, placement := range c.placements(s) {
+	for _, placement := range report.Placements {
 		if !placement.Routed() {
 			reasons[placement.Instance] = placement.Reason
 		}
 	}
 	return reasons
-}
-
-func (s *service) currentEndpoints(around snapshot.Surroundings) []snapshot.Endpoint {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.choose(around)
-	return s.endpoints
 }

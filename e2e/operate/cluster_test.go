@@ -1,0 +1,80 @@
+package operate_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/rollcall-mesh/rollcall/e2e/fleet"
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// coversEveryNode starts two nodes that refuse anonymous reads of the API, with the flags that join returns for each.
+func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, credentials string) {
+	token, entry := newCredential(t, "alice", "operate")
+	config := credentialsHeader + credentials + entry + "  anonymous: {roles: [register], names: ['*']}\n"
+	nodes := []*harness.Server{harness.NewServer(t, "--node-name", "here"), harness.NewServer(t, "--node-name", "there")}
+	for _, node := range nodes {
+		node.WriteConfig(config).Args = append(node.Args, join(nodes)...)
+	}
+	fleet.Fleet{Nodes: nodes}.Start()
+	here, there := nodes[0], nodes[1]
+	o := startOrders(t, here)
+	here.URL = "http://alice:" + token + "@" + here.EurekaAddr
+	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "remote", Edit: func(bootstrap harness.Object) {
+		harness.Dig(bootstrap, "dynamic_resources", "ads_config", "grpc_services", 0)["initial_metadata"] = []any{
+			harness.Object{"key": "authorization", "value": "Bearer " + token},
+		}
+	}}, there.XDSAddr)
+	await(t, here, "explain a", "It gets traffic from 1 proxy", "remote", "there yes in-sync")
+
+	envoy.Freeze()
+	drain := startCLI(t, here, "drain", "a", "--wait")
+	drain.WaitLog("on there) has not acknowledged")
+	envoy.Resume()
+	succeeds(t, drain, "1 proxy acknowledged")
+	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
+
+	there.WriteConfig(config + "defaults: {balancing: random}\n")
+	await(t, here, "status", "there "+there.URL, "(differs)")
+	harness.Must(t, contains(here.Get("/metrics").Body, "rollcall_cluster_policy_mismatches 1"))
+
+	there.Freeze()
+	expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "5s"), 4, "node there did not answer")
+}
+
+func TestCommandsCoverEveryPeer(t *testing.T) {
+	t.Parallel()
+	token, entry := newCredential(t, "node", "peer")
+	coversEveryNode(t, func(nodes []*harness.Server) (flags []string) {
+		for _, node := range nodes {
+			flags = append(flags, "--peer", "http://node:"+token+"@"+node.EurekaAddr+"/eureka/")
+		}
+		return flags
+	}, entry)
+}
+
+func TestAMirrorPassesADrainOnAndWaitsForItsCallers(t *testing.T) {
+	t.Parallel()
+	source := harness.StartServer(t)
+	o := startOrders(t, source)
+	mirror := startMirror(t, source)
+	envoy := o.startProxy(t, harness.EnvoyOptions{}, mirror.XDSAddr)
+
+	drain := startCLI(t, mirror, "drain", "a", "--wait")
+	drain.WaitLog("Proxies are done. Callers may poll " + source.URL)
+	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
+	expect(t, cli(t, source, "instances", "--only", "drained"), 0, "ORDERS/a")
+	expect(t, cli(t, mirror, "explain", "b"), 0, "kept by the mirrored server")
+
+	source.Kill()
+	await(t, mirror, "status", "mirror mode", "synced", "cluster problem")
+	if result := cli(t, mirror, "undrain", "a"); result.Code != 1 || strings.Contains(result.Stdout, "Undrained") {
+		t.Errorf("with its source down: %+v", result)
+	}
+}
+
+func startMirror(t *testing.T, source *harness.Server) *harness.Server {
+	mirror := harness.NewServer(t, "--mirror", source.EurekaURL(), "--mirror-interval", "1s")
+	mirror.DataDir = ""
+	return mirror.Start()
+}
