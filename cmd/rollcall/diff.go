@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/diff"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+)
+
+const diffInterval = time.Second
+
+func init() { addCommand(newDiffCommand()) }
+
+type diffOptions struct {
+	connection
+	wait   time.Duration
+	format string
+}
+
+func newDiffCommand() *cobra.Command {
+	var options diffOptions
+	command := &cobra.Command{
+		Use:   "diff URL URL",
+		Short: "Compare the instances of two Eureka-compatible registries",
+		Long: "Diff compares instances by status, override, address, ports, VIPs, URLs and metadata, and not by timestamps.\n" +
+			"A URL may hold user:password@. A token is sent only to a Rollcall server that asks for credentials.\n" +
+			"The exit code is 1 if the registries differ, and 4 if either cannot be read.",
+		Example:           "  rollcall diff --wait 1m http://eureka:8761/eureka/ http://rollcall:8761/eureka/",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, args []string) error {
+			return asExit(options.run(command.Context(), screen{command.OutOrStdout()}, args))
+		},
+	}
+	flags := command.Flags()
+	flags.DurationVar(&options.wait, "wait", 0, "compare again for up to this long, and report only what differs throughout")
+	flags.StringVarP(&options.format, "output", "o", "table", "`format`: table or json")
+	completeWith(command, "output", "table", "json")
+	options.addFlags(flags)
+	return command
+}
+
+type comparison struct {
+	// Instances counts those of each registry.
+	Instances   [2]int            `json:"instances"`
+	Differences []diff.Difference `json:"differences"`
+}
+
+func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err error) {
+	if o.format = strings.ToLower(o.format); o.format != "table" && o.format != "json" {
+		return exitError{exitUsage, fmt.Errorf("--output must be table or json, not %q", o.format)}
+	}
+	transport, err := o.transport()
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	clients, err := client.NewAll(urls, tokenOnRequest{transport.(bearer)})
+	if err != nil {
+		return exitError{exitUsage, err}
+	} else if len(clients) < 2 {
+		return exitError{exitUsage, errors.New("give the URLs of two different registries")}
+	}
+	servers := [2]*client.Client(clients)
+	deadline := time.Now().Add(o.wait)
+	result, err := compareServers(ctx, servers)
+	for err == nil && len(result.Differences) > 0 && time.Now().Before(deadline) && pause(ctx, diffInterval) {
+		earlier := result.Differences
+		result, err = compareServers(ctx, servers)
+		result.Differences = diff.Lasting(earlier, result.Differences)
+	}
+	if err != nil {
+		return exitError{exitUnconfirmed, err}
+	}
+	if o.format == "json" {
+		err = out.json(result)
+	} else {
+		err = result.print(out, servers)
+	}
+	if err == nil && len(result.Differences) > 0 {
+		return exitError{exitFailure, nil}
+	}
+	return err
+}
+
+func compareServers(ctx context.Context, servers [2]*client.Client) (comparison, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("no answer within a minute"))
+	defer cancel()
+	var lists [2]codec.List
+	fetches, ctx := errgroup.WithContext(ctx)
+	for i, server := range servers {
+		fetches.Go(func() (err error) {
+			if lists[i], err = server.Fetch(ctx); err == nil && len(lists[i].Rejected) > 0 {
+				err = fmt.Errorf("%s lists %s that cannot be read: %w", server, admin.Plural(len(lists[i].Rejected), "instance"), lists[i].Rejected[0])
+			}
+			return err
+		})
+	}
+	if err := fetches.Wait(); err != nil {
+		return comparison{}, err
+	}
+	first, second := lists[0].Instances, lists[1].Instances
+	return comparison{[2]int{len(first), len(second)}, diff.Lists(first, second)}, nil
+}
+
+func (c comparison) print(out screen, servers [2]*client.Client) error {
+	out.line("First:  %s, %s", servers[0], admin.Plural(c.Instances[0], "instance"))
+	out.line("Second: %s, %s", servers[1], admin.Plural(c.Instances[1], "instance"))
+	if len(c.Differences) == 0 {
+		out.line("No differences.")
+		return nil
+	}
+	var rows [][]string
+	for _, d := range c.Differences {
+		rows = append(rows, []string{d.Key.String(), d.Field, d.First, d.Second})
+	}
+	out.line("")
+	return out.table("INSTANCE\tFIELD\tFIRST\tSECOND", rows)
+}
+
+// tokenOnRequest keeps Rollcall's token from the other registry. It is for requests with no body.
+type tokenOnRequest struct{ bearer }
+
+func (t tokenOnRequest) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", "rollcall") // so that a view does not take it for a caller
+	response, err := t.next.RoundTrip(request)
+	if err != nil || !strings.Contains(response.Header.Get("WWW-Authenticate"), `realm="Rollcall"`) {
+		return response, err
+	}
+	response.Body.Close()
+	return t.bearer.RoundTrip(request)
+}

@@ -1,0 +1,189 @@
+package views
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/view"
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+const (
+	lookupTimeout     = 2 * time.Second
+	concurrentLookups = 32
+)
+
+// assessment is what a service's instances say about moving it.
+type assessment struct {
+	members  []*registry.Entry
+	identity view.Identity
+	// refusal says why callers would break. It ends a move that has been made, too.
+	refusal string
+	// unrouted describes the UP instances that callers can choose and a sidecar cannot.
+	unrouted []string
+	// byIPAddr says that a sidecar dials ipAddr, where callers dial hostName.
+	byIPAddr bool
+}
+
+func (m *Manager) assess(service string) assessment {
+	report, found := m.opts.Mesh.Explain(service)
+	if !found {
+		return assessment{}
+	}
+	static := len(report.Policy.Endpoints) > 0
+	a, routed := assessment{byIPAddr: !static && report.Policy.Address != policy.ByHostName}, 0
+	for _, placement := range report.Placements {
+		if placement.Routed() {
+			routed++
+		}
+		entry := m.opts.Registry.Get(placement.Instance)
+		if entry == nil {
+			continue
+		}
+		a.members = append(a.members, entry)
+		a.refusal = cmp.Or(a.refusal, refusalOf(entry, report.Policy))
+		if entry.Status == registry.Up && !placement.Routed() && !static {
+			a.unrouted = append(a.unrouted, fmt.Sprintf("%s (%s)", entry.Key, placement.Reason))
+		}
+	}
+	if len(a.members) == 0 {
+		return a
+	}
+	a.identity = view.IdentityOf(service, a.members, m.opts.Registry.Naming())
+	if m.opts.Registry.Naming() == registry.ByApp {
+		a.refusal = cmp.Or(a.refusal, mixedVIPs(a.members))
+	}
+	if routed == 0 && len(a.unrouted) > 0 {
+		a.refusal = cmp.Or(a.refusal, "a sidecar can use none of its UP instances: "+examples(a.unrouted))
+	}
+	return a
+}
+
+func refusalOf(entry *registry.Entry, p *policy.Service) string {
+	switch {
+	case entry.Metadata["gRPC_port"] != "" || entry.Metadata["gRPC.port"] != "":
+		return fmt.Sprintf("%s has a gRPC port, which gRPC callers would no longer find; move them with xds:/// targets instead", entry.Key)
+	case entry.Metadata["configPath"] != "" || slices.Contains(entry.Services, "configserver"):
+		return fmt.Sprintf("%s is a Config Server, which callers need as they start, before a sidecar may be ready", entry.Key)
+	case entry.SecurePort.Enabled && p.TLS.ServerName == "":
+		return fmt.Sprintf("%s has its secure port enabled, so the sidecar must make the TLS connection in the caller's place; "+
+			"give the service tls.server-name, and tls.ca-file if need be", entry.Key)
+	}
+	return ""
+}
+
+// mixedVIPs finds an app whose instances callers tell apart, though sidecars would not.
+func mixedVIPs(members []*registry.Entry) string {
+	first := registry.VIPNames(members[0].VIPAddress)
+	for _, member := range members[1:] {
+		if !slices.Equal(registry.VIPNames(member.VIPAddress), first) {
+			return fmt.Sprintf("%s and %s have different VIPs, which service-names: app would merge", members[0].Key, member.Key)
+		}
+	}
+	return ""
+}
+
+// addressCheck describes the UP instances that a sidecar would, or might, look for somewhere else than callers do.
+type addressCheck struct{ disagree, unknown []string }
+
+func (c addressCheck) refusal() string {
+	if len(c.disagree) == 0 {
+		return ""
+	}
+	return "callers dial hostName and a sidecar dials ipAddr, which disagree for " + examples(c.disagree) +
+		"; correct them, or give the service address: host-name"
+}
+
+func (m *Manager) checkAddresses(ctx context.Context, a assessment) (check addressCheck) {
+	if !a.byIPAddr {
+		return check
+	}
+	type pair struct {
+		*registry.Entry
+		named, declared address.Host
+	}
+	var pairs []pair
+	hosts := map[address.Host]bool{}
+	for _, member := range a.members {
+		named, errName := address.ParseHost(member.HostName)
+		declared, errIP := address.ParseHost(member.IPAddr)
+		if member.Status == registry.Up && errName == nil && errIP == nil && named != declared {
+			pairs = append(pairs, pair{member, named, declared})
+			hosts[named], hosts[declared] = true, true
+		}
+	}
+	resolved := m.resolve(ctx, hosts)
+	for _, p := range pairs {
+		named, declared := resolved[p.named], resolved[p.declared]
+		description := fmt.Sprintf("%s (hostName %s, ipAddr %s)", p.Key, p.named, p.declared)
+		if len(named) == 0 || len(declared) == 0 {
+			check.unknown = append(check.unknown, description)
+		} else if !slices.ContainsFunc(named, func(ip netip.Addr) bool { return slices.Contains(declared, ip) }) {
+			check.disagree = append(check.disagree, description)
+		}
+	}
+	return check
+}
+
+// resolve leaves out the names that have no answer within lookupTimeout.
+func (m *Manager) resolve(ctx context.Context, hosts map[address.Host]bool) map[address.Host][]netip.Addr {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	var mu sync.Mutex
+	var lookups errgroup.Group
+	lookups.SetLimit(concurrentLookups)
+	resolved := map[address.Host][]netip.Addr{}
+	for host := range hosts {
+		lookups.Go(func() error {
+			ips := []netip.Addr{host.IP}
+			if host.Name != "" {
+				ips, _ = m.opts.Lookup(ctx, "ip", host.Name) // a failure shows as no address
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for _, ip := range ips {
+				resolved[host] = append(resolved[host], ip.Unmap())
+			}
+			return nil
+		})
+	}
+	_ = lookups.Wait() // none fails
+	return resolved
+}
+
+// staleServices collects the services whose instances have changed, while anyone takes them.
+type staleServices struct {
+	mu    sync.Mutex
+	names map[string]bool
+}
+
+func (s *staleServices) note(event registry.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, entry := range [...]*registry.Entry{event.Before, event.After} {
+		if entry != nil && s.names != nil {
+			for _, service := range entry.Services {
+				s.names[service] = true
+			}
+		}
+	}
+}
+
+func (s *staleServices) take(goOn bool) map[string]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := s.names
+	if s.names = nil; goOn {
+		s.names = map[string]bool{}
+	}
+	return names
+}
