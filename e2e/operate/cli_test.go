@@ -41,6 +41,9 @@ func TestExplainFollowsAnInstanceToEachProxy(t *testing.T) {
 	expect(t, cli(t, server, "explain", "far"), 0, "because it is drained", "by operator at 127.0.0.1; it reports itself UP")
 	expect(t, cli(t, server, "services"), 0, "orders degraded 1 4 1 0 east=1")
 	expect(t, cli(t, server, "instances", "orders", "--only", "unrouted"), 0, "ORDERS/down", "ORDERS/far", "no: neither its port")
+	if listed := cli(t, server, "instances", "--search", "WEST").Stdout; strings.Count(listed, "ORDERS/") != 1 || !strings.Contains(listed, "ORDERS/far") {
+		t.Errorf("a search for a zone listed:\n%s", listed)
+	}
 	expect(t, cli(t, server, "instances", "payments"), 3, "no service is named")
 	expect(t, cli(t, server, "instances", "--only", "sideways"), 2, "sideways")
 	expect(t, cli(t, server, "drain", "orders"), 2, "orders is a service")

@@ -53,6 +53,17 @@ func TestCommandsCoverEveryPeer(t *testing.T) {
 	}, entry)
 }
 
+func TestCommandsCoverEveryNodeOnEtcd(t *testing.T) {
+	t.Parallel()
+	etcd := harness.StartEtcd(t)
+	coversEveryNode(t, func(nodes []*harness.Server) []string {
+		for _, node := range nodes {
+			node.DataDir = ""
+		}
+		return []string{"--etcd", etcd.URL, "--warm-up=0"}
+	}, "")
+}
+
 func TestAMirrorPassesADrainOnAndWaitsForItsCallers(t *testing.T) {
 	t.Parallel()
 	source := harness.StartServer(t)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
@@ -30,15 +31,18 @@ type API struct {
 	mux     *http.ServeMux
 	started time.Time
 	stopped chan struct{}
-	events  journal
-	members members
-	digest  policyDigest
+	// unfollow stops feeding the index.
+	unfollow func()
+	index    index
+	events   journal
+	members  members
+	digest   policyDigest
 
 	askProxies Question[proxyReport]
 	askReach   Question[nodeReach]
 }
 
-// New returns an API that learns of Eureka's callers from pollers.
+// New returns an API that learns of Eureka's callers from pollers. It follows the registry until Run returns.
 func New(opts Options, pollers *Pollers) *API {
 	if opts.Writer == nil {
 		opts.Writer = opts.Registry
@@ -47,6 +51,12 @@ func New(opts Options, pollers *Pollers) *API {
 		opts.Cluster = func() Cluster { return Cluster{Mode: Single} }
 	}
 	a := &API{opts: opts, pollers: pollers, mux: http.NewServeMux(), started: time.Now(), stopped: make(chan struct{})}
+	a.index.apps = map[string]*indexedApp{}
+	a.unfollow = opts.Registry.Follow(func(entries []*registry.Entry) {
+		for _, entry := range entries {
+			a.index.put(entry.Key, entry)
+		}
+	}, func(event registry.Event) { a.index.put(event.Record.Key, event.After) })
 	Share(a, "node", a.describeNode)
 	a.askProxies = Share(a, "proxies", a.localProxies)
 	a.askReach = Share(a, "reach", a.localReach)
@@ -73,6 +83,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTT
 // so it should stop together with the HTTP server.
 func (a *API) Run(ctx context.Context) {
 	defer close(a.stopped)
+	defer a.unfollow()
 	ticker := time.NewTicker(surveyInterval)
 	defer ticker.Stop()
 	for {
@@ -167,6 +178,10 @@ func durationOf(query url.Values, name string, unset time.Duration) (time.Durati
 		return 0, badRequest("%s must be a duration such as 10s", name)
 	}
 	return duration, nil
+}
+
+func searchOf(query url.Values) string {
+	return strings.ToLower(strings.TrimSpace(query.Get("search")))
 }
 
 func keyOf(query url.Values) (registry.Key, error) {

@@ -89,7 +89,7 @@ func (a *API) listEvents(ctx context.Context, query url.Values) (Events, error) 
 			return Events{}, badRequest("after must be an earlier reply's next")
 		}
 	}
-	service, search := strings.ToLower(query.Get("service")), strings.ToLower(strings.TrimSpace(query.Get("search")))
+	service, search := strings.ToLower(query.Get("service")), searchOf(query)
 	matches := func(e *Event) bool {
 		return (service == "" || slices.Contains(e.Services, service)) &&
 			(search == "" || strings.Contains(strings.ToLower(e.Kind+" "+e.String()+" "+e.Cause()), search))

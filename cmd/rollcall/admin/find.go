@@ -48,28 +48,7 @@ func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 	if counts := a.opts.Catalog.Census(strings.ToLower(name)); len(counts) > 0 {
 		found.Service = counts[0].Name
 	}
-	host, port, err := net.SplitHostPort(name)
-	if err != nil {
-		host = name
-	}
-	best := byHost
-	for _, e := range a.opts.Registry.Entries() {
-		fit := fitKey(name, e.Key)
-		if fit == unrelated && (host == e.IPAddr || strings.EqualFold(host, e.HostName)) {
-			if err != nil {
-				fit = byHost
-			} else if port == portOf(e) {
-				fit = byAddress
-			}
-		}
-		if fit > best {
-			best, found.Instances = fit, nil
-		}
-		if fit == best {
-			found.Instances = append(found.Instances, e.Key)
-		}
-	}
-	slices.SortFunc(found.Instances, compareKeys)
+	found.Instances = a.nearest(name)
 	for _, event := range a.events.read(0, MaxLimit, func(e *Event) bool { return fitKey(name, e.Key) != unrelated }).Events {
 		if !slices.Contains(found.Ended, event.Key) && a.opts.Registry.Get(event.Key) == nil {
 			found.Ended = append(found.Ended, event.Key)
@@ -77,4 +56,31 @@ func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 	}
 	found.Instances, found.Ended = first(found.Instances, MaxLimit), first(found.Ended, MaxLimit)
 	return found, nil
+}
+
+func (a *API) nearest(name string) (keys []registry.Key) {
+	host, port, err := net.SplitHostPort(name)
+	if err != nil {
+		host = name
+	}
+	best := byHost
+	for roster := range a.index.rosters {
+		for _, e := range roster.entries() {
+			fit := fitKey(name, e.Key)
+			if fit == unrelated && (host == e.IPAddr || strings.EqualFold(host, e.HostName)) {
+				if err != nil {
+					fit = byHost
+				} else if port == portOf(e) {
+					fit = byAddress
+				}
+			}
+			if fit > best {
+				best, keys = fit, nil
+			}
+			if fit == best {
+				keys = append(keys, e.Key)
+			}
+		}
+	}
+	return keys
 }

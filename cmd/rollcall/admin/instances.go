@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -68,82 +69,72 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 		return Instances{}, err
 	}
 	placer := a.newPlacer()
-	matches, err := instanceFilter(query, placer)
+	matching, err := instanceFilter(query, placer)
 	if err != nil {
 		return Instances{}, err
 	}
-	after, err := url.ParseQuery(query.Get("after"))
+	cursor, err := url.ParseQuery(query.Get("after"))
 	if err != nil {
 		return Instances{}, badRequest("after must be an earlier page's next")
 	}
-	entries := slices.DeleteFunc(a.opts.Registry.Entries(), func(e *registry.Entry) bool { return !matches(e) })
-	page := Instances{Instances: []Instance{}, Total: len(entries)}
-	entries = lowest(entries, registry.Key{App: after.Get("app"), ID: after.Get("id")}, limit+1)
-	if len(entries) > limit {
-		entries = entries[:limit]
-		page.Next = KeyQuery(entries[limit-1].Key).Encode()
-	}
-	for _, entry := range entries {
-		page.Instances = append(page.Instances, a.describe(entry, placer))
+	after, page := registry.Key{App: cursor.Get("app"), ID: cursor.Get("id")}, Instances{Instances: []Instance{}}
+	for roster := range a.index.rosters {
+		entries := matching(roster)
+		if page.Total += len(entries); page.Next != "" {
+			continue
+		}
+		start := sort.Search(len(entries), func(i int) bool { return compareKeys(entries[i].Key, after) > 0 })
+		for _, entry := range entries[start:] {
+			if len(page.Instances) == limit {
+				page.Next = KeyQuery(page.Instances[limit-1].Key).Encode()
+				break
+			}
+			page.Instances = append(page.Instances, a.describe(entry, placer))
+		}
 	}
 	return page, nil
 }
 
 func compareKeys(a, b registry.Key) int {
-	if order := strings.Compare(a.App, b.App); order != 0 {
-		return order
-	}
-	return strings.Compare(a.ID, b.ID)
+	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.ID, b.ID))
 }
 
-// lowest returns the first n entries after a key, in order, without sorting them all.
-func lowest(entries []*registry.Entry, after registry.Key, n int) []*registry.Entry {
-	var kept []*registry.Entry
-	var bound *registry.Entry
-	trim := func() {
-		slices.SortFunc(kept, func(a, b *registry.Entry) int { return compareKeys(a.Key, b.Key) })
-		kept = kept[:min(len(kept), n)]
-	}
-	for _, entry := range entries {
-		if bound != nil && compareKeys(entry.Key, bound.Key) > 0 || compareKeys(entry.Key, after) <= 0 {
-			continue
+// instanceFilter returns a function that picks an app's matching entries. Their slice may be shared.
+func instanceFilter(query url.Values, placer *placer) (func(*roster) []*registry.Entry, error) {
+	service, search, kind := strings.ToLower(query.Get("service")), searchOf(query), strings.ToLower(query.Get("only"))
+	only, err := kindFilter(kind, placer)
+	return func(r *roster) (matching []*registry.Entry) {
+		switch {
+		case service == "" && search == "" && kind == "":
+			return r.entries()
+		case service != "" && !slices.Contains(r.services(), service), kind == "unrouted" && placer.allRouted(r.services()):
+			return nil
 		}
-		if kept = append(kept, entry); len(kept) == 2*n {
-			trim()
-			bound = kept[n-1]
+		for i, e := range r.entries() {
+			if (search == "" || strings.Contains(r.texts()[i], search)) && (service == "" || slices.Contains(e.Services, service)) && only(e) {
+				matching = append(matching, e)
+			}
 		}
-	}
-	trim()
-	return kept
+		return matching
+	}, err
 }
 
-func instanceFilter(query url.Values, placer *placer) (func(*registry.Entry) bool, error) {
-	service, search := strings.ToLower(query.Get("service")), strings.TrimSpace(query.Get("search"))
-	lower, upper := strings.ToLower(search), strings.ToUpper(search)
-	has := func(text string) bool { return strings.Contains(strings.ToLower(text), lower) }
-
-	var only func(*registry.Entry) bool
-	switch name := strings.ToLower(query.Get("only")); name {
+func kindFilter(kind string, placer *placer) (func(*registry.Entry) bool, error) {
+	switch kind {
 	case "":
-		only = func(*registry.Entry) bool { return true }
+		return func(*registry.Entry) bool { return true }, nil
 	case "unrouted":
-		only = placer.unrouted
+		return placer.unrouted, nil
 	case "silent":
-		only = func(e *registry.Entry) bool { return e.Silent }
+		return func(e *registry.Entry) bool { return e.Silent }, nil
 	case "drained":
-		only = func(e *registry.Entry) bool { return e.Override == registry.OutOfService }
-	default:
-		status, known := registry.ParseStatus(name)
-		if !known {
-			return nil, badRequest("only must be unrouted, silent, drained or a status such as UP, not %q", name)
-		}
-		only = func(e *registry.Entry) bool { return e.Status == status }
+		return func(e *registry.Entry) bool { return e.Override == registry.OutOfService }, nil
 	}
-	return func(e *registry.Entry) bool {
-		return (service == "" || slices.Contains(e.Services, service)) && only(e) &&
-			(search == "" || strings.Contains(e.App, upper) || has(e.ID) || has(e.IPAddr) || has(e.HostName) ||
-				slices.ContainsFunc(e.Services, has) || has(e.Zone()) || strings.Contains(search, ":") && has(addressOf(e)))
-	}, nil
+	status, known := registry.ParseStatus(kind)
+	if !known {
+		return nil, badRequest("only must be unrouted, silent, drained or a status such as UP, not %q", kind)
+	}
+	return func(e *registry.Entry) bool { return e.Status == status }, nil
 }
 
 func portOf(e *registry.Entry) string {
@@ -191,17 +182,25 @@ func (a *API) newPlacer() *placer {
 	return &placer{a.opts.Catalog, map[string]map[registry.Key]string{}}
 }
 
-// reason is empty if the instance is an endpoint of the service.
-func (p *placer) reason(service string, key registry.Key) string {
+func (p *placer) reasonsIn(service string) map[registry.Key]string {
 	reasons, asked := p.reasons[service]
 	if !asked {
-		if !snapshot.IsServiceName(service) {
-			return "a service's name must be " + address.NameRule
-		}
 		reasons = p.catalog.Unrouted(service)
 		p.reasons[service] = reasons
 	}
-	return reasons[key]
+	return reasons
+}
+
+// reason is empty if the instance is an endpoint of the service.
+func (p *placer) reason(service string, key registry.Key) string {
+	if !snapshot.IsServiceName(service) {
+		return "a service's name must be " + address.NameRule
+	}
+	return p.reasonsIn(service)[key]
+}
+
+func (p *placer) allRouted(services []string) bool {
+	return !slices.ContainsFunc(services, func(service string) bool { return !snapshot.IsServiceName(service) || len(p.reasonsIn(service)) > 0 })
 }
 
 func (p *placer) unrouted(e *registry.Entry) bool {

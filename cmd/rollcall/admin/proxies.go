@@ -160,7 +160,7 @@ func (a *API) listProxies(ctx context.Context, query url.Values) (Proxies, error
 	if err != nil {
 		return Proxies{}, err
 	}
-	state, search := State(strings.ToLower(query.Get("state"))), strings.ToLower(strings.TrimSpace(query.Get("search")))
+	state, search := State(strings.ToLower(query.Get("state"))), searchOf(query)
 	if state != "" && !slices.Contains(troubledFirst, state) {
 		return Proxies{}, badRequest("state must be one of %v, not %q", troubledFirst, state)
 	}

@@ -56,7 +56,7 @@ func (a *API) listServices(_ context.Context, query url.Values) (Services, error
 	if err != nil {
 		return Services{}, err
 	}
-	search, after := strings.ToLower(strings.TrimSpace(query.Get("search"))), query.Get("after")
+	search, after := searchOf(query), query.Get("after")
 	var page Services
 	for _, count := range a.opts.Catalog.Census() {
 		if strings.Contains(count.Name, search) {

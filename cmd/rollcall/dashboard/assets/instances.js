@@ -24,7 +24,7 @@ export function instanceCard(list, query, status) {
     tools(filters("only", query, [["", "All"], ["unrouted", "Not routed"], ["drained", "Drained"], ["silent", "Silent"]]), searchBox("Search instances", query)),
     instances.length === 0 ? nothing(query.search || query.only ? "No instance matches." : "No instance is registered.") : table(instances, keyText, [
       ["Instance", (i) => [instanceLink(i), note(i.app)]],
-      ["Address", (i) => [h("span.address", {}, i.address), note(i.zone)], "wide"],
+      ["Address", (i) => [h("span.address", { title: i.address }, i.address), note(i.zone)], "wide"],
       ["Status", (i) => [statusBadge(i), i.reason && i.status === "UP" && h("div.reason", {}, sentence(i.reason))]],
       ["Lease", (i) => leaseGauge(i.lease)],
       ["Metadata", metadataChips, "wider"],
