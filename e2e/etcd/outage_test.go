@@ -70,6 +70,25 @@ func TestLosingQuorumForLongerThanTheLeasesEvictsNothingAlive(t *testing.T) {
 	wantNoLeaseLost(t, alive...)
 }
 
+func TestAnEtcdMemberThatHangsIsLeftBehind(t *testing.T) {
+	t.Parallel()
+	c := startEtcd(t, 3).add(2)
+	leases := registerBrief(c.balancer(), "orders", 5)
+	c.etcd[0].Freeze()
+	// Until the node drops that member, one request in three goes there.
+	harness.Eventually(t, func() (err error) {
+		for i := 0; i < 6 && err == nil; i++ {
+			err = drain(c.nodes[0].Eureka(), leases[0].Instance).OK()
+		}
+		return err
+	})
+	leases[1].Pause()
+	want := allUp(leases[2:]...)
+	want[leases[0].ID] = "OUT_OF_SERVICE"
+	harness.Eventually(t, want.on(c.nodes...))
+	wantNoLeaseLost(t, slices.Delete(leases, 1, 2)...)
+}
+
 func TestAWipedEtcdIsRefilledAndNoViewIsEverEmpty(t *testing.T) {
 	c := startCluster(t, 2)
 	_, leases := startTraffic(t, c.balancer(), c.nodes...)
@@ -160,21 +179,16 @@ func TestANodeThatStartsWhileEtcdIsDownWaitsForIt(t *testing.T) {
 func TestAWatcherCatchesUpAfterWhatItMissedIsCompacted(t *testing.T) {
 	c := startCluster(t, 2)
 	away, eureka, client := c.nodes[0], c.nodes[1].Eureka(), c.client()
-	drained, cancelled, forgotten := eureka.Register(lasting("drained")), eureka.Register(lasting("cancelled")), eureka.Register(lasting("forgotten"))
-	harness.Must(t, allUp(drained, cancelled, forgotten).on(away)())
+	drained, cancelled := eureka.Register(lasting("drained")), eureka.Register(lasting("cancelled"))
+	harness.Must(t, allUp(drained, cancelled).on(away)())
 
 	away.links((*harness.Relay).Cut)
 	drained.Override("OUT_OF_SERVICE")
 	cancelled.Cancel()
-	forgotten.Cancel()
 	added := eureka.Register(lasting("added"))
-	// As the nodes do with a tombstone after five minutes.
-	deleted, err := client.Delete(t.Context(), "/rollcall/v1/instances/ORDERS/forgotten")
+	head, err := client.Get(t.Context(), "/rollcall/v1/head")
 	harness.Must(t, err)
-	if deleted.Deleted != 1 {
-		t.Fatal("the cancel left no tombstone")
-	}
-	_, err = client.Compact(t.Context(), deleted.Header.Revision)
+	_, err = client.Compact(t.Context(), head.Header.Revision)
 	harness.Must(t, err)
 
 	away.heal()

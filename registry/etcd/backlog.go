@@ -37,6 +37,9 @@ func (f *Fleet) Commit(ctx context.Context, record registry.Record, origin regis
 	defer f.backlog.await(c)()
 	select {
 	case err := <-c.done:
+		if err == nil && c.proposed {
+			f.registry.Apply(record, origin) // now, while its echo would still be recognised
+		}
 		return err
 	case <-ctx.Done():
 		return ctx.Err()

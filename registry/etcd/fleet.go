@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -171,17 +172,18 @@ func (f *Fleet) Status() Status {
 	if f.inStep() == nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		status.Problem = "out of step with etcd: " + cmp.Or(f.fault, "no answer yet")
+		status.Problem = "out of step with etcd: " + cmp.Or(f.fault, "it does not answer")
 	}
 	return status
 }
 
-// inStep returns the session, unless etcd has gone unheard for too long to be worth waiting for.
+// inStep returns the session, unless etcd is not worth waiting for: it has long gone unheard, or refuses connections.
 func (f *Fleet) inStep() *session {
-	if time.Since(f.roster.syncedAt()) > patience {
+	s := f.session.Load()
+	if s == nil || time.Since(f.roster.syncedAt()) > patience || s.client.ActiveConnection().GetState() == connectivity.TransientFailure {
 		return nil
 	}
-	return f.session.Load()
+	return s
 }
 
 // noteFault logs a fault once, however often it repeats.

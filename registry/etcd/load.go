@@ -62,18 +62,27 @@ func (s *session) load(ctx context.Context) error {
 }
 
 // readFleet reads the charter, which it writes if there is none, and the nodes' reports.
+// It tries without the write first, so that a node can load from an etcd that is full.
 func (s *session) readFleet(ctx context.Context) (revision int64, reports []*mvccpb.KeyValue, err error) {
-	found := clientv3.OpTxn([]clientv3.Cmp{unchanged(s.keys.charter, 0)},
-		[]clientv3.Op{clientv3.OpPut(s.keys.charter, encode(charter{Format: formatVersion, ID: rand.Text()}))}, nil)
-	response, err := s.client.txn(ctx, nil, found,
-		clientv3.OpGet(s.keys.charter), clientv3.OpGet(s.keys.complete), clientv3.OpGet(s.keys.nodes, clientv3.WithPrefix()))
-	if err != nil {
-		return 0, nil, err
+	reads := []clientv3.Op{
+		clientv3.OpGet(s.keys.charter), clientv3.OpGet(s.keys.complete), clientv3.OpGet(s.keys.nodes, clientv3.WithPrefix()),
 	}
-	kv := response.Responses[1].GetResponseRange().Kvs[0]
-	s.charter = string(kv.Value)
-	s.whole.Store(response.Responses[2].GetResponseRange().Count > 0)
-	return response.Header.Revision, response.Responses[3].GetResponseRange().Kvs, checkCharter(kv.Key, kv.Value)
+	for {
+		response, err := s.client.txn(ctx, nil, reads...)
+		if err != nil {
+			return 0, nil, err
+		}
+		read := func(i int) []*mvccpb.KeyValue { return response.Responses[i].GetResponseRange().Kvs }
+		if found := read(0); len(found) > 0 {
+			s.charter = string(found[0].Value)
+			s.whole.Store(len(read(1)) > 0)
+			return response.Header.Revision, read(2), checkCharter(found[0].Key, found[0].Value)
+		}
+		founding := clientv3.OpPut(s.keys.charter, encode(charter{Format: formatVersion, ID: rand.Text()}))
+		if _, err := s.client.txn(ctx, []clientv3.Cmp{unchanged(s.keys.charter, 0)}, founding); err != nil {
+			return 0, nil, err
+		}
+	}
 }
 
 // lostWrites reports whether etcd lacks something that the previous session saw in it.
@@ -89,19 +98,18 @@ func (s *session) lostWrites(revision int64, reports []*mvccpb.KeyValue) bool {
 	return s.charter != s.previous.charter || revision < s.previous.applied.get()
 }
 
-// absorbAbsence is for an instance whose key has gone while this node was not watching.
+// absorbAbsence is for an instance whose key has gone while this node was not watching. Unless it may have
+// ended so long ago that its tombstone has been removed, etcd is wrong.
 func (s *session) absorbAbsence(key registry.Key, lostWrites bool) {
-	ours := s.registry.Record(key)
-	if !ours.Live() {
-		return
-	}
-	if lostWrites || s.heard.hearing(ours) {
+	ours, away := s.registry.Record(key), time.Since(s.roster.syncedAt())
+	lease, live := s.registry.Lease(key)
+	switch {
+	case !live:
+	case lostWrites || away < s.opts.Retention || lease.RenewedAgo < min(lease.Duration, s.opts.Retention):
 		s.backlog.add(key)
-		return
+	default:
+		s.registry.Apply(registry.Record{Key: key, Expired: registry.Version{Time: ours.Latest().Time + 1}}, fromEtcd)
 	}
-	// It ended so long ago that its tombstone has been removed.
-	ended := registry.Version{Time: ours.Latest().Time + 1}
-	s.registry.Apply(registry.Record{Key: key, Expired: ended}, fromEtcd)
 }
 
 // loadOrigin decides what a new node's deltas list. What comes from the store is listed only if it changed lately,

@@ -1,0 +1,57 @@
+package etcd_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/rollcall-mesh/rollcall/e2e/fleet"
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// direct returns three nodes with default settings and no relays.
+func (c *cluster) direct() fleet.Fleet {
+	var f fleet.Fleet
+	for range 3 {
+		server := harness.NewServer(c.t)
+		server.DataDir = ""
+		for _, member := range c.etcd {
+			server.Args = append(server.Args, "--etcd", member.URL)
+		}
+		f.Nodes = append(f.Nodes, server)
+	}
+	return f
+}
+
+func TestWritesReachEveryProxy(t *testing.T) {
+	t.Parallel()
+	fleet.WritesReachEveryProxy(t, startEtcd(t, 1).direct())
+}
+
+func TestSurvivesRestarts(t *testing.T) {
+	t.Parallel()
+	fleet.SurvivesRestarts(t, startEtcd(t, 1).direct())
+}
+
+func TestConverges(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(2) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			c := startEtcd(t, 1)
+			var f fleet.Fleet
+			for range 3 {
+				n := newNode(t, c.etcd)
+				c.nodes, f.Nodes = append(c.nodes, n), append(f.Nodes, n.Server)
+			}
+			f.Isolate = func(i int) {
+				c.nodes[i].links((*harness.Relay).Cut)
+				c.nodes[i].fromOthers.Cut()
+			}
+			f.Heal = func(i int) {
+				c.nodes[i].heal()
+				c.nodes[i].awaitInStep(true)
+			}
+			fleet.Converges(t, f, seed)
+		})
+	}
+}
