@@ -9,6 +9,7 @@ func TestRibbonAndFeign(t *testing.T) {
 			settings:   "defaults: {timeouts: {connect: 250ms, per-try: 1m30s}, outliers: {eject-for: 20s}}",
 		},
 		"a unit that Ribbon does not take": {properties: "ribbon.ReadTimeout=5s", says: "not a whole number of milliseconds"},
+		"quotes":                           {properties: `ribbon.ReadTimeout="5"`, says: "quotes as part of the value"},
 		"a value that policy refuses":      {properties: "a.ribbon.ConnectTimeout=0", says: "Rollcall's timeouts.connect must be from 1ms"},
 		"a placeholder with no value":      {properties: "ribbon.ReadTimeout=${T}", says: "${T} has no value"},
 		"a placeholder's default":          {properties: "ribbon.ReadTimeout=${T:5}", settings: "defaults: {timeouts: {per-try: 5ms}}", says: "the default in ${T}"},
@@ -66,6 +67,9 @@ func TestRetries(t *testing.T) {
 		},
 		"a key that Ribbon never read repeats no writes": {
 			properties: "ribbon.okToRetryOnAllOperations=true", options: withWrites, settings: "defaults: {retries: {count: 1, " + reads + "}}",
+		},
+		"nor does a word that Ribbon takes as false": {
+			properties: "ribbon.OkToRetryOnAllOperations=yes", options: withWrites, settings: "defaults: {retries: {count: 1, " + reads + "}}",
 		},
 		"Ribbon's keys left behind": {
 			properties: "ribbon.OkToRetryOnAllOperations=true; lb.retry.maxRetriesOnNextServiceInstance=2", options: withWrites,

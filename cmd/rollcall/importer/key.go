@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -108,6 +109,11 @@ func (im *importer) index() {
 	known := map[string]bool{everyService: true}
 	for _, property := range im.env.Properties {
 		k := &key{Property: property}
+		if swallowedKeys(property) {
+			k.reason = "the keys under it were read as one text; put a plain space after each colon"
+			im.keys = append(im.keys, k)
+			continue
+		}
 		var ok bool
 		if k.slot, ok = classify(property.Key, feignDefault); !ok {
 			im.unrelated++
@@ -127,6 +133,7 @@ func (im *importer) index() {
 	for _, document := range im.env.Inactive {
 		for _, property := range document.Properties {
 			if place, ok := classify(property.Key, feignDefault); ok {
+				im.remark("Some keys are for profiles that are not active; choose with --profile.")
 				im.keys = append(im.keys, &key{Property: property, slot: place, reason: "it applies only under " + document.Condition})
 			}
 		}
@@ -157,6 +164,15 @@ func (im *importer) enforce(k *key) {
 	}
 	earlier.leave(overridden)
 	im.inForce[k.slot] = k
+}
+
+// groupName matches the keys that only ever have other keys under them.
+var groupName = regexp.MustCompile(`^(server(\.ssl)?|eureka(\.(server|client|instance|client\.serviceurl))?|(.+\.)?ribbon|feign|` +
+	`(spring\.)?security(\.user)?|spring(\.cloud(\.loadbalancer(\.retry)?)?)?)$`)
+
+// swallowedKeys reports a slip such as port:8761, which YAML takes as the value of the level above.
+func swallowedKeys(property spring.Property) bool {
+	return strings.Contains(property.Value, ":") && !strings.HasPrefix(property.Value, "${") && groupName.MatchString(spring.Relax(property.Key))
 }
 
 // relevant are the prefixes of the general keys that concern Rollcall.

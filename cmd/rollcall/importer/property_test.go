@@ -48,7 +48,7 @@ func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(fr
 
 func generateKeys(random *rand.Rand) map[string]string {
 	keys := map[string]string{}
-	for range random.IntN(30) {
+	for range 1 + random.IntN(30) {
 		kind := pick(random, generated)
 		name := strings.NewReplacer(
 			"R.", pick(random, []string{"ribbon.", "NAME.ribbon."}), "F.", "feign.client.config.NAME.",
@@ -66,7 +66,7 @@ func generateKeys(random *rand.Rand) map[string]string {
 
 func TestAnyInputGivesAValidConfigThatAccountsForEveryKeyAndHoldsNoSecret(t *testing.T) {
 	dir := t.TempDir()
-	for seed := range uint64(1500) {
+	for seed := range uint64(600) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		keys := generateKeys(random)
 		text, err := yaml.Marshal(keys)

@@ -18,7 +18,7 @@ const (
 	eurekaPort = "8761"
 )
 
-var serverName = regexp.MustCompile(`(?i)^(.*[-_])?eureka([-_]?server)?([-_]?\d+)?$`)
+var serverName = regexp.MustCompile(`(?i)^(eureka|.*eureka[-_]?server)[-_]?\d*$`)
 
 // kindByKeys tells a server from a caller. Nothing in the files says which it is, and callers' often hold copied server keys.
 func (im *importer) kindByKeys() string {

@@ -21,15 +21,16 @@ func TestServer(t *testing.T) {
 				"eureka.server.eviction-interval-timer-in-ms=4000; eureka.server.wait-time-in-ms-when-sync-empty=60000",
 			settings: "eureka-addr: '127.0.0.1:8080', self-preservation: false, self-preservation-share: 0.15, sweep-interval: 4s, warm-up: 1m0s",
 		},
-		"a port with no value":       {properties: "server.port=${PORT}; eureka.server.x=1", says: "${PORT} has no value"},
-		"keys copied into a caller":  {properties: "eureka.server.x=1; feign.x=1", says: "pass --as server"},
-		"alone":                      {properties: "server.port=9; " + zone + "http://localhost:${server.port}/eureka", settings: "eureka-addr: '127.0.0.1:9'", says: "no peers"},
-		"open with a credential":     {properties: port + user, settings: "eureka-addr: ':8761', " + access},
-		"closed without its TLS":     {properties: port + user + "server.ssl.key-store=a.p12", settings: local + access, says: "TLS settings"},
-		"closed without its mTLS":    {properties: port + user + "server.ssl.client-auth=need", settings: local + access},
-		"closed without a password":  {properties: port + "server.address=0.0.0.0; spring.security.user.password=${P}", settings: local, says: "${P} has no value"},
-		"an encrypted password":      {properties: port + "spring.security.user.password={cipher}abc", settings: local, says: "it is encrypted"},
-		"a name that cannot be used": {properties: port + user + "spring.security.user.name=a b", settings: local, says: "its name must be"},
+		"a port with no value":        {properties: "server.port=${PORT}; eureka.server.x=1", says: "${PORT} has no value"},
+		"keys copied into a caller":   {properties: "eureka.server.x=1; feign.x=1", says: "pass --as server"},
+		"a client named after Eureka": {properties: "spring.application.name=config-client-eureka", says: "a caller's"},
+		"alone":                       {properties: "server.port=9; " + zone + "http://localhost:${server.port}/eureka", settings: "eureka-addr: '127.0.0.1:9'", says: "no peers"},
+		"open with a credential":      {properties: port + user, settings: "eureka-addr: ':8761', " + access},
+		"closed without its TLS":      {properties: port + user + "server.ssl.key-store=a.p12", settings: local + access, says: "TLS settings"},
+		"closed without its mTLS":     {properties: port + user + "server.ssl.client-auth=need", settings: local + access},
+		"closed without a password":   {properties: port + "server.address=0.0.0.0; spring.security.user.password=${P}", settings: local, says: "${P} has no value"},
+		"an encrypted password":       {properties: port + "spring.security.user.password={cipher}abc", settings: local, says: "it is encrypted"},
+		"a name that cannot be used":  {properties: port + user + "spring.security.user.name=a b", settings: local, says: "its name must be"},
 		"PEM files": {
 			properties: port + "server.ssl.certificate=file:/a/cert.pem; server.ssl.certificate-private-key=/a/key.pem",
 			settings:   local + "tls-cert: /a/cert.pem, tls-key: /a/key.pem",
@@ -45,6 +46,14 @@ func TestServer(t *testing.T) {
 			settings: local + "peer: ['http://a.test/eureka/', 'http://b.test/eureka/']", says: "gives no peer",
 		},
 	})
+}
+
+func TestAMissingSpaceAfterAColonIsNamed(t *testing.T) {
+	for _, text := range []string{"server:\n  port:\u00a0${PORT:8761}", "a:\n  ribbon:\n    ReadTimeout:5", "spring.security.user:\n  password:s3cret"} {
+		if result := importText(t, "a.yml", text, Options{}); !strings.Contains(result, "plain space") || strings.Contains(result, "s3cret") {
+			t.Errorf("%q gave:\n%s", text, result)
+		}
+	}
 }
 
 func TestPasswordsAreHashedAsSpringReadsThem(t *testing.T) {

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,9 +21,16 @@ type setting struct {
 
 func (s *setting) stands() bool { return len(s.from) == 0 || s.from[0].reason == "" }
 
+func (s *setting) service() string {
+	if s.path[0] == "services" {
+		return s.path[1]
+	}
+	return everyService
+}
+
 // name is the setting's path within a service's policy.
 func (s *setting) name() string {
-	if s.path[0] == "services" {
+	if s.service() != everyService {
 		return strings.Join(s.path[2:], ".")
 	}
 	return strings.Join(s.path[1:], ".")
@@ -65,20 +73,45 @@ func (im *importer) settingAt(path []string) *setting {
 	return nil
 }
 
-// render writes the settings that stand, each with its keys in a comment.
+// render writes the settings that stand. It takes one service at a time, since an encoder keeps all that it has written.
 func (im *importer) render() ([]byte, error) {
-	// Defaults and the server's settings come before the services.
-	var standing, ofServices []*setting
+	sections := map[string][]*setting{}
 	for _, s := range im.settings {
-		if s.stands() && s.path[0] == "services" {
-			ofServices = append(ofServices, s)
-		} else if s.stands() {
-			standing = append(standing, s)
+		if s.stands() {
+			sections[s.service()] = append(sections[s.service()], s)
 		}
+	}
+	if len(sections) == 0 {
+		return []byte("{}\n"), nil
+	}
+	var all, repeated []byte
+	for _, service := range slices.Sorted(maps.Keys(sections)) {
+		text, err := encode(sections[service])
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, bytes.TrimPrefix(text, repeated)...)
+		if service != everyService {
+			repeated = []byte("services:\n")
+		}
+	}
+	return all, nil
+}
+
+// encode nests settings by their paths, and names the keys of each in a comment.
+func encode(settings []*setting) ([]byte, error) {
+	// An encoder is costly to set up, so one takes all the values.
+	var plain []any
+	for _, s := range settings {
+		plain = append(plain, s.value)
+	}
+	var values yaml.Node
+	if err := values.Encode(plain); err != nil {
+		return nil, err
 	}
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	mappings := map[string]*yaml.Node{}
-	for _, s := range append(standing, ofServices...) {
+	for n, s := range settings {
 		parent, last := root, len(s.path)-1
 		for i, level := range s.path[:last] {
 			id := strings.Join(s.path[:i+1], pathSeparator)
@@ -88,10 +121,7 @@ func (im *importer) render() ([]byte, error) {
 			}
 			parent = mappings[id]
 		}
-		name, value := textNode(s.path[last]), &yaml.Node{}
-		if err := value.Encode(s.value); err != nil {
-			return nil, err
-		}
+		name, value := textNode(s.path[last]), values.Content[n]
 		commented := name
 		if !slices.ContainsFunc(value.Content, isLong) {
 			commented = value

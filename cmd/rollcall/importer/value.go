@@ -51,6 +51,10 @@ func parsed[T any](im *importer, k *key, kind string, parse func(string) (T, boo
 		k.leave("it is empty")
 		return value, false
 	}
+	if ok && len(text) > 1 && strings.ContainsAny(text[:1], `"'`) && text[0] == text[len(text)-1] {
+		k.leave("Spring takes its quotes as part of the value; remove them")
+		return value, false
+	}
 	if ok {
 		if value, ok = parse(text); !ok {
 			k.leave("it is not " + kind)
@@ -62,8 +66,11 @@ func parsed[T any](im *importer, k *key, kind string, parse func(string) (T, boo
 func (im *importer) boolean(k *key) (value, ok bool) {
 	return parsed(im, k, "true or false", func(text string) (bool, bool) {
 		switch strings.ToLower(text) {
-		case "true", "yes", "on", "1":
+		case "true":
 			return true, true
+		case "yes", "on", "1":
+			// Ribbon takes these as false.
+			return true, k.family != ribbon
 		case "false", "no", "off", "0":
 			return false, true
 		}

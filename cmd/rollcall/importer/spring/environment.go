@@ -2,6 +2,7 @@ package spring
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,6 +46,9 @@ func Load(files []File, options Options) (*Environment, error) {
 		if err := r.read(file); err != nil {
 			return nil, err
 		}
+	}
+	if r.keys == 0 {
+		return nil, errors.New("the input holds no keys")
 	}
 	r.startDocument("--set")
 	for _, key := range slices.Sorted(maps.Keys(options.Overrides)) {

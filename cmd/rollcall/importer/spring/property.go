@@ -40,7 +40,7 @@ func Path(key string) []string {
 // Relax gives all the spellings of a name that Spring's relaxed binding takes as one the same form.
 func Relax(name string) string {
 	return strings.Map(func(r rune) rune {
-		if r == '-' || r == '_' {
+		if r == '-' || r == '_' || unicode.IsSpace(r) {
 			return -1
 		}
 		return unicode.ToLower(r)

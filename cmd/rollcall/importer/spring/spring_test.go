@@ -32,6 +32,7 @@ func expectValue(t *testing.T, want string, options Options, namesAndTexts ...st
 func TestEveryWayOfWritingAKeyGivesItsValue(t *testing.T) {
 	for _, file := range [][2]string{
 		{"a.yml", "a:\n  the-key: 8,b\n"},
+		{"a.yml", "a\u00a0:\n  the-key: 8,b\n"},
 		{"a.yml", "a.theKey: '8,b'\n"},
 		{"a.yml", "A: {THE_KEY: [010, b]}\n"},
 		{"a.yml", "a:\n  the-key:\n  - 8\n  - b\nversion: @project.version@\n"},
@@ -117,6 +118,8 @@ func TestBadFilesAreRefusedWithTheCauseAndNoValue(t *testing.T) {
 	}
 	for want, files := range map[string][]string{
 		"a.yml: not valid YAML: line 2":   {"a.yml", "a:\n\tpassword: hunter2"},
+		"such as a tab":                   {"a.yml", "a:\n\tb: 1"},
+		"holds no keys":                   {"a.yml", "# nothing"},
 		"put it in quotes":                {"a.yml", "password: *hunter2"},
 		"must end in .properties":         {"a.txt", "password=hunter2"},
 		"a.properties: line 2: has no":    {"a.properties", "a=b\n=hunter2"},

@@ -43,6 +43,9 @@ func syntaxError(err error) error {
 	if strings.Contains(message, "unknown anchor") {
 		message = "a value starts with * but names no anchor; put it in quotes"
 	}
+	if strings.Contains(message, "cannot start any token") {
+		message += ", such as a tab in the indentation, or an unquoted @, % or `"
+	}
 	return errors.New("not valid YAML: " + message)
 }
 
