@@ -15,8 +15,8 @@ const password = "rollcall_S3CRET"
 // withCredentials gives a node one credential for each role, whose token is password and the role's name.
 func withCredentials(node *harness.Server) *harness.Server {
 	config := "access:\n  credentials:\n"
-	for _, role := range []string{"read", "register", "peer", "operate"} {
-		config += fmt.Sprintf("    - {name: %s, roles: [%[1]s], hashes: [\"sha256:%x\"]}\n", role, sha256.Sum256([]byte(password+role)))
+	for role, names := range map[string]string{"read": "", "register": `"*"`, "peer": "", "operate": ""} {
+		config += fmt.Sprintf("    - {name: %s, roles: [%[1]s], names: [%s], hashes: [\"sha256:%x\"]}\n", role, names, sha256.Sum256([]byte(password+role)))
 	}
 	return node.WriteConfig(config)
 }

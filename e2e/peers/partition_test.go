@@ -81,7 +81,7 @@ func awaitCluster(t *testing.T, node *harness.Server, wanted func(clusterStatus)
 func TestPeersHealthAndPolicyAreReported(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
-	m.Nodes[1].WriteConfig("services:\n  orders:\n    timeout: 7s\n")
+	m.Nodes[1].WriteConfig("services:\n  orders:\n    timeouts: {request: 7s}\n")
 	m.Start()
 	awaitCluster(t, m.Nodes[0], func(c clusterStatus) bool {
 		return c.Mode == "peer" && len(c.Members) == 1 && c.Members[0].Problem == "" && c.Members[0].PolicyDiffers

@@ -22,8 +22,8 @@ func TestANodeSyncsBeforeItServesAndProxiesMoveOn(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2, "--peer-wait", "1h")
 	m.Start()
-	backend := harness.StartBackend(t, "orders")
-	lease := m.Nodes[0].Eureka().Register(harness.Instance{App: "orders", Addr: backend.Addr})
+	backend := harness.StartBackend(t, "cart")
+	lease := m.Nodes[0].Eureka().Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)})
 	lease.Override("OUT_OF_SERVICE")
 	other := m.Nodes[0].Eureka().Register(harness.Instance{App: "cart", Addr: backend.Addr})
 
@@ -32,9 +32,14 @@ func TestANodeSyncsBeforeItServesAndProxiesMoveOn(t *testing.T) {
 	fresh.DataDir = t.TempDir()
 	m.between(0, 1, (*harness.Relay).Stall)
 	fresh.Launch().WaitHealthy()
-	envoy := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{fresh.XDSAddr, m.Nodes[0].XDSAddr}})
-	envoy.WaitRoute("cart")
-	harness.Consistently(t, time.Second, func() error { return withholds(fresh) })
+	// The proxy has nowhere to go at first but the node that is syncing.
+	serving := harness.StartRelay(t, m.Nodes[0].XDSAddr)
+	serving.Cut()
+	envoy := harness.LaunchEnvoy(t, harness.EnvoyOptions{XDS: []string{fresh.XDSAddr, serving.Addr}})
+	harness.Consistently(t, 2*time.Second, func() error { return withholds(fresh) })
+	serving.Heal()
+	envoy.WaitReady().WaitRoute("cart")
+	harness.Must(t, withholds(fresh))
 
 	m.Heal(1)
 	fresh.WaitReady()
