@@ -1,6 +1,7 @@
 package peers_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -11,12 +12,16 @@ func TestAMirrorWaitsForItsServerPassesOnDrainsAndShowsItsAge(t *testing.T) {
 	t.Parallel()
 	upstream := harness.StartServer(t)
 	link := harness.StartRelay(t, upstream.EurekaAddr)
-	lease := upstream.Eureka().Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)})
 	link.Cut()
 	mirror := harness.NewServer(t, "--mirror", "http://"+link.Addr, "--mirror-interval", "100ms").Launch().WaitHealthy()
 	harness.Consistently(t, time.Second, func() error { return withholds(mirror) })
 	link.Heal()
-	harness.Must(t, mirror.WaitReady().Eureka().HasStatus(lease.ID, "UP"))
+	mirror.WaitReady()
+	if strings.Contains(upstream.Log(), "warming up") {
+		t.Error("a new server took its mirror for a client of an earlier run")
+	}
+	lease := mirror.Eureka().Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)})
+	harness.Eventually(t, func() error { return mirror.Eureka().HasStatus(lease.ID, "UP") })
 
 	if result := harness.Rollcall(t, "drain", lease.ID, "--server", mirror.URL); result.Code != 0 {
 		t.Fatalf("drain: %+v", result)

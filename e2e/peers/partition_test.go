@@ -87,7 +87,7 @@ func TestPeersHealthAndPolicyAreReported(t *testing.T) {
 		return c.Mode == "peer" && len(c.Members) == 1 && c.Members[0].Problem == "" && c.Members[0].PolicyDiffers
 	})
 	m.Isolate(1)
-	awaitCluster(t, m.Nodes[0], func(c clusterStatus) bool { return c.Members[0].Problem != "" })
+	awaitCluster(t, m.Nodes[0], func(c clusterStatus) bool { return c.Members[0].Problem != "" && c.Problem != "" })
 }
 
 func TestProxiesSpreadOutAgainAfterARestart(t *testing.T) {

@@ -44,10 +44,10 @@ type Mirror struct {
 	copy    *replica
 	release func()
 	vouched chan struct{}
-	vouch   func()
 	wake    chan struct{}
 
 	// Only Run uses these.
+	copied    bool
 	lastDelta []byte
 	nextFull  time.Time
 	// hashUseless is set while the server lists instances that cannot be read, since its hash counts them.
@@ -65,7 +65,6 @@ func New(opts Options) *Mirror {
 	opts.Interval = cmp.Or(opts.Interval, DefaultInterval)
 	opts.ReconcileInterval = cmp.Or(opts.ReconcileInterval, DefaultReconcileInterval)
 	m := &Mirror{opts: opts, vouched: make(chan struct{}), wake: make(chan struct{}, 1)}
-	m.vouch = sync.OnceFunc(func() { close(m.vouched) })
 	for _, server := range opts.Servers {
 		m.health = append(m.health, client.Health{Server: server})
 	}
@@ -90,6 +89,7 @@ func (m *Mirror) Run(ctx context.Context) {
 				return
 			}
 			if m.note(err); err == nil {
+				m.copy.review()
 				break
 			}
 			m.nextFull = time.Time{}
@@ -105,7 +105,7 @@ func (m *Mirror) Run(ctx context.Context) {
 
 func (m *Mirror) poll(ctx context.Context, server *client.Client) error {
 	ctx, serverIP := client.TraceIP(ctx)
-	body, err := fetchDelta(ctx, server)
+	body, err := m.fetchDelta(ctx, server)
 	if err != nil {
 		return err
 	}
@@ -129,8 +129,11 @@ func (m *Mirror) poll(ctx context.Context, server *client.Client) error {
 	return nil
 }
 
-// fetchDelta returns nil if the server has deltas switched off.
-func fetchDelta(ctx context.Context, server *client.Client) ([]byte, error) {
+// fetchDelta returns nil if there is no copy to apply one to, or the server has deltas switched off.
+func (m *Mirror) fetchDelta(ctx context.Context, server *client.Client) ([]byte, error) {
+	if !m.copied {
+		return nil, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, deltaTimeout)
 	defer cancel()
 	body, err := server.Do(ctx, http.MethodGet, "apps/delta", nil)
@@ -153,9 +156,10 @@ func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta cod
 	}
 	m.hashUseless, m.nextFull = len(full.Rejected) > 0, time.Now().Add(m.opts.ReconcileInterval)
 	m.copy.reset(full, delta, origin)
-	if len(full.Instances) > 0 && m.Status().SyncedAt.IsZero() {
-		m.vouch()
+	if len(full.Instances) > 0 && !m.copied {
+		close(m.vouched)
 	}
+	m.copied = true
 	m.release()
 	return nil
 }

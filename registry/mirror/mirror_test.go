@@ -194,7 +194,7 @@ func TestInstancesThatVanishTogetherAreKeptForFifteenMinutes(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.after(time.Second, 18, func(u *upstream) { u.change(item(2, codec.Added)) })
-		r.after(2*time.Minute, 1, nil)
+		r.after(time.Minute, 1, nil)
 	})
 }
 

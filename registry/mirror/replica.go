@@ -128,28 +128,36 @@ func (r *replica) remove(key registry.Key, origin registry.Origin) {
 	_ = r.registry.Cancel(context.Background(), key, origin) // deltas repeat a removal for minutes
 }
 
-// judge keeps or removes the instances that have just vanished, and lets go of those kept for long enough.
+func many(missing, total int) bool { return float64(missing) > keepShare*float64(total) }
+
+// judge keeps or removes the instances that have just vanished.
 func (r *replica) judge(vanished []registry.Key, total int, origin registry.Origin) {
-	many := float64(len(vanished)+len(r.kept)) > keepShare*float64(total)
-	if many && len(vanished) > 0 {
-		r.log.Warn("instances vanished from the mirrored server, as they do when it restarts; keeping them while they register again",
-			zap.Int("instances", len(vanished)), zap.Duration("at_most", keepFor))
-	}
-	for _, key := range vanished {
-		if many {
-			r.kept[key] = time.Now()
-		} else {
+	if !many(len(vanished)+len(r.kept), total) {
+		for _, key := range vanished {
 			r.remove(key, origin)
 		}
+	} else if len(vanished) > 0 {
+		r.log.Warn("instances vanished from the mirrored server, as they do when it restarts; keeping them while they register again",
+			zap.Int("instances", len(vanished)), zap.Duration("at_most", keepFor))
+		for _, key := range vanished {
+			r.kept[key] = time.Now()
+		}
 	}
+}
+
+// review lets go of the instances that have been kept for long enough.
+func (r *replica) review() {
+	r.mu.Lock()
+	defer r.unlock()
+	mostAreBack := !many(len(r.kept), r.registry.Len())
 	for key, since := range r.kept {
 		limit := keepFor
-		if !many {
-			// The others are back. A straggler gets as long as Eureka, which doubles leases, would have given it.
+		if mostAreBack {
+			// A straggler gets as long as Eureka, which doubles leases, would have given it.
 			limit = min(limit, 2*registry.TimingOf(r.registry.Get(key).Instance).Duration)
 		}
 		if time.Since(since) >= limit {
-			r.remove(key, origin)
+			r.remove(key, registry.Origin{Source: registry.FromMirror})
 		}
 	}
 }

@@ -207,9 +207,6 @@ type Status struct {
 	client.Health
 	// Java is set for a peer that speaks only Eureka's protocol.
 	Java bool
-	// Queued counts the instances with something still to send. Dropped counts those that a full queue lost.
-	Queued  int
-	Dropped uint64
 }
 
 // Peers describes every peer but this node itself.

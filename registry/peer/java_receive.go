@@ -110,6 +110,9 @@ func (c *Cluster) takeRegistration(sent codec.Decoded, origin registry.Origin) e
 		if held.LastDirty == instance.LastDirty && instance.StatusMasked && !held.StatusMasked {
 			instance.Status, instance.StatusMasked = held.Instance.Status, false
 		}
+		if held.IPAddr == instance.IPAddr && held.HostName == instance.HostName && isLocal(origin.Addr) {
+			origin.Addr = held.Registrant // a Java node on this host does not make a remote registrant local
+		}
 		if held.Override != "" && sent.Override == "" {
 			// Java forgets overrides when it restarts, and would put a drained instance back in service.
 			c.remindJava(instance.Key)

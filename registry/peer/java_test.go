@@ -279,3 +279,16 @@ func TestARollcallNodeThatTakesJavasAddressIsNoticed(t *testing.T) {
 		}
 	})
 }
+
+func TestAJavaNodeOnThisHostMakesNoRegistrantLocal(t *testing.T) {
+	withJava(t, oneOther, func(t *testing.T, _ *network, rollcall *node, _ *scriptedJava) {
+		key := rollcall.register(t, "a")
+		body := `{"replicationList":[{"appName":"CART","id":"a",` + registration(shown(instance("a"), "")) + `}]}`
+		request := httptest.NewRequest(http.MethodPost, "/eureka/peerreplication/batch", strings.NewReader(body))
+		request.RemoteAddr = "127.0.0.1:1"
+		rollcall.handler.ServeHTTP(httptest.NewRecorder(), request)
+		if entry := rollcall.Get(key); entry.LastDirty != time.Now().UnixMilli() || entry.Registrant != fromClient.Addr {
+			t.Errorf("the registration of %d is from %s", entry.LastDirty, entry.Registrant)
+		}
+	})
+}

@@ -113,8 +113,9 @@ func (l *link) session(ctx context.Context) error {
 func (l *link) identify(ctx context.Context) (kind, error) {
 	reply, _, err := call[pushReply](ctx, l, pushRoute, push{}, sendTimeout)
 	switch {
-	case client.HasStatus(err, http.StatusNotFound, http.StatusMethodNotAllowed):
-		return java, nil
+	case client.HasStatus(err, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusUnauthorized, http.StatusForbidden):
+		// Whatever guards a Java server may refuse an unknown route in any of these ways.
+		return java, l.sendJava(ctx, nil)
 	case err != nil:
 		return unknown, err
 	case reply.Node == "":
@@ -218,9 +219,11 @@ func (l *link) note(err error) {
 
 func (l *link) status() Status {
 	status := Status{Java: l.currentKind() == java}
-	status.Queued, status.Dropped = l.queue.stats()
+	queued, dropped := l.queue.stats()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	status.Health = l.health
+	if status.Health = l.health; status.Problem != "" && queued > 0 {
+		status.Problem += fmt.Sprintf(" (%d queued, %d dropped)", queued, dropped)
+	}
 	return status
 }

@@ -11,7 +11,8 @@ import (
 
 const (
 	// reconcileInterval bounds how late a write is that can only come through a third node.
-	reconcileInterval = 2 * time.Second
+	reconcileInterval    = 2 * time.Second
+	maxReconcileInterval = 15 * time.Second
 	// bucketsPerCall keeps a reply to a few megabytes at 100,000 instances.
 	bucketsPerCall = 16
 )
@@ -56,10 +57,12 @@ func (c *Cluster) offerOf(key registry.Key, queued *registry.Record) offer {
 
 func (l *link) pullNative(ctx context.Context) error {
 	for {
+		began := time.Now()
 		if err := l.reconcile(ctx); err != nil {
 			return err
 		}
-		wait := reconcileInterval
+		// Nodes can differ for long, as when one holds leases that the other has evicted.
+		wait := min(max(reconcileInterval, 10*time.Since(began)), maxReconcileInterval)
 		if !l.start.isVouched() && !l.Gate.Ready() {
 			wait = linger // the peer may be about to open, and to vouch for this node
 		}

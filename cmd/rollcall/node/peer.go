@@ -1,6 +1,9 @@
 package node
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/peer"
@@ -33,8 +36,12 @@ func (n *node) openPeers(open opener) (fill func() error, err error) {
 		if fleet != nil {
 			described = fleet()
 		}
-		for _, status := range cluster.Peers() {
+		peers := cluster.Peers()
+		for _, status := range peers {
 			described.Members = append(described.Members, memberOf(status.Health, status.Java, transport))
+		}
+		if len(peers) > 0 && !slices.ContainsFunc(peers, func(s peer.Status) bool { return s.Problem == "" }) {
+			described.Problem = cmp.Or(described.Problem, "no peer can be reached")
 		}
 		return described
 	}
