@@ -54,6 +54,7 @@ func BenchmarkFirstCopy(b *testing.B) {
 						if err := node.Get("/api/v1/status").JSON(&status); err != nil || status.Instances != size {
 							b.Fatalf("a ready node has %d instances (error: %v)", status.Instances, err)
 						}
+						b.ReportMetric(cpuSeconds(b, node), "cpu-s")
 						node.Kill()
 						b.StartTimer()
 					}
@@ -61,4 +62,12 @@ func BenchmarkFirstCopy(b *testing.B) {
 			}
 		})
 	}
+}
+
+// cpuSeconds is what a node has used since it started.
+func cpuSeconds(b *testing.B, node *harness.Server) (seconds float64) {
+	_, value, _ := strings.Cut(node.Get("/metrics").Body, "\nprocess_cpu_seconds_total ")
+	_, err := fmt.Sscan(value, &seconds)
+	harness.Must(b, err)
+	return seconds
 }

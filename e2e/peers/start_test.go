@@ -90,3 +90,12 @@ func TestSettingsThatMakeNoSenseAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestANewNodeCopiesOneThatListsOnlyItself(t *testing.T) {
+	t.Parallel()
+	first := direct(t, 1)
+	first.Start()
+	lease := first.Eureka(t, 0).Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)})
+	second := harness.StartServer(t, "--peer", first.Nodes[0].EurekaURL())
+	harness.Must(t, second.Eureka().HasStatus(lease.ID, "UP"))
+}

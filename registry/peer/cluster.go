@@ -113,6 +113,7 @@ func (c *Cluster) Run(ctx context.Context) {
 		running.Go(func() { l.run(ctx) })
 	}
 	c.start.run(ctx, c.log)
+	<-ctx.Done() // even a node that lists only itself answers others
 	running.Wait()
 }
 

@@ -49,9 +49,10 @@ type link struct {
 	queue  *queue
 	kind   atomic.Int32
 
-	mu       sync.Mutex
-	health   client.Health
-	warnedAt time.Time
+	mu         sync.Mutex
+	health     client.Health
+	warnedAt   time.Time
+	warnedCode int
 }
 
 func newLink(c *Cluster, server *client.Client) *link {
@@ -198,23 +199,26 @@ func (l *link) origin(ip string) registry.Origin {
 	return registry.Origin{Source: registry.FromPeer, Actor: l.server.Root(), Addr: ip}
 }
 
-// note records the outcome of an exchange, and logs it if it differs from the last.
+// note records the outcome of an exchange. Of a run of failures it logs each new kind, and then one a minute.
 func (l *link) note(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	problem := ""
-	if err != nil {
-		problem = err.Error()
-	} else {
-		l.health.LastContact = time.Now()
+	if err == nil {
+		if l.health.Problem != "" {
+			l.log.Info("replicating with a peer", zap.Stringer("peer", l.server), zap.Bool("java", l.currentKind() == java))
+		}
+		l.health.Problem, l.health.LastContact, l.warnedAt = "", time.Now(), time.Time{}
+		return
 	}
-	if problem == "" && l.health.Problem != "" {
-		l.log.Info("replicating with a peer", zap.Stringer("peer", l.server), zap.Bool("java", l.currentKind() == java))
-	} else if problem != "" && (l.health.Problem == "" || time.Since(l.warnedAt) > time.Minute) {
-		l.warnedAt = time.Now()
+	code := 0
+	if refusal, ok := errors.AsType[*client.StatusError](err); ok {
+		code = refusal.Code
+	}
+	if code != l.warnedCode || time.Since(l.warnedAt) > time.Minute {
+		l.warnedCode, l.warnedAt = code, time.Now()
 		l.log.Warn("cannot replicate with a peer", zap.Stringer("peer", l.server), zap.Error(err))
 	}
-	l.health.Problem = problem
+	l.health.Problem = err.Error()
 }
 
 func (l *link) status() Status {
