@@ -176,6 +176,30 @@ func TestANodeThatStartsWhileEtcdIsDownWaitsForIt(t *testing.T) {
 	wantNoLeaseLost(t, earlier, meanwhile)
 }
 
+func TestWhatCameAndWentDuringAnOutageReachesNoOtherNode(t *testing.T) {
+	c := startCluster(t, 2)
+	away := c.nodes[0]
+	away.loseEtcd()
+	dies, lives := away.Eureka().Register(brief("dies")), away.Eureka().Register(brief("lives"))
+	dies.Pause()
+	harness.Consistently(t, 16*time.Second, allUp(dies, lives).on(away)) // long enough for the node to start over
+
+	away.heal()
+	harness.Eventually(t, func() error { return c.nodes[1].Eureka().HasStatus(lives.ID, "UP") })
+	harness.Must(t, allUp(lives).on(c.nodes...)())
+}
+
+func TestAFrozenNodeEvictsNothingAliveWhenItResumes(t *testing.T) {
+	c := startCluster(t, 2)
+	frozen, leases := c.nodes[0], registerBrief(c.nodes[1].Eureka(), "orders", 5)
+	harness.Consistently(t, duration, allUp(leases...).on(frozen))
+	frozen.Freeze()
+	harness.Consistently(t, duration+2*interval, allUp(leases...).on(c.nodes[1]))
+	frozen.Resume()
+	harness.Consistently(t, duration, allUp(leases...).on(c.nodes...))
+	wantNoLeaseLost(t, leases...)
+}
+
 func TestAWatcherCatchesUpAfterWhatItMissedIsCompacted(t *testing.T) {
 	c := startCluster(t, 2)
 	away, eureka, client := c.nodes[0], c.nodes[1].Eureka(), c.client()

@@ -47,6 +47,7 @@ func (s *session) load(ctx context.Context) error {
 			s.absorb(key, found, s.loadOrigin(found, running))
 		}
 	}
+	s.dropUnstoredDead()
 	for key := range missing {
 		s.rows.remove(key)
 		s.absorbAbsence(key, lost)
@@ -101,15 +102,33 @@ func (s *session) lostWrites(revision int64, reports []*mvccpb.KeyValue) bool {
 // absorbAbsence is for an instance whose key has gone while this node was not watching. Unless it may have
 // ended so long ago that its tombstone has been removed, etcd is wrong.
 func (s *session) absorbAbsence(key registry.Key, lostWrites bool) {
-	ours, away := s.registry.Record(key), time.Since(s.roster.syncedAt())
+	away := time.Since(s.roster.syncedAt())
 	lease, live := s.registry.Lease(key)
 	switch {
 	case !live:
 	case lostWrites || away < s.opts.Retention || lease.RenewedAgo < min(lease.Duration, s.opts.Retention):
 		s.backlog.add(key)
 	default:
-		s.registry.Apply(registry.Record{Key: key, Expired: registry.Version{Time: ours.Latest().Time + 1}}, fromEtcd)
+		s.expire(key)
 	}
+}
+
+// dropUnstoredDead spares the fleet the instances that came and went during an outage. etcd has never had them,
+// so no other node can have been renewing this node's lease.
+func (s *session) dropUnstoredDead() {
+	for _, entry := range s.registry.Entries() {
+		if s.rows.get(entry.Key).revision != 0 {
+			continue
+		}
+		if lease, live := s.registry.Lease(entry.Key); live && lease.RenewedAgo > lease.Duration {
+			s.expire(entry.Key)
+		}
+	}
+}
+
+// expire takes the earliest version that will do, so that any registration made elsewhere outlives it.
+func (s *session) expire(key registry.Key) {
+	s.registry.Apply(registry.Record{Key: key, Expired: registry.Version{Time: s.registry.Record(key).Latest().Time + 1}}, fromEtcd)
 }
 
 // loadOrigin decides what a new node's deltas list. What comes from the store is listed only if it changed lately,

@@ -14,7 +14,7 @@ import (
 const giveUpAfter = 10 * time.Second
 
 var (
-	errReplaced = errors.New("the keys under the prefix have been deleted or replaced")
+	errReplaced = errors.New("it no longer holds what this node wrote there")
 )
 
 // session is one client, one load and one watch. Whatever goes wrong with it, the cure is a new one.
