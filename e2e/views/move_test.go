@@ -1,0 +1,233 @@
+package views_test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+func TestAMoveAndItsRollbackFailNoCall(t *testing.T) {
+	t.Parallel()
+	for _, variant := range harness.Variants {
+		t.Run(string(variant), func(t *testing.T) {
+			t.Parallel()
+			server := harness.NewServer(t).WriteConfig(canary(nil)).Start()
+			envoy := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Variant: variant})
+			orders, cart := startService(t, server.Eureka(), "orders"), startService(t, server.Eureka(), "cart")
+			caller := startCaller(t, "canary", server)
+			load := harness.StartLoad(t, caller.call("orders"))
+
+			first, second := harness.FreeAddr(t), harness.FreeAddr(t)
+			for _, port := range []string{first, second} {
+				server.WriteConfig(canary(ports{"orders": port}))
+				caller.await("orders", port)
+				load.Next(20)
+			}
+			harness.Must(t, caller.sees("cart", cart.Addr))
+			harness.Must(t, server.Eureka().HasStatus(orders.Addr, "UP"))
+			awaitClosed(t, first)
+			expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 0, "View canary: 1 caller", "connected", "moved 1 of 1")
+
+			withdrawn := time.Now()
+			server.WriteConfig(canary(nil))
+			caller.await("orders", orders.Addr)
+			awaitClosed(t, second)
+			if open := time.Since(withdrawn); open < linger {
+				t.Errorf("the port closed after %v, before its linger of %v", open, linger)
+			}
+			harness.Must(t, load.Stop().OK())
+			caller.assertOnlyDeltas()
+			if envoy.Stat(`^http\.view/.*\.downstream_rq_total$`) < 20 {
+				t.Errorf("the calls did not pass through Envoy")
+			}
+		})
+	}
+}
+
+func TestBackendsSeeTheirOwnHost(t *testing.T) {
+	t.Parallel()
+	port := harness.FreeAddr(t)
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port})).Start()
+	startSidecar(t, server)
+	byIP, byName := startService(t, server.Eureka(), "orders"), harness.StartBackend(t, "named")
+	server.Eureka().Register(harness.Instance{App: "orders", Addr: byName.Addr, Fields: map[string]any{"hostName": "localhost"}})
+	caller := startCaller(t, "canary", server)
+	caller.await("orders", port)
+	harness.Must(t, caller.call("orders").Repeat(10).OK())
+
+	for backend, want := range map[*harness.Backend]string{byIP: byIP.Addr, byName: strings.Replace(byName.Addr, "127.0.0.1", "localhost", 1)} {
+		received := backend.Received()
+		if len(received) == 0 || received[0].Host != want {
+			t.Errorf("%s received %+v, want Host %s", backend.Name, received, want)
+		}
+	}
+}
+
+func TestAPortStaysForACallerThatHasNotFetched(t *testing.T) {
+	t.Parallel()
+	port := harness.FreeAddr(t)
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port})).Start()
+	startSidecar(t, server)
+	startService(t, server.Eureka(), "orders")
+	startService(t, server.Eureka(), "cart")
+	caller := startCaller(t, "canary", server)
+	caller.await("orders", port)
+
+	caller.pause(true)
+	server.WriteConfig(canary(ports{"cart": port}))
+	awaitState(t, server, "orders", "closing", "not fetched since the port was withdrawn: 127.0.0.1")
+	awaitState(t, server, "cart", "waiting", "may still call orders at this port")
+	harness.Consistently(t, 2*linger, func() error { return answers(port, "orders") })
+
+	caller.pause(false)
+	caller.await("cart", port)
+	// These go over the connection that was opened for orders.
+	for range 10 {
+		harness.Must(t, answers(port, "cart"))
+	}
+}
+
+func TestTwoServicesCanTradePorts(t *testing.T) {
+	t.Parallel()
+	a, b := harness.FreeAddr(t), harness.FreeAddr(t)
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": a, "cart": b})).Start()
+	startSidecar(t, server)
+	startService(t, server.Eureka(), "orders")
+	startService(t, server.Eureka(), "cart")
+	caller := startCaller(t, "canary", server)
+	caller.await("orders", a)
+	caller.await("cart", b)
+	load := harness.StartLoad(t, caller.call("orders"))
+
+	server.WriteConfig(canary(ports{"orders": b, "cart": a}))
+	caller.await("orders", b)
+	caller.await("cart", a)
+	load.Next(20)
+	calls := load.Stop()
+	harness.Must(t, calls.OK())
+	if got := calls.ByBackend(); len(got) != 1 || got["orders"] == 0 {
+		t.Errorf("calls for orders reached %v", got)
+	}
+	caller.assertOnlyDeltas()
+}
+
+func TestAMoveWaitsForEverySidecar(t *testing.T) {
+	t.Parallel()
+	port, taken := harness.FreeAddr(t), harness.StartBackend(t, "squatter").Addr
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port})).Start()
+	awaitState(t, server, "orders", "waiting", "no instance is registered")
+	orders := startService(t, server.Eureka(), "orders")
+	caller := startCaller(t, "canary", server)
+	stillDirect := func(reason string) {
+		t.Helper()
+		awaitState(t, server, "orders", "waiting", reason)
+		harness.Must(t, caller.refresh())
+		harness.Must(t, caller.sees("orders", orders.Addr))
+	}
+	stillDirect("no sidecar that opens this view's ports is connected")
+
+	elsewhere := &http.Transport{DialContext: (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}).DialContext}
+	harness.Must(t, harness.Request{URL: viewURL(server, "canary") + "apps", Client: &http.Client{Transport: elsewhere}}.Send().OK())
+	envoy := startSidecar(t, server)
+	envoy.ExpectRejections()
+	stillDirect("no sidecar is connected from where these callers are: 127.0.0.2")
+	expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "View canary: 2 callers", "NONE", "! view canary: no sidecar")
+
+	const anyCaller = "require-sidecars: false"
+	server.WriteConfig(canary(ports{"orders": taken}, anyCaller))
+	stillDirect("rejects the port")
+
+	envoy.Freeze()
+	port = harness.FreeAddr(t)
+	server.WriteConfig(canary(ports{"orders": port}, anyCaller))
+	stillDirect("1 of 1 sidecars have not accepted the port yet")
+	envoy.Resume()
+	caller.await("orders", port)
+	harness.Must(t, answers(port, "orders"))
+}
+
+func TestAnUnsafeServiceIsRefused(t *testing.T) {
+	t.Parallel()
+	server := harness.NewServer(t).WriteConfig(canary(nil)).Start()
+	startSidecar(t, server)
+	listed, reasons := ports{}, map[string]string{}
+	for service, c := range map[string]struct {
+		fields map[string]any
+		reason string
+	}{
+		"grpc":     {map[string]any{"metadata": map[string]string{"gRPC_port": "9"}}, "has a gRPC port"},
+		"settings": {map[string]any{"metadata": map[string]string{"configPath": "/config"}}, "is a Config Server"},
+		"secure":   {map[string]any{"securePort": map[string]any{"$": 9, "@enabled": "true"}}, "has its secure port enabled"},
+		"portless": {map[string]any{"port": map[string]any{"$": 9, "@enabled": "false"}}, "can use none of its UP instances"},
+		"split":    {map[string]any{"hostName": "localhost", "ipAddr": "127.0.0.3"}, "(hostName localhost, ipAddr 127.0.0.3)"},
+	} {
+		server.Eureka().Register(harness.Instance{App: service, ID: service, Addr: nowhere, Fields: c.fields})
+		expect(t, harness.Rollcall(t, "migration", "--server", server.URL, "canary", service), 4, service+" - direct", c.reason)
+		listed[service], reasons[service] = harness.FreeAddr(t), c.reason
+	}
+	server.WriteConfig(canary(listed))
+	view := harness.NewEureka(t, viewURL(server, "canary"))
+	for service, reason := range reasons {
+		awaitState(t, server, service, "refused", reason)
+		harness.Must(t, view.HasStatus(service, "UP"))
+	}
+	server.WaitLog("move refused")
+
+	server.WriteConfig(canary(listed) + "services:\n  split: {address: host-name}\n")
+	awaitState(t, server, "split", "moved", "")
+	late := server.Eureka().Register(harness.Instance{App: "split", Addr: "127.0.0.1:7", Metadata: map[string]string{"gRPC_port": "7"}})
+	awaitState(t, server, "split", "refused", "has a gRPC port")
+	harness.Must(t, view.HasStatus("split", "UP"))
+	late.Cancel()
+	awaitState(t, server, "split", "moved", "")
+}
+
+func TestWritesThroughAViewReachTheRegistry(t *testing.T) {
+	t.Parallel()
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": harness.FreeAddr(t)})).Start()
+	startSidecar(t, server)
+	view := harness.NewEureka(t, viewURL(server, "Canary"))
+	lease := view.Register(harness.Instance{App: "orders", Addr: nowhere})
+	awaitState(t, server, "orders", "moved", "")
+	harness.Must(t, view.HasStatus(lease.ID, harness.Absent))
+	harness.Must(t, view.Do(http.MethodGet, lease.Path(), "").OK())
+	lease.Override("OUT_OF_SERVICE")
+	harness.Must(t, server.Eureka().HasStatus(lease.ID, "OUT_OF_SERVICE"))
+
+	mistyped := harness.NewEureka(t, viewURL(server, "canery"))
+	harness.Must(t, mistyped.Do(http.MethodPut, lease.Path(), "").OK())
+	if reply := mistyped.Do(http.MethodGet, "apps", ""); reply.Status != http.StatusNotFound || !strings.Contains(reply.Body, `no view named "canery"`) {
+		t.Errorf("a mistyped view answered %d %s", reply.Status, reply.Body)
+	}
+	expect(t, harness.Rollcall(t, "migration", "--server", server.URL, "canery"), 3, "the views are: canary")
+
+	server.WriteConfig("{}")
+	awaitState(t, server, "orders", "closing", "")
+	harness.Must(t, view.HasStatus(lease.ID, "OUT_OF_SERVICE"))
+	expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "callers fetch it, but it is not in the config")
+	if status := server.Get("/api/v1/status"); !strings.Contains(status.Body, `"name":"canary","callers":1`) {
+		t.Errorf("the status lacks the view: %s", status.Body)
+	}
+}
+
+func TestMistakesInAViewAreNamed(t *testing.T) {
+	t.Parallel()
+	path := harness.WriteFile(t, "rollcall.yaml", `views:
+  a:
+    services: {orders: 15101, Orders: 15102, "x/y": 15103, zero: 0, main: 15001}
+  b:
+    address: 0.0.0.0
+    linger: 0s
+    services: {cart: 15101}
+`)
+	var want []string
+	for _, field := range []string{"a.services.orders", "a.services.x/y", "a.services.zero", "a.services.main", "b.address", "b.linger", "b.services.cart"} {
+		want = append(want, fmt.Sprintf("views.%s:", field))
+	}
+	expect(t, harness.Rollcall(t, "check", path), 1, append(want, "port 15101 already leads to orders in view a")...)
+}
