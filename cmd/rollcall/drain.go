@@ -78,7 +78,9 @@ than --timeout, it names what is left and exits with 4. The instance stays drain
 		if err != nil {
 			return err
 		}
-		if !r.wantsJSON() {
+		if change.Status == "" {
+			r.errOut.line("%s is no longer registered. If it is alive it will register again, undrained.", change.Key)
+		} else if !r.wantsJSON() {
 			r.out.line("Drained %s.", change.Key)
 		}
 		if wait {

@@ -55,7 +55,7 @@ func (w *drainWaiter) wait(ctx context.Context, change admin.Change) error {
 	printSome(w.errOut, "Warning: these never acknowledged, and are presumed to have stopped (--proxy-grace):", w.progress.Lost)
 	if err != nil {
 		printSome(w.errOut, "Not confirmed:", w.progress.Waiting)
-		err = exitError{exitUnconfirmed, fmt.Errorf("%s is drained, but may still get traffic: %w", change.Key, err)}
+		err = exitError{exitUnconfirmed, fmt.Errorf("%s may still get traffic: %w", change.Key, err)}
 	}
 	if w.wantsJSON() {
 		return cmp.Or(w.out.json(drainResult{change, err == nil, w.progress}), err)

@@ -18,7 +18,7 @@ func newEventsCommand() *cobra.Command {
 	var limit int
 	var follow bool
 	command, r := newRemoteCommand(&cobra.Command{
-		Use:   "events [SERVICE]",
+		Use:   "events [SERVICE|APP]",
 		Short: "Show who registered, cancelled, expired or was drained, and by whom",
 		Long:  "Show who registered, cancelled, expired or was drained, and by whom. As JSON, each event is one line.",
 		Args:  cobra.MaximumNArgs(1),
@@ -27,6 +27,13 @@ func newEventsCommand() *cobra.Command {
 		page, err := get[admin.Events](ctx, r, "events", query)
 		if err != nil {
 			return err
+		}
+		if len(page.Events) == 0 && len(args) > 0 {
+			if _, err := r.findGroup(ctx, args[0]); err != nil && !follow {
+				return err
+			} else if err != nil {
+				r.errOut.line("Following, though %v.", err)
+			}
 		}
 		if err := r.printEvents(page.Events); err != nil || !follow {
 			return err

@@ -32,10 +32,11 @@ func newExplainCommand() *cobra.Command {
 			query.Set("limit", strconv.Itoa(limit))
 			return r.explainService(ctx, query)
 		}
-		if len(found.Instances) == 0 {
-			found.Instances = found.Ended
+		if found.App != "" && len(found.Instances) == 0 {
+			r.errOut.line("%s is an app, and no service has that name. These are its instances.", found.App)
+			return r.listInstances(ctx, url.Values{"app": args})
 		}
-		key, err := onlyOne(args[0], found.Instances)
+		key, err := onlyOne(args[0], found)
 		if err != nil {
 			return err
 		}

@@ -73,40 +73,44 @@ func zonesText(zones map[string]int) string {
 func newInstancesCommand() *cobra.Command {
 	var search, only string
 	command, r := newRemoteCommand(&cobra.Command{
-		Use:   "instances [SERVICE]",
+		Use:   "instances [SERVICE|APP]",
 		Short: "List instances, with their leases and why any gets no traffic",
 		Args:  cobra.MaximumNArgs(1),
-	}, func(ctx context.Context, r *remote, args []string) error {
-		all, query := admin.Instances{Instances: []admin.Instance{}}, longest(url.Values{"service": args, "search": {search}, "only": {only}})
-		for more := true; more; {
-			page, err := get[admin.Instances](ctx, r, "instances", query)
-			if err != nil {
+	}, func(ctx context.Context, r *remote, args []string) (err error) {
+		query := url.Values{}
+		if len(args) > 0 {
+			if query, err = r.findGroup(ctx, args[0]); err != nil {
 				return err
 			}
-			all.Instances, more = append(all.Instances, page.Instances...), page.Next != ""
-			query.Set("after", page.Next)
 		}
-		if all.Total = len(all.Instances); all.Total == 0 && len(args) > 0 {
-			if found, err := get[admin.Found](ctx, r, "find", url.Values{"name": args}); err != nil {
-				return err
-			} else if found.Service == "" {
-				return admin.NotFound("no service is named %q", args[0])
-			}
-		}
-		if r.wantsJSON() {
-			return r.out.json(all)
-		}
-		var rows [][]string
-		for _, i := range all.Instances {
-			rows = append(rows, []string{i.String(), i.Address, i.Zone, string(i.Status), leaseText(i.Lease), trafficText(i)})
-		}
-		return r.out.table("INSTANCE\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows)
+		query["search"], query["only"] = []string{search}, []string{only}
+		return r.listInstances(ctx, query)
 	})
 	command.ValidArgsFunction = r.completeNames(true, false)
 	command.Flags().StringVar(&search, "search", "", "list only those whose app, id, address, service or zone contains this `text`")
 	command.Flags().StringVar(&only, "only", "", "list only one `kind`: unrouted, silent, drained, or a status such as DOWN")
 	completeWith(command, "only", "unrouted", "silent", "drained", "UP", "DOWN", "STARTING", "OUT_OF_SERVICE", "UNKNOWN")
 	return command
+}
+
+func (r *remote) listInstances(ctx context.Context, query url.Values) error {
+	all := admin.Instances{Instances: []admin.Instance{}}
+	for more := true; more; {
+		page, err := get[admin.Instances](ctx, r, "instances", longest(query))
+		if err != nil {
+			return err
+		}
+		all.Instances, more = append(all.Instances, page.Instances...), page.Next != ""
+		query.Set("after", page.Next)
+	}
+	if all.Total = len(all.Instances); r.wantsJSON() {
+		return r.out.json(all)
+	}
+	var rows [][]string
+	for _, i := range all.Instances {
+		rows = append(rows, []string{i.String(), strings.Join(i.Services, ","), i.Address, i.Zone, string(i.Status), leaseText(i.Lease), trafficText(i)})
+	}
+	return r.out.table("INSTANCE\tSERVICES\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows)
 }
 
 func leaseText(lease admin.Lease) string {

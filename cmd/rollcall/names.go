@@ -15,24 +15,41 @@ import (
 
 const instanceHelp = "An instance is named by APP/ID, or by its id, its address and port, or its host where that fits only one."
 
-// findInstance returns the one live instance that a name fits.
+// findInstance returns the one live instance that a name fits or, with none, the last that it did.
 func (r *remote) findInstance(ctx context.Context, name string) (registry.Key, error) {
 	found, err := get[admin.Found](ctx, r, "find", url.Values{"name": {name}})
 	switch {
 	case err != nil:
 		return registry.Key{}, err
-	case len(found.Instances) == 0 && found.Service != "":
-		return registry.Key{}, exitError{exitUsage, fmt.Errorf("%s is a service; name one of its instances, from: rollcall instances %[1]s", found.Service)}
+	case len(found.Instances) == 0 && found.Service+found.App != "":
+		return registry.Key{}, exitError{exitUsage, fmt.Errorf("%s is a service or an app; name one of its instances, from: rollcall instances %[1]s", name)}
 	}
-	return onlyOne(name, found.Instances)
+	return onlyOne(name, found)
 }
 
-func onlyOne(name string, keys []registry.Key) (registry.Key, error) {
-	switch len(keys) {
-	case 0:
-		return registry.Key{}, admin.NotFound("nothing registered is named %q; look for it with: rollcall instances --search TEXT", name)
-	case 1:
+// findGroup returns the query for the instances of a service or, failing that, an app.
+func (r *remote) findGroup(ctx context.Context, name string) (url.Values, error) {
+	found, err := get[admin.Found](ctx, r, "find", url.Values{"name": {name}})
+	switch {
+	case err != nil:
+		return nil, err
+	case found.Service != "":
+		return url.Values{"service": {name}}, nil
+	case found.App != "":
+		return url.Values{"app": {name}}, nil
+	}
+	return nil, admin.NotFound("no service or app is named %q", name)
+}
+
+func onlyOne(name string, found admin.Found) (registry.Key, error) {
+	keys := found.Instances
+	switch {
+	case len(keys) == 1:
 		return keys[0], nil
+	case len(keys) == 0 && len(found.Ended) > 0:
+		return found.Ended[0], nil
+	case len(keys) == 0:
+		return registry.Key{}, admin.NotFound("nothing registered is named %q; look for it with: rollcall instances --search TEXT", name)
 	}
 	var names []string
 	for _, key := range keys[:min(len(keys), 5)] {

@@ -44,7 +44,10 @@ func TestExplainFollowsAnInstanceToEachProxy(t *testing.T) {
 	if listed := cli(t, server, "instances", "--search", "WEST").Stdout; strings.Count(listed, "ORDERS/") != 1 || !strings.Contains(listed, "ORDERS/far") {
 		t.Errorf("a search for a zone listed:\n%s", listed)
 	}
-	expect(t, cli(t, server, "instances", "payments"), 3, "no service is named")
+	expect(t, cli(t, server, "instances", "payments"), 3, "no service or app is named")
+	expect(t, cli(t, server, "events", "payments"), 3, "no service or app is named")
+	client.Register(harness.Instance{App: "billing", ID: "b", VIP: "pay", Addr: idle(6)})
+	expect(t, cli(t, server, "explain", "billing"), 0, "BILLING is an app", "BILLING/b pay")
 	expect(t, cli(t, server, "instances", "--only", "sideways"), 2, "sideways")
 	expect(t, cli(t, server, "drain", "orders"), 2, "orders is a service")
 	expect(t, cli(t, server, "evict", "down"), 0, "Evicted ORDERS/down")

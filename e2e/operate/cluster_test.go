@@ -39,7 +39,7 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 	harness.Must(t, contains(here.Get("/metrics").Body, "rollcall_cluster_policy_mismatches 1"))
 
 	there.Freeze()
-	expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "5s"), 4, "node there did not answer")
+	expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
 }
 
 func TestCommandsCoverEveryPeer(t *testing.T) {

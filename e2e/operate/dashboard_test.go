@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/rollcall-mesh/rollcall/e2e/fleet"
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
@@ -21,6 +22,7 @@ func TestDashboard(t *testing.T) {
 		"from empty to drained, by keyboard": fromEmptyToDrained,
 		"registered text stays text":         registeredTextStaysText,
 		"faults are shown":                   faultsAreShown,
+		"members and views":                  membersAndViews,
 		"a reader cannot act":                readerCannotAct,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -130,6 +132,18 @@ func faultsAreShown(t *testing.T, b browser) {
 	b.shows("Offline", "The server cannot be reached", "Rejecting")
 	server.WriteConfig("services: {}\n").Start()
 	b.shows("Live")
+}
+
+func membersAndViews(t *testing.T, b browser) {
+	here, there := harness.NewServer(t), harness.NewServer(t, "--node-name", "there")
+	here.WriteConfig(fmt.Sprintf("views: {web: {services: {orders: %d}}}", harness.FreePort(t)))
+	here.Args, there.Args = []string{"--peer", there.EurekaURL()}, append(there.Args, "--peer", here.EurekaURL())
+	fleet.Fleet{Nodes: []*harness.Server{here, there}}.Start()
+	startOrders(t, here).startProxy(t, harness.EnvoyOptions{}, here.XDSAddr)
+	b.open(here.URL+"/#/cluster", "The policy differs between nodes", "there "+there.URL+" Healthy", "Migration view: web", "1 listening")
+	there.Kill()
+	b.shows("Not every member can be reached", "Unhealthy")
+	b.open(here.URL+"/#/proxies", "there did not answer, so its proxies are missing", "In sync")
 }
 
 func readerCannotAct(t *testing.T, b browser) {

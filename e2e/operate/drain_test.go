@@ -2,7 +2,6 @@ package operate_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -71,19 +70,15 @@ func TestDrainNamesAProxyThatIsBehind(t *testing.T) {
 	drain := startCLI(t, server, "drain", "a", "--wait")
 	drain.WaitLog("proxy frozen")
 	o.leaseA.Cancel()
-	harness.Consistently(t, time.Second, running(drain))
+	late := startCLI(t, server, "drain", o.a.Addr, "--wait")
+	late.WaitLog("proxy frozen")
+	if !drain.Running() {
+		t.Fatalf("the drain ended with the lease:\n%s", drain.Log())
+	}
 	frozen.Resume()
+	succeeds(t, late, "ORDERS/a is no longer registered", "2 proxies acknowledged")
 	succeeds(t, drain, "2 proxies acknowledged")
 	harness.Must(t, frozen.HasHosts("orders", o.b.Addr))
-}
-
-func running(command *harness.Process) func() error {
-	return func() error {
-		if !command.Running() {
-			return fmt.Errorf("it has ended:\n%s", command.Log())
-		}
-		return nil
-	}
 }
 
 func succeeds(t *testing.T, command *harness.Process, wanted ...string) {

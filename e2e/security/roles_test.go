@@ -58,7 +58,7 @@ func TestEachRoleOnEveryRoute(t *testing.T) {
 		{"GET", "/assets/main.js", "", readers},
 		{"GET", "/metrics", "", readers},
 	}
-	for _, path := range strings.Fields("status services service instances instance find proxies events history progress local/node local/proxies local/reach") {
+	for _, path := range strings.Fields("status services service instances instance find proxies events history progress migration local/views local/node local/proxies local/reach") {
 		routes = append(routes, route{"GET", "/api/v1/" + path + "?name=cart&app=cart&id=1", "", readers})
 	}
 	for _, path := range strings.Fields("drain undrain evict release") {

@@ -31,6 +31,13 @@ func originOf(ctx context.Context) registry.Origin {
 }
 
 func (a *API) drain(ctx context.Context, query url.Values) (Change, error) {
+	// A deploy script may come here after the instance has cancelled, and still has to wait for the proxies.
+	if key, err := keyOf(query); err == nil && a.opts.Registry.Get(key) == nil {
+		if last := a.events.about(key, 1); len(last) > 0 {
+			ended := target{key: key, services: last[0].Services, ended: true}
+			return Change{Key: key, Unserved: []string{}, Progress: ended.query().Encode()}, nil
+		}
+	}
 	return a.change(ctx, query, func(ctx context.Context, key registry.Key, origin registry.Origin) error {
 		return a.opts.Writer.SetOverride(ctx, key, registry.OutOfService, origin)
 	})

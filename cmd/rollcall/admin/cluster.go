@@ -3,7 +3,11 @@ package admin
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,7 +15,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
-	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 )
 
 const (
@@ -94,7 +98,7 @@ func (a *API) describeNode(context.Context, url.Values) (nodeReport, error) { re
 func (a *API) node() nodeReport {
 	report := nodeReport{
 		Name: a.opts.Name, Version: a.opts.Version, Instances: a.opts.Registry.Len(),
-		PolicyDigest: a.digest.of(a.opts.Config().Policy),
+		PolicyDigest: a.digest.of(a.opts.Config()),
 	}
 	for _, proxy := range a.opts.XDS.Proxies() {
 		report.Proxies.add(stateOf(proxy.State))
@@ -124,7 +128,7 @@ func (a *API) survey(ctx context.Context) {
 
 // cluster adds what the members last said of themselves.
 func (a *API) cluster() Cluster {
-	cluster, digest := a.opts.Cluster(), a.digest.of(a.opts.Config().Policy)
+	cluster, digest := a.opts.Cluster(), a.digest.of(a.opts.Config())
 	cluster.Members = append([]Member{}, cluster.Members...)
 	a.members.mu.Lock()
 	defer a.members.mu.Unlock()
@@ -146,18 +150,20 @@ func (a *API) cluster() Cluster {
 	return cluster
 }
 
-// policyDigest remembers the digest of the policy in force.
+// policyDigest remembers the digest of what nodes should agree on: the policy and the views.
 type policyDigest struct {
 	mu     sync.Mutex
-	policy *policy.Policy
+	config *config.Config
 	digest string
 }
 
-func (d *policyDigest) of(p *policy.Policy) string {
+func (d *policyDigest) of(c *config.Config) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.policy != p {
-		d.policy, d.digest = p, p.Digest()
+	if d.config != c {
+		sum := sha256.New()
+		_ = json.NewEncoder(sum).Encode([]any{c.Policy.Digest(), maps.Collect(maps.All(c.Views))}) // no views are as empty ones
+		d.config, d.digest = c, hex.EncodeToString(sum.Sum(nil)[:6])
 	}
 	return d.digest
 }

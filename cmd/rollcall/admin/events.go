@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"slices"
@@ -22,6 +23,7 @@ type Event struct {
 	At   time.Time `json:"at"`
 	Kind string    `json:"kind"`
 	registry.Key
+	Address  string   `json:"address"`
 	Services []string `json:"services"`
 	// Status is empty once the instance is gone.
 	Status registry.Status `json:"status,omitempty"`
@@ -58,10 +60,10 @@ func (a *API) Note(event registry.Event) {
 		At: event.At, Kind: string(event.Kind), Key: event.Record.Key,
 		Source: event.Origin.Source, By: event.Origin.Actor, From: event.Origin.Addr,
 	}
-	if event.After == nil {
-		noted.Services = event.Before.Services
-	} else {
-		noted.Services, noted.Status = event.After.Services, event.After.Status
+	entry := cmp.Or(event.After, event.Before)
+	noted.Address, noted.Services = addressOf(entry), entry.Services
+	if event.After != nil {
+		noted.Status = entry.Status
 	}
 	switch {
 	case event.Kind == registry.Overridden && event.After != nil && event.After.Override == registry.OutOfService:
@@ -91,8 +93,8 @@ func (a *API) listEvents(ctx context.Context, query url.Values) (Events, error) 
 	}
 	service, search := strings.ToLower(query.Get("service")), searchOf(query)
 	matches := func(e *Event) bool {
-		return (service == "" || slices.Contains(e.Services, service)) &&
-			(search == "" || strings.Contains(strings.ToLower(e.Kind+" "+e.String()+" "+e.Cause()), search))
+		return (service == "" || slices.Contains(e.Services, service) || strings.EqualFold(e.App, service)) &&
+			(search == "" || strings.Contains(strings.ToLower(e.Kind+" "+e.String()+" "+e.Address+" "+e.Cause()), search))
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(wait, maxWait))
 	defer cancel()
@@ -136,6 +138,11 @@ func (j *journal) add(event *Event) {
 		close(j.signal)
 		j.signal = nil
 	}
+}
+
+// about returns an instance's latest events.
+func (j *journal) about(key registry.Key, limit int) []Event {
+	return j.read(0, limit, func(e *Event) bool { return e.Key == key }).Events
 }
 
 // added is closed by the next event.

@@ -57,7 +57,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	if err != nil {
 		return Explanation{}, err
 	}
-	x := Explanation{Key: key, Events: a.events.read(0, eventsExplained, func(e *Event) bool { return e.Key == key }).Events}
+	x := Explanation{Key: key, Events: a.events.about(key, eventsExplained)}
 	entry := a.opts.Registry.Get(key)
 	if entry == nil {
 		if len(x.Events) == 0 {

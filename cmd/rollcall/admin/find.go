@@ -13,8 +13,9 @@ import (
 // Found is what a name that a person typed could mean.
 type Found struct {
 	Service   string         `json:"service,omitempty"`
+	App       string         `json:"app,omitempty"`
 	Instances []registry.Key `json:"instances"`
-	// Ended lists instances that are gone but still in the recent events.
+	// Ended lists instances that are gone but still in the recent events, the latest first.
 	Ended []registry.Key `json:"ended"`
 }
 
@@ -48,8 +49,12 @@ func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 	if counts := a.opts.Catalog.Census(strings.ToLower(name)); len(counts) > 0 {
 		found.Service = counts[0].Name
 	}
+	if app := registry.NewKey(name, "").App; a.index.roster(app) != nil {
+		found.App = app
+	}
 	found.Instances = a.nearest(name)
-	for _, event := range a.events.read(0, MaxLimit, func(e *Event) bool { return fitKey(name, e.Key) != unrelated }).Events {
+	fits := func(e *Event) bool { return e.Address == name || fitKey(name, e.Key) != unrelated }
+	for _, event := range slices.Backward(a.events.read(0, DefaultLimit, fits).Events) {
 		if !slices.Contains(found.Ended, event.Key) && a.opts.Registry.Get(event.Key) == nil {
 			found.Ended = append(found.Ended, event.Key)
 		}

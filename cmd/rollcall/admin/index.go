@@ -24,6 +24,7 @@ type indexedApp struct {
 
 // roster is one app at one moment. Each part is worked out when it is first needed.
 type roster struct {
+	app string
 	// entries are sorted by id.
 	entries  func() []*registry.Entry
 	services func() []string
@@ -69,13 +70,13 @@ func (x *index) roster(name string) *roster {
 		return nil
 	}
 	if app.roster == nil {
-		app.roster = newRoster(slices.Collect(maps.Values(app.byID)))
+		app.roster = newRoster(name, slices.Collect(maps.Values(app.byID)))
 	}
 	return app.roster
 }
 
-func newRoster(entries []*registry.Entry) *roster {
-	r := &roster{entries: sync.OnceValue(func() []*registry.Entry {
+func newRoster(app string, entries []*registry.Entry) *roster {
+	r := &roster{app: app, entries: sync.OnceValue(func() []*registry.Entry {
 		slices.SortFunc(entries, func(a, b *registry.Entry) int { return strings.Compare(a.ID, b.ID) })
 		return entries
 	})}

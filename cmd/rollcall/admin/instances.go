@@ -102,9 +102,12 @@ func compareKeys(a, b registry.Key) int {
 // instanceFilter returns a function that picks an app's matching entries. Their slice may be shared.
 func instanceFilter(query url.Values, placer *placer) (func(*roster) []*registry.Entry, error) {
 	service, search, kind := strings.ToLower(query.Get("service")), searchOf(query), strings.ToLower(query.Get("only"))
+	app := registry.NewKey(query.Get("app"), "").App
 	only, err := kindFilter(kind, placer)
 	return func(r *roster) (matching []*registry.Entry) {
 		switch {
+		case app != "" && r.app != app:
+			return nil
 		case service == "" && search == "" && kind == "":
 			return r.entries()
 		case service != "" && !slices.Contains(r.services(), service), kind == "unrouted" && placer.allRouted(r.services()):

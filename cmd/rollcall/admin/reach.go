@@ -39,12 +39,14 @@ type target struct {
 	services  []string
 	addresses []netip.AddrPort
 	upAt      time.Time
+	// ended says that its addresses went with its lease, so only a proxy that is in sync is known not to have them.
+	ended bool
 }
 
 func (a *API) targetOf(entry *registry.Entry) target {
 	addresses := a.opts.Catalog.Addresses(entry.Key)
 	slices.SortFunc(addresses, netip.AddrPort.Compare)
-	return target{entry.Key, entry.Services, slices.Compact(addresses), entry.UpAt}
+	return target{key: entry.Key, services: entry.Services, addresses: slices.Compact(addresses), upAt: entry.UpAt}
 }
 
 func (t target) query() url.Values {
@@ -52,6 +54,9 @@ func (t target) query() url.Values {
 	query["service"] = t.services
 	for _, address := range t.addresses {
 		query.Add("address", address.String())
+	}
+	if t.ended {
+		query.Set("ended", "true")
 	}
 	if !t.upAt.IsZero() {
 		query.Set("upAt", t.upAt.UTC().Format(time.RFC3339Nano))
@@ -61,6 +66,7 @@ func (t target) query() url.Values {
 
 func parseTarget(query url.Values) (t target, err error) {
 	t.key, t.services = registry.NewKey(query.Get("app"), query.Get("id")), slices.Compact(slices.Sorted(slices.Values(query["service"])))
+	t.ended = query.Has("ended")
 	for _, text := range query["address"] {
 		address, err := netip.ParseAddrPort(text)
 		if err != nil {
@@ -121,6 +127,9 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 			if proxy.Sends, err = finder.inHolding(holding); err != nil {
 				return nodeReach{}, err
 			}
+		}
+		if t.ended && proxy.State != InSync {
+			proxy.Sends = Maybe
 		}
 		reach.Proxies = append(reach.Proxies, proxy)
 	}

@@ -32,7 +32,7 @@ function confirm(action, failure) {
     refreshNow();
   }
   render(dialog, [
-    h("h2", { id: "confirm-title" }, `${action.label} `, h("span.name", {}, action.subject), "?"),
+    h("h2", { id: "confirm-title" }, `${action.label} `, h("bdi", {}, action.subject), "?"),
     h("p", {}, action.effect),
     failure && h("p.failure", { role: "alert" }, failure),
     h("div.tools", {},

@@ -30,6 +30,6 @@ export function alerts(status) {
       configProblems.length > problemsShown && h("div", {}, `and ${number(configProblems.length - problemsShown)} more`),
     ]),
     !cluster.problem && unhealthy.length > 0 && banner("warn", "Not every member can be reached", names(unhealthy)),
-    differing.length > 0 && banner("warn", "The policy differs between nodes", ["Proxies get a different configuration from ", names(differing), "."]),
+    differing.length > 0 && banner("warn", "The policy differs between nodes", ["A proxy's configuration depends on the node that it reaches. Not the same as here: ", names(differing)]),
   ];
 }
