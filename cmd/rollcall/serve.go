@@ -1,7 +1,13 @@
 package main
 
 import (
+	"os"
+	"os/signal"
+	"syscall"
+
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"golang.org/x/term"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/node"
@@ -26,6 +32,10 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, problem := range config.MisspeltVariables() {
+				log.Warn("ignored a variable", zap.String("problem", problem))
+			}
+			surviveHangups(log)
 			return node.Run(command.Context(), loader, version, log)
 		},
 	}
@@ -33,4 +43,19 @@ func newServeCommand() *cobra.Command {
 	sources.AddConfigFlag(command.Flags())
 	sources.AddSettingFlags(command.Flags())
 	return command
+}
+
+// surviveHangups keeps a server alive through the SIGHUP that operators and log rotation send to ask for a reload.
+// On a terminal it means that the window has closed, and still ends the process.
+func surviveHangups(log *zap.Logger) {
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		return
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			log.Info("ignored SIGHUP: files are reloaded as soon as they change")
+		}
+	}()
 }

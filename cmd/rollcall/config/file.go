@@ -70,16 +70,16 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 	} else if p.document, problems = decodeFile(s.Path, &p.File); problems != nil {
 		return nil, problems
 	}
-	resolvePaths(&p.Settings, filepath.Dir(s.Path))
 	origins, problems := s.override(&p.Settings)
-
-	p.validate(func(message string, path ...string) {
+	report := func(message string, path ...string) {
 		if origin := origins[path[0]]; origin != "" {
 			problems = append(problems, strict.Problem{File: origin, Message: message})
 		} else {
 			problems = append(problems, p.document.Problem(message, path...))
 		}
-	})
+	}
+	s.resolvePaths(&p.Settings, origins, report)
+	p.validate(report)
 	under := func(section string) func(string, ...string) {
 		return func(message string, path ...string) {
 			problems = append(problems, p.document.Problem(message, append([]string{section}, path...)...))
@@ -90,11 +90,21 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 	return &p, append(problems, p.locate(p.Validate())...)
 }
 
-func resolvePaths(settings *Settings, dir string) {
+// resolvePaths puts the file's relative paths beside it. It expands ~/, which no shell does in a file or after "--flag=".
+func (s *Sources) resolvePaths(settings *Settings, origins map[string]string, report func(message string, path ...string)) {
 	for _, field := range settingFields {
 		value := reflect.ValueOf(settings).Elem().FieldByIndex(field.Index)
-		if field.Tag.Get("path") != "" && value.String() != "" && !filepath.IsAbs(value.String()) {
-			value.SetString(filepath.Join(dir, value.String()))
+		if field.Tag.Get("path") == "" || value.String() == "" {
+			continue
+		}
+		if first, rest, _ := strings.Cut(value.String(), "/"); first == "~" {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				report("starts with ~, but "+err.Error(), field.Key)
+			}
+			value.SetString(filepath.Join(home, rest))
+		} else if origins[field.Key] == "" && !filepath.IsAbs(value.String()) {
+			value.SetString(filepath.Join(filepath.Dir(s.Path), value.String()))
 		}
 	}
 }

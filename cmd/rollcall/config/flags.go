@@ -48,8 +48,28 @@ func (s *Sources) AddSettingFlags(flags *pflag.FlagSet, only ...string) {
 	}
 }
 
+const variablePrefix = "ROLLCALL_"
+
 func variableName(key string) string {
-	return "ROLLCALL_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
+}
+
+// MisspeltVariables describes the variables that set nothing but are near the name of one that does. Others are
+// left alone, since Kubernetes and the other commands have ROLLCALL_* variables of their own.
+func MisspeltVariables() []string {
+	var known, found []string
+	for _, key := range append(strict.Keys(settingFields), "config") {
+		known = append(known, strings.TrimPrefix(variableName(key), variablePrefix))
+	}
+	for _, entry := range os.Environ() {
+		variable, _, _ := strings.Cut(entry, "=")
+		if name, ours := strings.CutPrefix(variable, variablePrefix); ours && !slices.Contains(known, name) {
+			if suggestion := strict.Suggestion(name, known); suggestion != "" {
+				found = append(found, variable+" is not a setting"+suggestion)
+			}
+		}
+	}
+	return found
 }
 
 // override applies variables and flags, and returns the flag or variable that gave each setting that they changed.

@@ -114,7 +114,7 @@ func admit(files, offered fileSet) (fileSet, *policy.Policy, Problems) {
 			others := maps.Clone(files)
 			delete(others, path)
 			if _, conflicts := policy.Combine(append(others.policies(), offered[path].File.File)...); conflicts != nil {
-				problems = append(problems, offered[path].locate(conflicts)...)
+				problems = append(problems, others.conflictsWith(offered[path])...)
 				continue
 			}
 			files[path] = offered[path]
@@ -125,6 +125,19 @@ func admit(files, offered fileSet) (fileSet, *policy.Policy, Problems) {
 			return files, combined, problems
 		}
 	}
+}
+
+// conflictsWith lists what a file claims that these have, each with the file that has it.
+func (f fileSet) conflictsWith(file *parsed) Problems {
+	var problems Problems
+	for _, path := range slices.Sorted(maps.Keys(f)) {
+		_, conflicts := policy.Combine(f[path].File.File, file.File.File)
+		for _, problem := range file.locate(conflicts) {
+			problem.Message += ": " + path
+			problems = append(problems, problem)
+		}
+	}
+	return problems
 }
 
 func (f fileSet) policies() []policy.File {

@@ -135,3 +135,47 @@ func TestASettingThatNeedsARestartSaysSo(t *testing.T) {
 		t.Errorf("the address in force is %s", addr)
 	}
 }
+
+func TestAConflictNamesBothFiles(t *testing.T) {
+	s := newSite(t)
+	s.must(s.load())
+	s.write("teams/0.yaml", "services: {carts: {}}\n")
+	s.expect("carts orders", "teams/0.yaml:1: services.carts: is already set in another file: "+filepath.Join(s.dir, "teams/b.yml"))
+}
+
+func TestATildeIsTheHomeDirectory(t *testing.T) {
+	s := newSite(t)
+	t.Setenv("HOME", "/home/pat")
+	s.write("rollcall.yaml", "data-dir: ~/state\ntls-cert: ~cert.pem\n")
+	s.must(s.load("--tls-key=~/key.pem", "--tls-client-ca=ca.pem"))
+	got := s.loader.Current()
+	if got.DataDir != "/home/pat/state" || got.TLSKey != "/home/pat/key.pem" || got.TLSClientCA != "ca.pem" ||
+		got.TLSCert != filepath.Join(s.dir, "~cert.pem") {
+		t.Errorf("settings = %+v", got.Settings)
+	}
+}
+
+func TestSettingsThatCouldNotStartAreMistakes(t *testing.T) {
+	for text, want := range map[string]string{
+		"tls-cert: a.pem":            "tls-cert: needs tls-key",
+		"xds-tls-key: a.pem":         "xds-tls-key: needs xds-tls-cert",
+		"tls-client-ca: a.pem":       "tls-client-ca: needs tls-cert and tls-key",
+		"xds-addr: 127.0.0.1:180000": "xds-addr: must be a host and a port, such as 127.0.0.1:8761",
+		"max-instances: 1,000":       "max-instances: must be a whole number, in digits alone",
+	} {
+		s := newSite(t)
+		s.write("rollcall.yaml", text)
+		if err := s.load(); err == nil || !strings.HasSuffix(err.Error(), "rollcall.yaml:1: "+want) {
+			t.Errorf("%s: error = %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestOnlyMisspeltVariablesAreReported(t *testing.T) {
+	for name := range strings.FieldsSeq("TLS_CRT TLS_KEY CONFIG SERVER TOKEN TOKEN_FILE CA CERT KEY PORT PORT_8761_TCP SERVICE_HOST SERVICE_PORT SERVICE_PORT_XDS") {
+		t.Setenv("ROLLCALL_"+name, "x")
+	}
+	if got, want := MisspeltVariables(), `ROLLCALL_TLS_CRT is not a setting; did you mean "TLS_CERT"?`; !slices.Equal(got, []string{want}) {
+		t.Errorf("got %q, want only %q", got, want)
+	}
+}

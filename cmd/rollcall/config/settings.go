@@ -3,6 +3,7 @@ package config
 
 import (
 	"net"
+	"strconv"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -95,12 +96,25 @@ func (s Settings) RegistryOptions() registry.Options {
 
 func (s Settings) validate(report func(message string, path ...string)) {
 	checkAddr := func(key, addr string) {
-		if _, _, err := net.SplitHostPort(addr); err != nil {
+		_, port, err := net.SplitHostPort(addr)
+		if _, notAPort := strconv.ParseUint(port, 10, 16); err != nil || notAPort != nil {
 			report("must be a host and a port, such as 127.0.0.1:8761", key)
 		}
 	}
 	checkAddr("eureka-addr", s.EurekaAddr)
 	checkAddr("xds-addr", s.XDSAddr)
+	checkTLS := func(prefix, cert, key, clientCA string) {
+		switch {
+		case cert != "" && key == "":
+			report("needs "+prefix+"-key", prefix+"-cert")
+		case cert == "" && key != "":
+			report("needs "+prefix+"-cert", prefix+"-key")
+		case cert == "" && clientCA != "":
+			report("needs "+prefix+"-cert and "+prefix+"-key", prefix+"-client-ca")
+		}
+	}
+	checkTLS("tls", s.TLSCert, s.TLSKey, s.TLSClientCA)
+	checkTLS("xds-tls", s.XDSTLSCert, s.XDSTLSKey, s.XDSTLSClientCA)
 	s.validateEtcd(report)
 	s.validatePeers(report)
 	if s.MaxInstances < 1 {

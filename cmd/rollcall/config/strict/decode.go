@@ -62,6 +62,8 @@ func (d *decoder) decode(node *yaml.Node, value reflect.Value, path, enum []stri
 		}
 	case kind == reflect.Slice:
 		d.decodeList(node, value, path, enum)
+	case node.Kind != yaml.MappingNode && kind == reflect.Struct:
+		d.report(node, path, `must be a set of "key: value" lines`+keysHere(Fields(value.Type())))
 	case node.Kind != yaml.MappingNode:
 		d.report(node, path, `must be a set of "key: value" lines`)
 	case kind == reflect.Map:
@@ -119,11 +121,11 @@ func (d *decoder) decodeStruct(node *yaml.Node, value reflect.Value, path []stri
 }
 
 func unknownKey(key string, fields []Field) string {
-	var known []string
-	for _, field := range fields {
-		known = append(known, field.Key)
-	}
-	return "unknown key" + cmp.Or(suggestion(key, known), "; the keys here are "+strings.Join(known, ", "))
+	return "unknown key" + cmp.Or(Suggestion(key, Keys(fields)), keysHere(fields))
+}
+
+func keysHere(fields []Field) string {
+	return "; the keys here are " + strings.Join(Keys(fields), ", ")
 }
 
 type pair struct{ key, value *yaml.Node }

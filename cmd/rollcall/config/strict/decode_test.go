@@ -57,7 +57,8 @@ func TestMistakesNameTheFileLineAndField(t *testing.T) {
 		head + "    retries: 1\n    Retries: 2":   "f.yaml:4: services.orders.Retries: is already set on line 3",
 		head + "    hosts: [a, [b]]":              "f.yaml:3: services.orders.hosts.1: must be a single value",
 		head:                                      "f.yaml:2: services.orders: has no value; give it one ({} or [] for none) or remove it",
-		head + "\tsticky: true":                   "f.yaml:3: not valid YAML: found character that cannot start any token",
+		head + "\tsticky: true":                   "f.yaml:3: not valid YAML: found character that cannot start any token; indent with spaces, not tabs, and quote a value that starts with @, % or `",
+		head + "    - a":                          `f.yaml:3: services.orders: must be a set of "key: value" lines; the keys here are connect-timeout, balancer, retries, sticky, hosts`,
 		"services: {}\n---\nservices: {}":         "f.yaml:3: a second YAML document starts here; put everything in one",
 		"services:\n  orders: &o\n    <<: [*o]\n": `f.yaml:3: services.orders: "<<" must name a set of keys, and one that does not contain itself`,
 	} {

@@ -78,6 +78,9 @@ func syntaxProblem(file string, err error) Problem {
 	if _, err := fmt.Sscanf(problem.Message, "line %d:", &problem.Line); err == nil {
 		_, problem.Message, _ = strings.Cut(problem.Message, ": ")
 	}
+	if strings.Contains(problem.Message, "cannot start any token") {
+		problem.Message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
+	}
 	problem.Message = "not valid YAML: " + problem.Message
 	return problem
 }

@@ -37,3 +37,12 @@ func Fields(t reflect.Type) []Field {
 	}
 	return fields
 }
+
+// Keys lists the fields' keys.
+func Keys(fields []Field) []string {
+	keys := make([]string, len(fields))
+	for i, field := range fields {
+		keys[i] = field.Key
+	}
+	return keys
+}

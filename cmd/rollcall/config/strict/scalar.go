@@ -25,7 +25,7 @@ func SetScalar(value reflect.Value, text string, enum []string) error {
 	if len(enum) > 0 {
 		canonical, ok := matchFold(trimmed, enum)
 		if !ok {
-			return fmt.Errorf("must be one of %s%s", strings.Join(enum, ", "), suggestion(trimmed, enum))
+			return fmt.Errorf("must be one of %s%s", strings.Join(enum, ", "), Suggestion(trimmed, enum))
 		}
 		text, trimmed = canonical, canonical
 	}
@@ -51,8 +51,10 @@ func SetScalar(value reflect.Value, text string, enum []string) error {
 		}
 	case value.CanInt():
 		number, err := strconv.ParseInt(trimmed, 10, value.Type().Bits())
-		if err != nil {
+		if errors.Is(err, strconv.ErrRange) {
 			return fmt.Errorf("must be a whole number, at most %d", int64(math.MaxInt64)>>(64-value.Type().Bits()))
+		} else if err != nil {
+			return errors.New("must be a whole number, in digits alone")
 		}
 		value.SetInt(number)
 	case value.CanUint():

@@ -16,8 +16,8 @@ func matchFold(word string, known []string) (string, bool) {
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "", ".", "")
 
-// suggestion offers the known word nearest to a mistyped one, or nothing if none is near.
-func suggestion(word string, known []string) string {
+// Suggestion ends a message with the known word nearest to a mistyped one. It is empty if none is near.
+func Suggestion(word string, known []string) string {
 	word = separators.Replace(strings.ToLower(word))
 	best, bestDistance := "", max(len(word)/3, 2)+1
 	for _, candidate := range known {
