@@ -120,9 +120,9 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 }
 
 func TestAHangupAndAMisspeltVariableAreLoggedAndHarmless(t *testing.T) {
-	t.Setenv("ROLLCALL_SELF_PRESERVATON", "false")
-	server := harness.StartServer(t)
-	server.WaitLog("ROLLCALL_SELF_PRESERVATON is not a setting")
+	server := harness.NewServer(t)
+	server.Command.Env = append(server.Command.Env, "ROLLCALL_SELF_PRESERVATON=false")
+	server.Start().WaitLog("ROLLCALL_SELF_PRESERVATON is not a setting")
 	server.Signal(syscall.SIGHUP)
 	server.WaitLog("ignored SIGHUP")
 	if code := server.Stop(); code != 0 {

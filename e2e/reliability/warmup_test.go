@@ -3,6 +3,7 @@ package reliability_test
 import (
 	"errors"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,6 +61,17 @@ func TestAProxyAloneStartsAWarmUp(t *testing.T) {
 		lease.Resume()
 	}
 	m.watchWarmUp(harness.Patience)
+}
+
+func TestARestartAfterTheLastInstanceLeftServesAtOnce(t *testing.T) {
+	m := startMesh(t)
+	m.add("orders", 1)[0].Cancel()
+	delete(m.services, "orders")
+	m.server.Restart()
+	m.add("carts", 1)
+	if log := m.server.Log(); strings.Contains(log, "warming up") {
+		t.Errorf("the server warmed up:\n%s", log)
+	}
 }
 
 func TestAKillDuringAWarmUpStartsItAgain(t *testing.T) {

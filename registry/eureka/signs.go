@@ -12,25 +12,33 @@ import (
 // libraryAgents start the User-Agent of the HTTP transports that Eureka clients use.
 var libraryAgents = []string{"Apache-HttpClient/", "ReactorNetty/", "Jersey/", "Java-EurekaClient/", "Steeltoe/"}
 
+// handAgents start the User-Agent of the tools that people try an API with. A first try must not start a warm-up.
+var handAgents = []string{"curl/", "Wget/", "HTTPie/", "PostmanRuntime/", "insomnia/", "Mozilla/"}
+
+func agentAmong(r *http.Request, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.UserAgent(), prefix) })
+}
+
 // fromLibrary tells a Eureka client from someone trying the API. py-eureka-client and eureka-js-client name
 // no agent, but unlike a bare script they take gzip.
 func fromLibrary(r *http.Request) bool {
-	agent := r.UserAgent()
-	return agent == "" && acceptsGzip(r) ||
-		slices.ContainsFunc(libraryAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
+	return r.UserAgent() == "" && acceptsGzip(r) || agentAmong(r, libraryAgents)
 }
 
 // noteEarlyDelta reports a delta request that came before any full fetch. No library starts with a delta.
 func (h *Handler) noteEarlyDelta(r *http.Request) {
-	h.noteEarlierLife(fromLibrary(r), "a delta was asked for before any full fetch")
+	h.noteEarlierLife(r, fromLibrary(r), "a delta was asked for before any full fetch")
 }
 
 // noteUnknownLease reports a heartbeat that found no lease. If none has ended here, it was granted by an earlier run.
 func (h *Handler) noteUnknownLease(r *http.Request, key registry.Key) {
-	h.noteEarlierLife(fromLibrary(r) && h.opts.Registry.Record(key).Latest().IsZero(), "a heartbeat came for an unknown lease")
+	h.noteEarlierLife(r, fromLibrary(r) && h.opts.Registry.Record(key).Latest().IsZero(), "a heartbeat came for an unknown lease")
 }
 
-func (h *Handler) noteEarlierLife(proof bool, sign string) {
+func (h *Handler) noteEarlierLife(r *http.Request, proof bool, sign string) {
+	if agentAmong(r, handAgents) {
+		return
+	}
 	if proof {
 		sign = warmup.SignClient
 	}

@@ -22,9 +22,9 @@ func TestOnlyAClientLibraryProvesAnEarlierLife(t *testing.T) {
 		{"GET /eureka/apps/delta", "Apache-HttpClient/5.5 (Java/17)", "", true},
 		{"GET /eureka/apps/delta", "", "gzip, deflate", true},
 		{"GET /eureka/apps/delta", "", "identity", false},
-		{"GET /eureka/apps/delta", "curl/8.5.0", "gzip", false},
+		{"GET /eureka/apps/delta", "Go-http-client/1.1", "gzip", false},
 		{"PUT /eureka/apps/cart/new", "ReactorNetty/1.3", "", true},
-		{"PUT /eureka/apps/cart/new", "curl/8.5.0", "", false},
+		{"PUT /eureka/apps/cart/new", "Go-http-client/1.1", "", false},
 		{"PUT /eureka/apps/cart/ended", "ReactorNetty/1.3", "", false},
 	} {
 		sign = ""
@@ -33,4 +33,12 @@ func TestOnlyAClientLibraryProvesAnEarlierLife(t *testing.T) {
 			t.Errorf("%+v: got the sign %q", c, sign)
 		}
 	}
+}
+
+func TestTryingTheAPIByHandIsNoSignOfAnEarlierLife(t *testing.T) {
+	var gate warmup.Gate
+	gate.OnEarlierLife(func(sign string) { t.Errorf("got the sign %q", sign) })
+	s := newServer(t, eureka.Options{Gate: &gate})
+	s.do("GET /eureka/apps/delta", "", "User-Agent", "Mozilla/5.0 (X11; Linux x86_64)", "Accept-Encoding", "gzip")
+	s.do("PUT /eureka/apps/cart/new", "", "User-Agent", "curl/8.5.0")
 }

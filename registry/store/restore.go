@@ -17,6 +17,9 @@ type Restored struct {
 	// Complete is set if the registry now holds all that it did when it stopped, and that view was trusted.
 	// It is not for a new store, after a stop during a warm-up or with writes failing, or with leases dropped.
 	Complete bool
+	// Vacated is set if a complete store is known to be empty because nothing is running: it has lately seen its last
+	// instance go, or been served for long enough that any would have come.
+	Vacated bool
 }
 
 // ServedUntil is the last time at which clients had been able to fetch for a whole Retention, so that only later
@@ -50,6 +53,8 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 		restored.Complete = false
 		s.SetTrusted(false)
 	}
+	restored.Vacated = restored.Complete && restored.Instances == 0 && restored.Downtime < staleAfter &&
+		(len(records) > 0 || !s.found.ServedUntil.IsZero())
 	for _, record := range records {
 		reg.Apply(record, registry.Origin{Source: registry.FromStore})
 	}

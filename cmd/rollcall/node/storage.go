@@ -32,7 +32,7 @@ func (n *node) openStorage() (fill func() error, err error) {
 		n.downtime = restored.Downtime
 		n.log.Info("opened the store", zap.String("dir", dir), zap.Int("restored", restored.Instances),
 			zap.Int("stale", restored.Dropped), zap.Duration("downtime", restored.Downtime.Round(time.Second)))
-		if !restored.Complete || restored.Instances == 0 {
+		if known := restored.Complete && restored.Instances > 0 || restored.Vacated && n.onLoopback(); !known {
 			n.warmUp(doubt(restored, n.onLoopback()), n.store.SetTrusted)
 		}
 		return nil
