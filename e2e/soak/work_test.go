@@ -44,14 +44,15 @@ func startWork(t *testing.T, server *harness.Server) (finish func()) {
 	t.Cleanup(workers.Wait)
 	every := func(period time.Duration, what string, do func(n int) error) {
 		workers.Go(func() {
-			n, tick := 0, time.Tick(period)
+			// Late turns are made up, or what the server retains would follow the machine's load.
+			n, started := 0, time.Now()
 			for ; ctx.Err() == nil; n++ {
 				if err := do(n); err != nil {
 					t.Errorf("%s %d: %v", what, n, err)
 					return
 				}
 				select {
-				case <-tick:
+				case <-time.After(time.Until(started.Add(time.Duration(n+1) * period))):
 				case <-ctx.Done():
 				}
 			}
