@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// settling outlasts tombstones and deltas, which build up until the first ones age out.
-	settling     = 5*time.Minute + 30*time.Second
+	// settling outlasts all that builds up until it ages out. The longest is an emptied service, kept for 10 minutes.
+	settling     = 12 * time.Minute
 	samplePeriod = 10 * time.Second
 	// window is how many samples are compared, just after settling and at the end.
-	window = 6
+	window = 12
 )
 
 // gauge is something that must stay flat: its lowest reading, which leaves out work in flight,
@@ -36,7 +36,7 @@ type gauge struct {
 
 func TestSoak(t *testing.T) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_DURATION"), "30m"))
-	if shortest := settling + 2*window*samplePeriod; err != nil || length < shortest {
+	if shortest := settling + 3*window*samplePeriod; err != nil || length < shortest {
 		t.Fatalf("SOAK_DURATION must be a duration of at least %v", shortest)
 	}
 	server := harness.StartServer(t, "--pprof", "--log-level=warn")
