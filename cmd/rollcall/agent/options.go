@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
 
 // Options are the agent's flags. docs/agent.md describes each.
@@ -48,6 +49,9 @@ func (o Options) Validate() error {
 		}
 	}
 	require(strings.TrimSpace(o.App) != "", "--app must be the service's name")
+	for _, name := range registry.ByVIP.Services(&registry.Instance{Key: registry.NewKey(strings.TrimSpace(o.App), ""), VIPAddress: o.VIP}) {
+		require(name == "" || address.IsName(name), fmt.Sprintf("no caller could name the service %q: --vip, or else --app, must be %s", name, address.NameRule))
+	}
 	require(o.Port > 0 && o.Port <= 65535, "--port must be from 1 to 65535")
 	if o.IP != "" {
 		ip, err := netip.ParseAddr(o.IP)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -24,5 +25,22 @@ func TestSecureRegistersOnlyTheSecurePort(t *testing.T) {
 	if got.Port.Enabled || got.SecurePort != (registry.Port{Number: 8443, Enabled: true}) ||
 		got.SecureVIPAddress != "orders" || got.HealthCheckURL != "https://localhost:8443/health" {
 		t.Errorf("registered %+v", got)
+	}
+}
+
+func TestANameThatNoCallerCouldUseIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		app, vip string
+		valid    bool
+	}{
+		{"Orders_v2", "", true},
+		{"my app", "orders:80, carts", true},
+		{"my app", "", false},
+		{"orders", "orders,${NAME}", false},
+	} {
+		options := Options{App: c.app, VIP: c.vip, Port: 80, HealthInterval: time.Second, HealthTimeout: time.Second, Heartbeat: time.Second}
+		if err := options.Validate(); (err == nil) != c.valid {
+			t.Errorf("%+v: %v", c, err)
+		}
 	}
 }
