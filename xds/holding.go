@@ -19,7 +19,7 @@ const (
 // Holding is what one proxy has of some endpoint resources.
 type Holding struct {
 	Identity
-	// State is the worst among those resources, and Rejection is the proxy's reason for it.
+	// State is the worst among those resources, or Rejecting if it rejects their clusters. Rejection is its reason.
 	State     State
 	Rejection string
 	// Accepted holds what the proxy has acknowledged, and InFlight what it may have applied without saying so.
@@ -48,8 +48,13 @@ func (s *Server) Holdings(names []string) []Holding {
 				if found := sub.watcher(name); found != nil {
 					subscribed = true
 					holding.add(sub.watches[name].held())
-					if found.State > holding.State {
-						holding.State, holding.Rejection = found.State, found.Rejection
+					holding.worsen(found)
+				}
+				// A proxy that rejects a cluster may never ask for its endpoints.
+				if clusters := st.subs[snapshot.Clusters]; clusters != nil && len(clusters.rejected) > 0 {
+					if found := clusters.watcher(name); found != nil && found.State == Rejecting {
+						subscribed = true
+						holding.worsen(found)
 					}
 				}
 			}
@@ -83,6 +88,12 @@ func (s *Server) Absent() []Holding {
 type heldResource struct{ accepted, sent *snapshot.Resource }
 
 func (w *watch) held() heldResource { return heldResource{w.accepted, w.sent} }
+
+func (h *Holding) worsen(w *Watcher) {
+	if w.State > h.State {
+		h.State, h.Rejection = w.State, w.Rejection
+	}
+}
 
 func (h *Holding) add(held heldResource) {
 	if held.accepted == nil {

@@ -136,7 +136,7 @@ func (w *drainWaiter) whoPolls() string {
 	case len(p.Pollers) > 0:
 		return fmt.Sprintf("Callers also poll the Eureka API, most lately %s", p.Pollers[0])
 	}
-	return "A node has only just started, and callers may poll its Eureka API"
+	return "A node has just started or left, and may have had callers that poll the Eureka API"
 }
 
 func printSome(out screen, heading string, obstacles []admin.Obstacle) {

@@ -56,6 +56,18 @@ func TestExplainFollowsAnInstanceToEachProxy(t *testing.T) {
 	expect(t, harness.Rollcall(t, "version"), 0, "rollcall ")
 }
 
+func TestExplainNamesAProxyThatRejectsTheCluster(t *testing.T) {
+	t.Parallel()
+	server := harness.NewServer(t).WriteConfig("services: {pay: {tls: {ca-file: " + t.TempDir() + "/missing.pem}}}").Start()
+	server.Eureka().Register(harness.Instance{
+		App: "pay", ID: "p", Addr: idle(1), Fields: map[string]any{"securePort": map[string]any{"$": 9, "@enabled": "true"}},
+	})
+	harness.LaunchEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}}).ExpectRejections()
+	await(t, server, "explain pay", "0 of 1 proxy in sync, 1 rejecting", "missing.pem")
+	expect(t, cli(t, server, "explain", "p"), 0, "rejected by 1 of 1 proxy", "missing.pem")
+	expect(t, cli(t, server, "drain", "p", "--wait"), 0)
+}
+
 func TestEventsAreFollowedThroughARestart(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)

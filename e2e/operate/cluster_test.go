@@ -9,7 +9,7 @@ import (
 )
 
 // coversEveryNode starts two nodes that refuse anonymous reads of the API, with the flags that join returns for each.
-func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, credentials string) {
+func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, credentials string) (here, there *harness.Server) {
 	token, entry := newCredential(t, "alice", "operate")
 	config := credentialsHeader + credentials + entry + "  anonymous: {roles: [register], names: ['*']}\n"
 	nodes := []*harness.Server{harness.NewServer(t, "--node-name", "here"), harness.NewServer(t, "--node-name", "there")}
@@ -17,7 +17,7 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 		node.WriteConfig(config).Args = append(node.Args, join(nodes)...)
 	}
 	fleet.Fleet{Nodes: nodes}.Start()
-	here, there := nodes[0], nodes[1]
+	here, there = nodes[0], nodes[1]
 	o := startOrders(t, here)
 	here.URL = "http://alice:" + token + "@" + here.EurekaAddr
 	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "remote", Edit: func(bootstrap harness.Object) {
@@ -40,6 +40,8 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 
 	there.Freeze()
 	expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
+	there.Resume()
+	return here, there
 }
 
 func TestCommandsCoverEveryPeer(t *testing.T) {
@@ -56,12 +58,15 @@ func TestCommandsCoverEveryPeer(t *testing.T) {
 func TestCommandsCoverEveryNodeOnEtcd(t *testing.T) {
 	t.Parallel()
 	etcd := harness.StartEtcd(t)
-	coversEveryNode(t, func(nodes []*harness.Server) []string {
+	here, there := coversEveryNode(t, func(nodes []*harness.Server) []string {
 		for _, node := range nodes {
 			node.DataDir = ""
 		}
 		return []string{"--etcd", etcd.URL, "--warm-up=0"}
 	}, "")
+	await(t, here, "status", "(differs) ok")
+	there.Stop()
+	startCLI(t, here, "drain", "b", "--wait", "--proxy-grace", "1m").WaitLog("node there has just left")
 }
 
 func TestAMirrorPassesADrainOnAndWaitsForItsCallers(t *testing.T) {

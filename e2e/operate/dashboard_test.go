@@ -142,7 +142,7 @@ func membersAndViews(t *testing.T, b browser) {
 	startOrders(t, here).startProxy(t, harness.EnvoyOptions{}, here.XDSAddr)
 	b.open(here.URL+"/#/cluster", "The policy differs between nodes", "there "+there.URL+" Healthy", "Migration view: web", "1 listening")
 	there.Kill()
-	b.shows("Not every member can be reached", "Unhealthy")
+	b.shows("No peer can be reached", "Unhealthy")
 	b.open(here.URL+"/#/proxies", "there did not answer, so its proxies are missing", "In sync")
 }
 

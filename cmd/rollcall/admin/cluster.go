@@ -1,13 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/hex"
-	"encoding/json"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,13 +10,11 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 )
 
 const (
-	keyHeader      = "Rollcall-Node-Key"
-	askTimeout     = 3 * time.Second
-	surveyInterval = 5 * time.Second
+	keyHeader  = "Rollcall-Node-Key"
+	askTimeout = 3 * time.Second
 )
 
 // Unanswered is a node that is missing from a reply about the whole cluster.
@@ -82,88 +75,4 @@ func askAll[T any](ctx context.Context, members []Member, route string, query ur
 	}
 	asking.Wait()
 	return answers
-}
-
-// nodeReport is what each node tells the others of itself.
-type nodeReport struct {
-	Name         string `json:"name"`
-	Version      string `json:"version"`
-	PolicyDigest string `json:"policyDigest"`
-	Instances    int    `json:"instances"`
-	Proxies      Tally  `json:"proxies"`
-}
-
-func (a *API) describeNode(context.Context, url.Values) (nodeReport, error) { return a.node(), nil }
-
-func (a *API) node() nodeReport {
-	report := nodeReport{
-		Name: a.opts.Name, Version: a.opts.Version, Instances: a.opts.Registry.Len(),
-		PolicyDigest: a.digest.of(a.opts.Config()),
-	}
-	for _, proxy := range a.opts.XDS.Proxies() {
-		report.Proxies.add(stateOf(proxy.State))
-	}
-	return report
-}
-
-// members holds each member's last answer, by URL.
-type members struct {
-	mu   sync.Mutex
-	last map[string]answer[nodeReport]
-}
-
-func (a *API) survey(ctx context.Context) {
-	answers := askAll[nodeReport](ctx, a.opts.Cluster().Members, "local/node", nil)
-	a.members.mu.Lock()
-	defer a.members.mu.Unlock()
-	next := make(map[string]answer[nodeReport], len(answers))
-	for _, answer := range answers {
-		if answer.err != nil {
-			answer.value = nodeReport{Name: a.members.last[answer.member.URL].value.Name}
-		}
-		next[answer.member.URL] = answer
-	}
-	a.members.last = next
-}
-
-// cluster adds what the members last said of themselves.
-func (a *API) cluster() Cluster {
-	cluster, digest := a.opts.Cluster(), a.digest.of(a.opts.Config())
-	cluster.Members = append([]Member{}, cluster.Members...)
-	a.members.mu.Lock()
-	defer a.members.mu.Unlock()
-	for i := range cluster.Members {
-		member := &cluster.Members[i]
-		var last answer[nodeReport]
-		if !member.Foreign {
-			last = a.members.last[member.URL]
-		}
-		member.Name = cmp.Or(last.value.Name, member.Name, member.URL)
-		member.Version, member.PolicyDigest = last.value.Version, last.value.PolicyDigest
-		member.Instances, member.Proxies = last.value.Instances, last.value.Proxies
-		member.PolicyDiffers = member.PolicyDigest != "" && member.PolicyDigest != digest
-		if last.err != nil {
-			member.Problem = cmp.Or(member.Problem, last.err.Error())
-		}
-	}
-	slices.SortFunc(cluster.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
-	return cluster
-}
-
-// policyDigest remembers the digest of what nodes should agree on: the policy and the views.
-type policyDigest struct {
-	mu     sync.Mutex
-	config *config.Config
-	digest string
-}
-
-func (d *policyDigest) of(c *config.Config) string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.config != c {
-		sum := sha256.New()
-		_ = json.NewEncoder(sum).Encode([]any{c.Policy.Digest(), maps.Collect(maps.All(c.Views))}) // no views are as empty ones
-		d.config, d.digest = c, hex.EncodeToString(sum.Sum(nil)[:6])
-	}
-	return d.digest
 }

@@ -254,6 +254,9 @@ func verdict(x Explanation, sending map[Sends]int) (Outcome, string) {
 		return Warn, fmt.Sprintf("It should get no traffic, because %s, but not every proxy has confirmed that.", why)
 	case !i.Routed:
 		return Stop, fmt.Sprintf("It gets no traffic from proxies, because %s.", why)
+	case x.Watchers.Rejecting > 0:
+		return Warn, fmt.Sprintf("It is an endpoint, but its service's configuration is rejected by %s, so calls from there may fail.",
+			share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))
 	case using == 0:
 		return Warn, "It is an endpoint, but no proxy is known to have it."
 	case sending[Yes] == 0 || onlyFallback(x.Steps):

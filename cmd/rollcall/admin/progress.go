@@ -25,7 +25,7 @@ type Progress struct {
 	Unlisted bool `json:"unlisted"`
 	// Pollers are the latest few callers to fetch from the Eureka API.
 	Pollers []Poller `json:"pollers"`
-	// PollersUnknown says that a node has started too lately to have seen its callers.
+	// PollersUnknown says that a node has started or left too lately for its callers to have been seen.
 	PollersUnknown bool `json:"pollersUnknown,omitempty"`
 	// Foreign lists the other Eureka servers that share this registry. Their callers cannot be seen from here.
 	Foreign []string `json:"foreign"`
@@ -73,6 +73,13 @@ func (r clusterReach) progress(grace time.Duration) Progress {
 	waitFor := func(kind, name, reason string) { p.Waiting = append(p.Waiting, Obstacle{kind, name, reason}) }
 	for _, silent := range r.unanswered {
 		waitFor("node", silent.Node, "did not answer, so its proxies are unknown: "+silent.Reason)
+	}
+	for _, node := range r.left {
+		ago := time.Since(node.at)
+		if ago < grace {
+			waitFor("node", node.name, "has just left, and its proxies may not have reached another")
+		}
+		p.PollersUnknown = p.PollersUnknown || ago < pollInterval
 	}
 	for _, node := range r.nodes {
 		switch {

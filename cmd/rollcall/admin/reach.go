@@ -201,6 +201,7 @@ type clusterReach struct {
 	proxies    []Proxy
 	pollers    []Poller
 	foreign    []string
+	left       []departure
 	unanswered []Unanswered
 }
 
@@ -215,7 +216,9 @@ func (a *API) reach(ctx context.Context, t target) (reach clusterReach, err erro
 	reach.proxies = withoutReturned(reach.proxies)
 	slices.SortStableFunc(reach.pollers, func(a, b Poller) int { return cmp.Compare(a.Ago, b.Ago) })
 	reach.pollers = first(reach.pollers, maxPollers)
-	for _, member := range a.cluster().Members {
+	members := a.cluster().Members
+	reach.left = a.members.noteDepartures(members)
+	for _, member := range members {
 		if member.Foreign {
 			reach.foreign = append(reach.foreign, member.Name)
 		}
