@@ -47,7 +47,7 @@ func (n *node) serveAdmin() error {
 	n.servers = append(n.servers, infallible(o.api.Run))
 	n.spawn(o.metrics.Run)
 	n.closers = append(n.closers, o.metrics.Follow(n.registry), n.registry.Follow(nil, func(event registry.Event) {
-		if newsworthy(event) || !event.ChangesRecord() {
+		if n.newsworthy(event) || !event.ChangesRecord() {
 			o.api.Note(event)
 		}
 	}))

@@ -17,7 +17,7 @@ func (n *node) logEvents() {
 	backlog := make(chan *registry.Event, eventLogBacklog)
 	var unlogged atomic.Int64
 	n.closers = append(n.closers, n.registry.Follow(nil, func(event registry.Event) {
-		if !newsworthy(event) {
+		if !n.newsworthy(event) {
 			return
 		}
 		select {
@@ -40,9 +40,11 @@ func (n *node) logEvents() {
 	})
 }
 
-// newsworthy leaves out silences, bare tombstones, and registrations that repeat the last.
-func newsworthy(event registry.Event) bool {
+// newsworthy leaves out the first load from etcd, silences, bare tombstones, and registrations that repeat the last.
+func (n *node) newsworthy(event registry.Event) bool {
 	switch {
+	case n.loaded != nil && !event.Origin.Source.Local() && !isClosed(n.loaded):
+		return false
 	case !event.ChangesRecord() || event.Kind == registry.Reconciled:
 		return false
 	case event.Before == nil || event.After == nil:
