@@ -11,6 +11,10 @@ import (
 
 // Gate withholds reads and xDS while anything holds it. The zero Gate is open.
 type Gate struct {
+	// BeforeRelease, if set, runs as each hold ends. It lets whatever lags behind the registry catch up,
+	// since a proxy that has been waiting is answered the moment that the gate opens. Set it before any hold can end.
+	BeforeRelease func()
+
 	closed atomic.Bool
 
 	mu        sync.Mutex
@@ -30,6 +34,9 @@ func (g *Gate) Hold(reason string) (release func()) {
 	}
 	g.reasons = append(g.reasons, &reason)
 	return sync.OnceFunc(func() {
+		if g.BeforeRelease != nil {
+			g.BeforeRelease()
+		}
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.reasons = slices.DeleteFunc(g.reasons, func(other *string) bool { return other == &reason })

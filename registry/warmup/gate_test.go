@@ -25,3 +25,12 @@ func TestTheGateOpensWhenItsLastHoldIsReleased(t *testing.T) {
 		}
 	})
 }
+
+func TestGateStaysClosedWhileFollowersCatchUp(t *testing.T) {
+	var gate Gate
+	caughtUp := false
+	gate.BeforeRelease = func() { caughtUp = !gate.Ready() }
+	if gate.Hold("syncing")(); !caughtUp || !gate.Ready() {
+		t.Errorf("caught up while closed: %v; ready afterwards: %v", caughtUp, gate.Ready())
+	}
+}

@@ -45,16 +45,21 @@ type view struct {
 	watched map[snapshot.Ref]struct{}
 }
 
+// Settle brings every view up to date with the registry, waiting briefly for new host names to resolve.
+func (c *Catalog) Settle() {
+	c.catchUp()
+	if c.resolver.settle() {
+		c.catchUp()
+	}
+}
+
 // Open implements snapshot.Source. The view shows everything that was registered before the call.
 func (c *Catalog) Open(node *corev3.Node, changed func(snapshot.Ref, time.Time)) (snapshot.View, error) {
 	class, err := snapshot.ClassOf(node)
 	if err != nil {
 		return nil, err
 	}
-	c.catchUp()
-	if c.resolver.settle() {
-		c.catchUp()
-	}
+	c.Settle()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	v := &view{catalog: c, class: class, changed: changed, group: c.join(class), watched: map[snapshot.Ref]struct{}{}}

@@ -135,6 +135,7 @@ func (n *node) buildMesh() {
 	n.catalog = catalog.New(n.registry, catalog.Options{Policy: n.loader.Current().Policy, Log: n.log})
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
+	n.gate.BeforeRelease = n.catalog.Settle
 
 	n.xdsOptions.Source, n.xdsOptions.Gate, n.xdsOptions.Log, n.xdsOptions.Identifier = n.catalog, &n.gate, n.log, n.name
 	n.xdsOptions.MaxConnectionAge = cmp.Or(n.settings.XDSMaxConnectionAge, -1)
