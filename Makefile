@@ -9,7 +9,7 @@ DIST     ?= dist
 TARGETS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ALL_TAGS := interop,soak
 
-.PHONY: build run install dist test interop soak demo lint vuln
+.PHONY: build run install dist test interop soak bench demo lint vuln
 
 build:
 	CGO_ENABLED=0 $(GO) build -ldflags '$(LDFLAGS)' -o bin/rollcall ./cmd/rollcall
@@ -31,10 +31,14 @@ test:
 	$(GO) test -race -count=1 -p 1 -parallel 6 -timeout 30m ./e2e/...
 
 interop:
-	$(GO) test -race -count=1 -p 1 -parallel 6 -timeout 45m -tags interop ./e2e/interop/...
+	$(GO) test -race -count=1 -p 1 -parallel 6 -timeout 45m -tags interop ./e2e/interop/... ./e2e/bench/...
 
 soak:
 	$(GO) test -count=1 -v -timeout 0 -tags soak ./e2e/soak/...
+
+# BENCH takes flags, as in `make bench BENCH='-run push,wide'`.
+bench: build
+	ROLLCALL_BIN=bin/rollcall $(GO) run -tags interop ./e2e/bench $(BENCH)
 
 demo:
 	$(GO) run ./e2e/demo
