@@ -70,7 +70,7 @@ func (p *Proxy) gatewayRoutes(services func(string) Service) *Resource {
 		}
 		table.VirtualHosts = append(table.VirtualHosts, host)
 	}
-	return routeTable(table)
+	return envoyTable(table)
 }
 
 // coveringDomains returns a.b.c, *.b.c, *.c and * for a.b.c.

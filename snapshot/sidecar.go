@@ -69,7 +69,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 	action.ClusterSpecifier = &routev3.RouteAction_ClusterSpecifierPlugin{ClusterSpecifierPlugin: byHostPlugin}
 	anyService := &routev3.Route{Match: prefixMatch("/"), Action: &routev3.Route_Route{Route: action}}
 	table.VirtualHosts = append(table.VirtualHosts, anyHost(withRequestPolicy([]*routev3.Route{anyService}, p.policy.Defaults())))
-	return routeTable(table)
+	return envoyTable(table)
 }
 
 func anyHost(routes []*routev3.Route) *routev3.VirtualHost {

@@ -40,5 +40,5 @@ func viewRoutes(name string, service Service) *Resource {
 	for _, route := range routes {
 		route.GetRoute().HostRewriteSpecifier = &routev3.RouteAction_AutoHostRewrite{AutoHostRewrite: wrapperspb.Bool(true)}
 	}
-	return routeTable(&routev3.RouteConfiguration{Name: name, VirtualHosts: []*routev3.VirtualHost{anyHost(routes)}})
+	return envoyTable(&routev3.RouteConfiguration{Name: name, VirtualHosts: []*routev3.VirtualHost{anyHost(routes)}})
 }

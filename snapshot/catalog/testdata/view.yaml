@@ -7,6 +7,17 @@ virtual_hosts:
     routes:
       - match:
           prefix: /
+          headers:
+            - name: x-rollcall-hops
+              string_match:
+                prefix: xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx
+        direct_response:
+          status: 508
+          body:
+            inline_string: |
+              this request is going round in a loop; is an instance registered at a proxy's own address?
+      - match:
+          prefix: /
         route:
           cluster: orders
           auto_host_rewrite: true
@@ -27,3 +38,8 @@ virtual_hosts:
             host_selection_retry_max_attempts: "30"
             retry_back_off:
               base_interval: 0.010s
+request_headers_to_add:
+  - header:
+      key: x-rollcall-hops
+      value: x%REQ(x-rollcall-hops)%
+    append_action: OVERWRITE_IF_EXISTS_OR_ADD
