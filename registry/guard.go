@@ -22,8 +22,9 @@ type guard struct {
 	beating          int
 	lastContact      time.Duration
 	beatingAtContact int
-	// healed is when contact last resumed after most of the fleet had fallen silent.
-	healed time.Duration
+	// healed is when contact last resumed after most of the fleet had fallen silent, and resumed when a silent
+	// lease last came back. Without that, the fleet may as well have died between two rounds of heartbeats.
+	healed, resumed time.Duration
 
 	loggedOn    bool
 	loggedHolds map[appReason]struct{}
@@ -158,7 +159,7 @@ func (g *guard) holdUntil(l *lease, now time.Duration, live int) time.Duration {
 	// A partition heals over an interval, so the slower half of the fleet gets one more duration.
 	if l.hold != nil && until < l.hold.until {
 		until = min(l.hold.until, max(until, now+l.timing.Duration))
-	} else if l.hold == nil && g.healed > l.renewed {
+	} else if l.hold == nil && g.healed > l.renewed && g.resumed >= g.healed {
 		until = max(until, g.healed+l.timing.Duration)
 	}
 	if now < until {

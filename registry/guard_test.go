@@ -220,3 +220,20 @@ func TestANodeThatRestartsCutOffKeepsShortLeases(t *testing.T) {
 		}
 	})
 }
+
+func TestAMassDeathBetweenTwoRoundsOfHeartbeatsIsNoPartition(t *testing.T) {
+	simulate(t, Options{Preservation: DefaultPreservation()}, func(r *running) {
+		keys := []Key{r.add(instance("a", "dead")), r.add(instance("a", "alive"))}
+		for n := range 20 {
+			keys = append(keys, r.add(instance("b", strconv.Itoa(n))))
+		}
+		for _, key := range keys {
+			r.Renew(key, client)
+		}
+		for range 2 {
+			r.pass(30 * s)
+			r.Renew(keys[1], client)
+		}
+		r.expectExpiry(keys[0], 30*s)
+	})
+}

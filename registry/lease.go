@@ -102,6 +102,7 @@ func (r *Registry) renew(l *lease, at time.Duration) {
 	l.renewedAt.Store(r.clock.wall(at).UnixNano())
 	if l.entry.Silent && l.silentAt() > r.clock.elapsed {
 		r.guard.forget(l.record.Key)
+		r.guard.resumed = max(r.guard.resumed, at)
 		r.setSilent(l, false)
 	}
 	if l.hold != nil && l.deadline() > r.clock.elapsed {
