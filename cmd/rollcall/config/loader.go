@@ -57,8 +57,10 @@ func (l *Loader) update(main *parsed, mainProblems Problems) *Config {
 	next.Problems = nil
 	offered := fileSet{}
 	offer := func(path string, file *parsed, problems Problems) {
-		if old := next.files[path]; problems == nil && file.document.Empty && old != nil && !old.document.Empty {
-			problems = Problems{{File: path, Message: "is empty, so its last contents stay in force; write {} to clear them"}}
+		// A policy file is refused even at start, or a restart would put an accidental emptying into force.
+		old := next.files[path]
+		if problems == nil && file.document.Empty && (path != l.sources.Path || old != nil && !old.document.Empty) {
+			problems = Problems{{File: path, Message: "is empty, as a failed save leaves it; write {} if that is meant"}}
 		}
 		if next.Problems = append(next.Problems, problems...); problems == nil {
 			offered[path] = file

@@ -94,6 +94,14 @@ func TestABrokenFileStopsAStart(t *testing.T) {
 	}
 }
 
+func TestAnEmptiedPolicyFileStopsAStart(t *testing.T) {
+	s := newSite(t)
+	s.write("teams/a.yaml", "")
+	if err := s.load(); err == nil || !strings.Contains(err.Error(), "a.yaml: is empty") {
+		t.Errorf("error = %v", err)
+	}
+}
+
 func TestABadFileChangesNothingAndHoldsBackNoOther(t *testing.T) {
 	for text, problem := range map[string]string{
 		"services: {orders: {":      "teams/a.yaml:1: not valid YAML",
