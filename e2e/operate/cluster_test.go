@@ -32,6 +32,9 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 	drain.WaitLog("on there) has not acknowledged")
 	envoy.Resume()
 	succeeds(t, drain, "1 proxy acknowledged")
+	if strings.Contains(drain.Log(), "--caller-cache") {
+		t.Errorf("nothing polls, yet:\n%s", drain.Log())
+	}
 	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
 
 	there.WriteConfig(config + "defaults: {balancing: random}\n")

@@ -56,13 +56,18 @@ type departure struct {
 }
 
 // noteDepartures returns the recent ones, having compared the members with those that were last asked.
-func (m *members) noteDepartures(current []Member) []departure {
+func (a *API) noteDepartures(current []Member) []departure {
+	m := &a.members
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for address, last := range m.last {
-		if !slices.ContainsFunc(current, func(member Member) bool { return member.URL == address }) {
-			m.left = append(m.left, departure{cmp.Or(last.value.Name, address), time.Now()})
-			delete(m.last, address)
+		if slices.ContainsFunc(current, func(member Member) bool { return member.URL == address }) {
+			continue
+		}
+		delete(m.last, address)
+		// A peer lists its own URL until it has recognised itself there.
+		if name := last.value.Name; name != "" && name != a.opts.Name {
+			m.left = append(m.left, departure{name, time.Now()})
 		}
 	}
 	m.left = slices.DeleteFunc(m.left, func(d departure) bool { return time.Since(d.at) > departureRemembered })
@@ -71,7 +76,7 @@ func (m *members) noteDepartures(current []Member) []departure {
 
 func (a *API) survey(ctx context.Context) {
 	current := a.opts.Cluster().Members
-	a.members.noteDepartures(current)
+	a.noteDepartures(current)
 	answers := askAll[nodeReport](ctx, current, "local/node", nil)
 	a.members.mu.Lock()
 	defer a.members.mu.Unlock()

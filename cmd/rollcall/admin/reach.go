@@ -217,7 +217,7 @@ func (a *API) reach(ctx context.Context, t target) (reach clusterReach, err erro
 	slices.SortStableFunc(reach.pollers, func(a, b Poller) int { return cmp.Compare(a.Ago, b.Ago) })
 	reach.pollers = first(reach.pollers, maxPollers)
 	members := a.cluster().Members
-	reach.left = a.members.noteDepartures(members)
+	reach.left = a.noteDepartures(members)
 	for _, member := range members {
 		if member.Foreign {
 			reach.foreign = append(reach.foreign, member.Name)
