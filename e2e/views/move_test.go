@@ -1,9 +1,11 @@
 package views_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -66,6 +68,27 @@ func TestBackendsSeeTheirOwnHost(t *testing.T) {
 			t.Errorf("%s received %+v, want Host %s", backend.Name, received, want)
 		}
 	}
+}
+
+func TestTheSidecarMakesTheTLSConnection(t *testing.T) {
+	t.Parallel()
+	authority := harness.NewAuthority(t, "ca")
+	pair := authority.Issue("orders.test")
+	certificate, err := tls.X509KeyPair([]byte(pair.Cert), []byte(pair.Key))
+	harness.Must(t, err)
+	backend := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.Header().Set(harness.BackendHeader, r.Host) }))
+	backend.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	backend.StartTLS()
+	defer backend.Close()
+
+	port, addr := harness.FreeAddr(t), backend.Listener.Addr().String()
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port}) + fmt.Sprintf(
+		"services:\n  orders: {timeouts: {connect: 20s}, tls: {server-name: orders.test, ca-file: %q}}\n", harness.WriteFile(t, "ca.pem", authority.Cert))).Start()
+	startSidecar(t, server)
+	_, securePort := harness.SplitAddr(t, addr)
+	server.Eureka().Register(harness.Instance{App: "orders", Addr: nowhere, Fields: harness.Object{"securePort": harness.Object{"$": securePort, "@enabled": "true"}}})
+	startCaller(t, "canary", server).await("orders", port)
+	harness.Must(t, answers(port, addr))
 }
 
 func TestAPortStaysForACallerThatHasNotFetched(t *testing.T) {

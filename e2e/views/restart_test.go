@@ -15,7 +15,7 @@ func TestAMoveOutlivesARestart(t *testing.T) {
 			port := harness.FreeAddr(t)
 			server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port}))
 			if mode == "mirror" {
-				server.Args = []string{"--mirror", harness.StartServer(t, "--warm-up=0").EurekaURL(), "--mirror-interval", "100ms"}
+				server.Args = []string{"--mirror", harness.StartServer(t).EurekaURL(), "--mirror-interval", "100ms"}
 			}
 			startSidecar(t, server.Start())
 			orders := startService(t, harness.NewEureka(t, viewURL(server, "canary")), "orders")

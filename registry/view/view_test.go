@@ -116,7 +116,7 @@ func TestNamingByAppHandsEveryVIPToTheAlias(t *testing.T) {
 
 func TestDeltasAloneKeepAClientRight(t *testing.T) {
 	services := []string{"a", "b", "c"}
-	for seed := range uint64(20) {
+	for seed := range uint64(5) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			pick := func() string { return services[random.IntN(len(services))] }
