@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/view"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -36,6 +37,11 @@ type assessment struct {
 
 func (m *Manager) assess(service string) assessment {
 	report, found := m.opts.Mesh.Explain(service)
+	if len(report.Placements) > 0 && !slices.ContainsFunc(report.Placements, catalog.Placement.Routed) {
+		// Names that are still being looked up, as after a restart, are no reason to undo a move.
+		m.opts.Mesh.Settle()
+		report, found = m.opts.Mesh.Explain(service)
+	}
 	if !found {
 		return assessment{}
 	}

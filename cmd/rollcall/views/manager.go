@@ -31,6 +31,7 @@ const askingNodes = "asking the other nodes which view ports are in use"
 type Mesh interface {
 	SetViewPorts([]snapshot.ViewPort)
 	Explain(service string) (catalog.Report, bool)
+	Settle()
 }
 
 // Proxies is the part of an xds.Server that views use.

@@ -3,6 +3,7 @@ package views_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -49,7 +50,10 @@ type rig struct {
 func start(t *testing.T, config views.Config, naming registry.Naming, dir string) *rig {
 	r := &rig{t: t, reg: registry.New(registry.Options{NoLeases: true, Naming: naming})}
 	r.register("first", "127.0.0.2", "orders")
-	mesh := catalog.New(r.reg, catalog.Options{})
+	mesh := catalog.New(r.reg, catalog.Options{Lookup: func(context.Context, string) ([]netip.Addr, error) {
+		time.Sleep(500 * time.Millisecond)
+		return []netip.Addr{netip.MustParseAddr("127.0.0.2")}, nil
+	}})
 	r.Manager = views.New(views.Options{
 		Config: config, Dir: dir, Registry: r.reg, Gate: &r.gate, Mesh: mesh, Proxies: oneSidecar{},
 		Eureka: eureka.Options{Registry: r.reg, Gate: &r.gate, Authorize: func(*http.Request, eureka.Need) (string, error) { return "", nil }},
@@ -140,6 +144,21 @@ func TestTimeWithReadsWithheldDoesNotCountTowardALinger(t *testing.T) {
 		release()
 		r.after(4*time.Minute, views.Closing, "")
 		r.after(2*time.Minute, views.Direct, "")
+	})
+}
+
+func TestASlowLookupUndoesNoMove(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, listed, registry.ByVIP, "")
+		r.after(time.Second, views.Moved, "")
+		for n := range 4 {
+			renamed := *r.reg.Entries()[0].Instance
+			renamed.IPAddr = fmt.Sprintf("host-%d.test", n)
+			r.reg.Replace(&renamed, "", registry.Origin{})
+			for range 13 {
+				r.after(100*time.Millisecond, views.Moved, "")
+			}
+		}
 	})
 }
 
