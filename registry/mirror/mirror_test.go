@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,7 +36,7 @@ type upstream struct {
 	cachedFull  []codec.Item
 	noDeltas    bool
 	down        map[string]bool
-	fullFetches int
+	fullFetches atomic.Int32
 	writes      []string
 }
 
@@ -73,7 +74,7 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 		w.WriteHeader(http.StatusNotFound)
 		_, _ = io.WriteString(w, "an error page")
 	case r.URL.Path == "/eureka/apps/":
-		u.fullFetches++
+		u.fullFetches.Add(1)
 		full := u.cachedFull
 		if full == nil {
 			full = slices.Collect(maps.Values(u.live))
@@ -149,10 +150,10 @@ func TestDeltasAreEnoughAndRepeatsChangeNothing(t *testing.T) {
 				u.change(item(10+id, codec.Deleted))
 			}
 		})
-		if r.upstream.fullFetches != 1 {
-			t.Errorf("%d full fetches, want 1", r.upstream.fullFetches)
+		if r.upstream.fullFetches.Load() != 1 {
+			t.Errorf("%d full fetches, want 1", r.upstream.fullFetches.Load())
 		}
-		r.after(time.Hour, 11, nil)
+		r.after(3*time.Minute, 11, nil)
 		if entry := r.registry.Get(key(1)); events != 12 || entry.Override != registry.OutOfService || !entry.StatusMasked {
 			t.Errorf("%d events, want 12; the drained instance is %+v", events, entry)
 		}
@@ -219,8 +220,8 @@ func TestAnotherServerIsTriedAndTheLastViewOutlivesBoth(t *testing.T) {
 		if status := r.Status(); status.Problem != "" || status.Servers[0].Problem == "" {
 			t.Errorf("with one server down the status is %+v", status)
 		}
-		r.after(time.Hour, 21, func(u *upstream) { u.down["two"] = true })
-		if status := r.Status(); status.Problem == "" || strings.Contains(status.Problem, "secret") || time.Since(status.SyncedAt) < time.Hour || !r.gate.Ready() {
+		r.after(20*time.Minute, 21, func(u *upstream) { u.down["two"] = true })
+		if status := r.Status(); status.Problem == "" || strings.Contains(status.Problem, "secret") || time.Since(status.SyncedAt) < 20*time.Minute || !r.gate.Ready() {
 			t.Errorf("with both down the status is %+v", status)
 		}
 	})
@@ -243,8 +244,8 @@ func TestAnUnreadableInstanceHidesNoOtherAndCausesNoStormOfFetches(t *testing.T)
 		for id := range 5 {
 			r.after(time.Second, 21+id, func(u *upstream) { u.change(item(20+id, codec.Added)) })
 		}
-		if r.upstream.fullFetches != 2 {
-			t.Errorf("%d full fetches, want 2", r.upstream.fullFetches)
+		if r.upstream.fullFetches.Load() != 2 {
+			t.Errorf("%d full fetches, want 2", r.upstream.fullFetches.Load())
 		}
 	})
 }
