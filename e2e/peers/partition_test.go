@@ -102,12 +102,6 @@ func TestProxiesSpreadOutAgainAfterARestart(t *testing.T) {
 	load := harness.StartLoad(t, envoy.Request("orders", "/"))
 
 	f.Nodes[1].Start()
-	harness.Eventually(t, func() error {
-		var status struct{ Proxies struct{ InSync int } }
-		if err := f.Nodes[1].Get("/api/v1/status").JSON(&status); err != nil || status.Proxies.InSync == 0 {
-			return fmt.Errorf("no proxy has moved to the restarted node (error: %w)", err)
-		}
-		return nil
-	})
+	awaitProxies(t, f.Nodes[1], func(p proxies) bool { return p.InSync > 0 })
 	harness.Must(t, load.Stop().OK())
 }
