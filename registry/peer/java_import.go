@@ -72,8 +72,13 @@ func (c *Cluster) importList(list codec.List, origin registry.Origin) {
 			c.importNew(own, sent, origin)
 			continue
 		}
+		_, restored := c.restored.age(own.Key)
+		if !restored && sent.Instance.LastDirty <= own.Registration.Instance.LastDirty {
+			c.seedOverride(own.Key, sent.Override, origin)
+			continue // etcd or a Rollcall peer supplied it, and is fresher than Java's cache
+		}
 		// Java had heard of the stored override, so if it shows another, that was set while this node was stopped.
-		if _, restored := c.restored.age(own.Key); restored && own.Override.Version.At().Before(c.restored.stoppedAt.Add(-javaLag)) {
+		if restored && own.Override.Version.At().Before(c.restored.stoppedAt.Add(-javaLag)) {
 			c.backdateOverride(own, sent.Override, origin)
 		}
 		_ = c.takeRegistration(sent, origin) // only a new instance can be refused
@@ -90,7 +95,9 @@ func (c *Cluster) importList(list codec.List, origin registry.Origin) {
 func (c *Cluster) importNew(own registry.Record, sent codec.Decoded, origin registry.Origin) {
 	dirty := min(max(sent.Instance.LastDirty, 1), time.Now().UnixMilli())
 	version := registry.Version{Time: time.UnixMilli(dirty).UnixNano(), Node: c.id}
-	if ended := own.Ended(); ended.After(version) && time.Since(ended.At()) > javaLag {
+	// Java lists an instance for minutes after this node has evicted it. Its RenewedAt is ahead only while heartbeats come.
+	outlived := time.Since(own.Cancelled.At()) > javaLag && (own.Expired.IsZero() || sent.RenewedAt.After(time.Now()))
+	if ended := own.Ended(); ended.After(version) && outlived {
 		version.Time = ended.Time + 1
 	}
 	record := registry.Record{Key: own.Key, Registration: registry.Registration{Version: version, Instance: sent.FromServer(), From: origin.Addr}}
@@ -99,6 +106,6 @@ func (c *Cluster) importNew(own registry.Record, sent codec.Decoded, origin regi
 	}
 	c.Registry.Apply(record, origin)
 	if c.Registry.Get(own.Key) != nil {
-		c.restored.mark(own.Key, 0) // Java lists an instance for minutes after its last heartbeat
+		c.restored.mark(own.Key, 0)
 	}
 }

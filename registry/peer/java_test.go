@@ -247,6 +247,23 @@ func TestAStoreTakesWhatChangedInJavaMeanwhile(t *testing.T) {
 	})
 }
 
+func TestAnEvictedInstanceIsImportedAgainOnlyIfJavaHearsFromIt(t *testing.T) {
+	withJava(t, oneOther, func(t *testing.T, n *network, rollcall *node, java *scriptedJava) {
+		dead, alive := shown(instance("dead"), ""), shown(instance("alive"), "")
+		rollcall.register(t, dead.ID)
+		rollcall.register(t, alive.ID)
+		pass(2 * registry.DefaultLeaseDuration)
+		stored := n.kill(rollcall)
+		alive.RegisteredAt = time.Now().Add(time.Minute) // which stands in for its renewal time
+		java.list = []codec.Item{dead, alive}
+
+		n.start(rollcall, stored, time.Second)
+		must(t, rollcall.gate.Wait(t.Context()))
+		expect(t, dead.Key, absent, rollcall)
+		expect(t, alive.Key, registry.Up, rollcall)
+	})
+}
+
 func TestJavasCachedListBringsNoCancelledInstanceBack(t *testing.T) {
 	withNetwork(t, 3, func(t *testing.T, n *network) {
 		a, b := n.nodes[0], n.nodes[1]

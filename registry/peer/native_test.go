@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/peer"
 )
 
 // repair is long enough for a link to be tried again, and for a change to pass through a third node.
@@ -106,7 +107,7 @@ func TestALateRegistrationBringsNoCancelledInstanceBack(t *testing.T) {
 				t.Error("the instance came back")
 			}
 		})()
-		a.renewFor(30*time.Minute, key)
+		a.renewFor(10*time.Minute, key)
 		n.setCut(a, b, false)
 		pass(repair)
 		expect(t, key, absent, a, b)
@@ -120,10 +121,10 @@ func TestAStaleStoreIsCorrectedBeforeItIsServed(t *testing.T) {
 		stored := n.kill(b)
 		must(t, a.Cancel(t.Context(), cancelled, fromClient))
 		a.drain(t, alive)
-		a.renewFor(2*time.Hour, alive) // past the tombstones
+		a.renewFor(peer.TombstoneTTL+5*time.Minute, alive) // past the tombstones
 		defer a.Follow(nil, func(event registry.Event) { t.Errorf("the stale node changed its peer: %+v", event) })()
 
-		n.start(b, stored, 2*time.Hour)
+		n.start(b, stored, peer.TombstoneTTL+5*time.Minute)
 		must(t, b.gate.Wait(t.Context()))
 		expect(t, alive, registry.OutOfService, b)
 		expect(t, cancelled, absent, b)
