@@ -134,6 +134,8 @@ func (c *Cluster) follow(event registry.Event) {
 	// An expiry is this node's opinion, even when an operator hastens it.
 	if local && event.Kind != registry.Expired {
 		c.broadcast(task{key: key, what: workFor(event), record: new(event.Record)})
+	} else if event.Before != nil && event.After != nil && event.Before.Override != event.After.Override {
+		c.uncross(key)
 	}
 }
 

@@ -56,7 +56,7 @@ func itemsFor(t task, entry *registry.Entry) (items []item) {
 func (l *link) sendJava(ctx context.Context, tasks []task) error {
 	request := batch{Items: []item{}}
 	for _, t := range tasks {
-		request.Items = append(request.Items, itemsFor(t, l.Registry.Get(t.key))...)
+		request.Items = append(request.Items, itemsFor(t, l.entryToSend(t))...)
 	}
 	reply, origin, err := call[batchReply](ctx, l, batchRoute, request, sendTimeout)
 	if err != nil {

@@ -229,6 +229,18 @@ func TestAnImportedDrainHoldsUntilItIsRemoved(t *testing.T) {
 	})
 }
 
+func TestARegistrationThatCrossesJavasUndrainDoesNotDrainItAgainForGood(t *testing.T) {
+	withJava(t, oneOther, func(t *testing.T, _ *network, rollcall *node, java *scriptedJava) {
+		key := rollcall.register(t, "a")
+		rollcall.replicate(t, `"action":"StatusUpdate","status":"OUT_OF_SERVICE"`, 200)
+		java.answer("Heartbeat", `{"statusCode":404}`)
+		rollcall.Renew(key, fromClient)
+		java.expect(t, "Register a UP", "Heartbeat a OUT_OF_SERVICE", "Register a OUT_OF_SERVICE")
+		rollcall.replicate(t, `"action":"DeleteStatusOverride","status":"UNKNOWN"`, 200)
+		java.expect(t, "DeleteStatusOverride a UP")
+	})
+}
+
 func TestAStoreTakesWhatChangedInJavaMeanwhile(t *testing.T) {
 	withJava(t, oneOther, func(t *testing.T, n *network, rollcall *node, java *scriptedJava) {
 		undrained, gone, unsent := rollcall.register(t, "undrained"), rollcall.register(t, "gone"), rollcall.register(t, "unsent")

@@ -45,9 +45,10 @@ const (
 // link is the sending side of one peer.
 type link struct {
 	*Cluster
-	server *client.Client
-	queue  *queue
-	kind   atomic.Int32
+	server     *client.Client
+	queue      *queue
+	kind       atomic.Int32
+	sentDrains sentDrains
 
 	mu         sync.Mutex
 	health     client.Health
@@ -56,7 +57,10 @@ type link struct {
 }
 
 func newLink(c *Cluster, server *client.Client) *link {
-	return &link{Cluster: c, server: server, queue: newQueue(), health: client.Health{Server: server, Problem: "not reached yet"}}
+	return &link{
+		Cluster: c, server: server, queue: newQueue(), sentDrains: sentDrains{at: map[registry.Key]time.Time{}},
+		health: client.Health{Server: server, Problem: "not reached yet"},
+	}
 }
 
 func (l *link) currentKind() kind { return kind(l.kind.Load()) }

@@ -17,7 +17,12 @@ const drained = "OUT_OF_SERVICE"
 // newJava returns a server that shows writes at once, and that does not hold leases unless the properties say so.
 func newJava(t harness.T, properties ...string) *programs.EurekaServer {
 	t.Helper()
-	return programs.NewEurekaServer(t, slices.Concat(programs.QuickEureka, []string{"eureka.server.enable-self-preservation=false"}, properties)...)
+	defaults := []string{
+		"eureka.server.enable-self-preservation=false",
+		// A write that lands while Java is encoding a list leaves that list in its cache, by default for 3 minutes.
+		"eureka.server.response-cache-auto-expiration-in-seconds=2",
+	}
+	return programs.NewEurekaServer(t, slices.Concat(programs.QuickEureka, defaults, properties)...)
 }
 
 // beating is an instance that renews every second. Java gives it 5 s after it registers, and 10 s after a heartbeat.

@@ -50,16 +50,20 @@ func TestJoinsAndReplacesAJavaCluster(t *testing.T) {
 	}
 	crowded := time.Now()
 
-	atJava := programs.NewSpringService(t, programs.SpringOptions{Name: "at-java", EurekaURL: strings.Join(urls, ",")})
+	// A client shuffles the servers of a zone, and tries its own zone first.
+	atJava := programs.NewSpringService(t, programs.SpringOptions{Name: "at-java", EurekaURL: rollcall.EurekaURL(), Properties: []string{
+		"eureka.client.availability-zones.us-east-1=java,defaultZone",
+		"eureka.client.serviceUrl.java=" + strings.Join(urls[:2], ","),
+	}})
 	atRollcall := programs.NewSpringService(t, programs.SpringOptions{Name: "at-rollcall", EurekaURL: rollcall.EurekaURL()})
 	atJava.Launch()
 	atRollcall.Launch()
 	atJava.WaitReady()
 	atRollcall.WaitReady()
-	var loads []*harness.Load
 	for _, call := range []harness.Request{atJava.Call(programs.RestClient, "at-rollcall", "/"), atRollcall.Call(programs.RestClient, "at-java", "/")} {
 		harness.Eventually(t, func() error { return call.Send().OK() })
 	}
+	rollcall.WaitLog(`:at-java:` + strings.TrimPrefix(atJava.Addr, "127.0.0.1:") + `","status":"UP","source":"peer"`)
 
 	for _, pair := range [][2]int{{0, 0}, {0, 2}, {2, 1}, {2, 2}} {
 		t.Logf("registering at node %d, operating at node %d", pair[0], pair[1])
@@ -99,9 +103,10 @@ func TestJoinsAndReplacesAJavaCluster(t *testing.T) {
 		}
 	}
 
-	loads = append(loads,
+	loads := []*harness.Load{
 		harness.StartLoad(t, atJava.Call(programs.RestClient, "at-rollcall", "/")),
-		harness.StartLoad(t, atRollcall.Call(programs.RestClient, "at-java", "/")))
+		harness.StartLoad(t, atRollcall.Call(programs.RestClient, "at-java", "/")),
+	}
 	for i, java := range javas {
 		java.Stop()
 		all = all[1:]
