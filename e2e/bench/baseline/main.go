@@ -1,0 +1,74 @@
+// Baseline is what Rollcall is measured against, besides Eureka:
+//
+//	baseline floor HTTP-ADDR              an empty net/http handler
+//	baseline snapshot HTTP-ADDR XDS-ADDR  registrations in, endpoints out, through go-control-plane's SnapshotCache
+//	baseline linear HTTP-ADDR XDS-ADDR    the same through its LinearCache
+//
+// The control planes have every advantage that is easy to give: no disk, no leases, no log, no debounce,
+// only changed services rebuilt, bursts merged, and Rollcall's own gRPC windows.
+package main
+
+import (
+	"context"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/cache/types"
+	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/server/v3"
+	"google.golang.org/grpc"
+)
+
+// publisher takes the assignments that have changed, by service.
+type publisher func(changed map[string]types.Resource) error
+
+func main() {
+	var handler http.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	if build := map[string]func() (cache.Cache, publisher){"snapshot": snapshotCache, "linear": linearCache}[os.Args[1]]; build != nil {
+		resources, publish := build()
+		listener, err := net.Listen("tcp", os.Args[3])
+		if err != nil {
+			log.Fatal(err)
+		}
+		xds := grpc.NewServer(grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
+		discoveryv3.RegisterAggregatedDiscoveryServiceServer(xds, server.NewServer(context.Background(), resources, nil))
+		go func() { log.Fatal(xds.Serve(listener)) }()
+		handler = serveRegistry(publish)
+	}
+	log.Fatal(http.ListenAndServe(os.Args[2], handler))
+}
+
+func linearCache() (cache.Cache, publisher) {
+	linear := cache.NewLinearCache(resource.EndpointType)
+	return linear, func(changed map[string]types.Resource) error { return linear.UpdateResources(changed, nil) }
+}
+
+// oneSnapshot has every proxy share a snapshot, since all of them see the same endpoints.
+type oneSnapshot struct{}
+
+func (oneSnapshot) ID(*corev3.Node) string { return "" }
+
+func snapshotCache() (cache.Cache, publisher) {
+	// In ADS mode the cache would answer only proxies that ask for every service.
+	snapshots := cache.NewSnapshotCache(false, oneSnapshot{}, nil, cache.WithReuseUnchangedResources())
+	all, version := map[string]types.Resource{}, 0
+	return snapshots, func(changed map[string]types.Resource) error {
+		maps.Copy(all, changed)
+		version++
+		snapshot, err := cache.NewSnapshot(strconv.Itoa(version), map[resource.Type][]types.Resource{
+			resource.EndpointType: slices.Collect(maps.Values(all)),
+		})
+		if err != nil {
+			return err
+		}
+		return snapshots.SetSnapshot(context.Background(), "", snapshot)
+	}
+}

@@ -1,0 +1,95 @@
+//go:build interop && linux
+
+// Bench drives the built binary from outside, side by side with a real Eureka server and with small programs on
+// go-control-plane and net/http, and prints a table. docs/performance.md describes the method.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/bench/report"
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// part is a section of the table, and can be run alone.
+type part struct {
+	name, title string
+	run         func(*bench)
+	// mostlyWaits lets the next part start while this one's background work goes on.
+	mostlyWaits bool
+}
+
+var parts = []part{
+	{name: "push", title: "Pushes to 1,000 proxies of 20 services each", run: (*bench).push},
+	{name: "wide", title: "Pushes to 300 proxies of all 500 services, over delta xDS", run: (*bench).wide},
+	{name: "timings", title: "Default timings, real clients", run: (*bench).timings, mostlyWaits: true},
+	{name: "eureka", title: "The Eureka API", run: (*bench).eurekaAPI},
+	{name: "scale", title: "100,000 instances, 2,000 services, 2,000 proxies of 20 services each", run: (*bench).scale},
+	{name: "cluster", title: "Three nodes: a write on one, until proxies on the others have it", run: (*bench).cluster},
+	{name: "growth", title: "Everything else, at two sizes", run: (*bench).growth},
+}
+
+func main() {
+	var names []string
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	chosen := flag.String("run", strings.Join(names, ","), "the parts to run")
+	publish := flag.Bool("publish", false, "write each part's latest results into docs/performance.md and its chart")
+	options := options{shrink: 1}
+	flag.IntVar(&options.repeats, "repeats", 5, "how often to measure each figure")
+	flag.BoolVar(&options.java, "java", true, "measure the Java Eureka server too")
+	flag.StringVar(&options.profiles, "profiles", "", "a directory for Rollcall's CPU and heap profiles, which slow it a little")
+	flag.Parse()
+
+	session := &harness.Session{}
+	wanted := strings.FieldsFunc(*chosen, func(r rune) bool { return r == ',' })
+	for _, name := range wanted {
+		if !slices.Contains(names, name) {
+			session.Fatalf("there is no part %q: choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	// Collections happen between measurements, so that they delay no client.
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(2 << 30)
+
+	var waiting []func()
+	for _, p := range parts {
+		if !slices.Contains(wanted, p.name) {
+			continue
+		}
+		waiting = append(waiting, p.start(session, options))
+		if !p.mostlyWaits || !slices.Contains(wanted, "eureka") {
+			for _, finish := range waiting {
+				finish()
+			}
+			waiting = nil
+			if session.Close(); session.Failed() {
+				os.Exit(1)
+			}
+		}
+	}
+	if *publish {
+		publishResults(session)
+	}
+}
+
+// start runs the part. finish waits for its background work, then prints and saves its results.
+func (p part) start(t harness.T, options options) (finish func()) {
+	t.Logf("%s running %s", time.Now().Format(time.TimeOnly), p.name)
+	b := &bench{T: t, options: options}
+	p.run(b)
+	return func() {
+		section := report.Section{Title: p.title, Lines: b.finish()}
+		fmt.Println(section.Markdown())
+		if !t.Failed() {
+			save(t, p.name, section)
+		}
+	}
+}
