@@ -54,8 +54,15 @@ func (r *reader) next() (request, error) {
 	return req, err
 }
 
-// codec is gRPC's protobuf codec, except that it lets a reader decode for itself.
+// codec is gRPC's protobuf codec, except that it lets a reader decode for itself, and a message is encoded already.
 type codec struct{ encoding.CodecV2 }
+
+func (c codec) Marshal(from any) (mem.BufferSlice, error) {
+	if m, isMessage := from.(*message); isMessage {
+		return m.pieces, nil
+	}
+	return c.CodecV2.Marshal(from)
+}
 
 func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
 	r, isReader := into.(*reader)

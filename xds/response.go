@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -34,7 +32,7 @@ func (s *subscription) wakeIfDue() {
 }
 
 // respond returns the next response, or nil if nothing is ready.
-func (s *subscription) respond() proto.Message {
+func (s *subscription) respond() *message {
 	now := time.Now()
 	var batch []*watch
 	if !s.retried {

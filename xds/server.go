@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
+	protobuf "google.golang.org/protobuf/proto"
 
 	"github.com/rollcall-mesh/rollcall/registry/warmup"
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -75,7 +77,7 @@ type Options struct {
 // Server is an xDS management server.
 type Server struct {
 	opts         Options
-	controlPlane *corev3.ControlPlane
+	controlPlane []byte // encoded
 
 	open, refused, stuck  atomic.Int64
 	responses, rejections [snapshot.TypeCount]atomic.Int64
@@ -98,9 +100,7 @@ func New(opts Options) *Server {
 	opts.StuckAfter = cmp.Or(opts.StuckAfter, DefaultStuckAfter)
 	opts.MaxHold = cmp.Or(opts.MaxHold, DefaultMaxHold)
 	s := &Server{opts: opts, proxies: map[proxyKey]*proxy{}, departed: map[string]bool{}}
-	if opts.Identifier != "" {
-		s.controlPlane = &corev3.ControlPlane{Identifier: opts.Identifier}
-	}
+	s.controlPlane, _ = protobuf.Marshal(&corev3.ControlPlane{Identifier: strings.ToValidUTF8(opts.Identifier, "?")}) // only bad UTF-8 fails
 	return s
 }
 
@@ -134,6 +134,8 @@ func (s *Server) transportOptions() []grpc.ServerOption {
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.MaxHeaderListSize(64 << 10),
+		// Each connection keeps its read buffer, and nearly every request is a short acknowledgement.
+		grpc.ReadBufferSize(2 << 10),
 		grpc.ConnectionTimeout(10 * time.Second),
 		// Fixed windows turn off bandwidth probing, which would answer every acknowledgement with a ping.
 		grpc.StaticStreamWindowSize(1 << 20),

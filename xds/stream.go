@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rollcall-mesh/rollcall/registry/warmup"
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -223,7 +222,7 @@ func (s *Server) passGate(ctx context.Context) error {
 }
 
 // due returns the next response of each type, in the order in which a proxy must receive them.
-func (st *stream) due() (messages [snapshot.TypeCount]proto.Message) {
+func (st *stream) due() (messages [snapshot.TypeCount]*message) {
 	st.proxy.mu.Lock()
 	defer st.proxy.mu.Unlock()
 	// A request handled since the writer passed the gate may have closed it.
