@@ -43,15 +43,14 @@ func (h *Handler) readApp(w http.ResponseWriter, r *http.Request, name string) e
 		return err
 	}
 	app := registry.NewKey(name, "").App
-	items := h.opts.Lists.App(app)
-	if len(items) == 0 {
-		items = h.opts.Lists.App(plusAsSpace(app))
+	reply := h.opts.Lists.App(app)
+	if reply == nil {
+		reply = h.opts.Lists.App(plusAsSpace(app))
 	}
-	if len(items) == 0 {
+	if reply == nil {
 		return registry.ErrNotFound
 	}
-	style := listStyle(r)
-	sendDocument(w, style.Format, func(buf []byte) []byte { return style.AppendApplication(buf, items) })
+	sendPlain(w, r, reply)
 	return nil
 }
 
@@ -59,9 +58,7 @@ func (h *Handler) readVIP(w http.ResponseWriter, r *http.Request, name string, s
 	if err := h.ready(w); err != nil {
 		return err
 	}
-	header, items := h.opts.Lists.VIP(name, secure)
-	style := listStyle(r)
-	sendDocument(w, style.Format, func(buf []byte) []byte { return style.AppendList(buf, header, items) })
+	sendPlain(w, r, h.opts.Lists.VIP(name, secure))
 	return nil
 }
 
@@ -79,6 +76,6 @@ func (h *Handler) readInstance(w http.ResponseWriter, r *http.Request, key regis
 		return registry.ErrNotFound
 	}
 	style := codec.Style{Format: acceptedFormat(r)}
-	sendDocument(w, style.Format, func(buf []byte) []byte { return style.AppendInstance(buf, codec.Item{Entry: entry}) })
+	send(w, style.Format, style.AppendInstance(nil, codec.Item{Entry: entry}))
 	return nil
 }

@@ -36,24 +36,20 @@ func acceptsGzip(r *http.Request) bool {
 	return false
 }
 
+// sendList compresses if it may. As in Eureka, the routes of one app or VIP do not use it.
 func sendList(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
-	style := listStyle(r)
-	if acceptsGzip(r) {
-		w.Header().Set("Content-Encoding", "gzip")
-		send(w, style.Format, reply.Gzip(style)...)
-	} else {
-		send(w, style.Format, reply.Plain(style)...)
+	if !acceptsGzip(r) {
+		sendPlain(w, r, reply)
+		return
 	}
+	style := listStyle(r)
+	w.Header().Set("Content-Encoding", "gzip")
+	send(w, style.Format, reply.Gzip(style)...)
 }
 
-var documents = sync.Pool{New: func() any { return new([]byte) }}
-
-// sendDocument sends what encode appends to a borrowed buffer.
-func sendDocument(w http.ResponseWriter, format codec.Format, encode func([]byte) []byte) {
-	buf := documents.Get().(*[]byte)
-	defer documents.Put(buf)
-	*buf = encode((*buf)[:0])
-	send(w, format, *buf)
+func sendPlain(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
+	style := listStyle(r)
+	send(w, style.Format, reply.Plain(style)...)
 }
 
 // gatherers join a list's many small pieces, each of which would otherwise cost a system call.

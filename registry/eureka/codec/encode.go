@@ -29,11 +29,16 @@ func (s Style) AppendBareInstance(buf []byte, item Item) []byte {
 	return w.buf
 }
 
-// AppendApplication appends a document that holds one app's instances, of which there must be at least one.
-func (s Style) AppendApplication(buf []byte, items []Item) []byte {
+// AppendApplicationStart appends what comes before the items in the document of one app, which must have some.
+func (s Style) AppendApplicationStart(buf []byte) []byte {
 	w := s.writer(buf)
 	w.either(`{"application":`, "")
-	w.buf = s.AppendItems(w.buf, "", items)
+	return w.buf
+}
+
+// AppendApplicationEnd appends what comes after them.
+func (s Style) AppendApplicationEnd(buf []byte) []byte {
+	w := s.writer(buf)
 	w.either("]}}", "</application>")
 	return w.buf
 }

@@ -102,6 +102,41 @@ func TestEachReplyMatchesItsHashUnderConcurrentWrites(t *testing.T) {
 	group.Wait()
 }
 
+func TestALargeAppSharesPagesAndStaysFresh(t *testing.T) {
+	cache, style := New(), codec.Style{Format: codec.JSON}
+	live := map[registry.Key]codec.Item{}
+	put := func(app string, id int, vip string) {
+		instance := instanceOf(app, fmt.Sprint(id))
+		instance.VIPAddress = vip
+		live[instance.Key] = codec.Item{Entry: entryOf(instance)}
+		cache.Put(live[instance.Key].Entry)
+	}
+	sorted := func(keep func(codec.Item) bool) []codec.Item {
+		return slices.DeleteFunc(slices.SortedFunc(maps.Values(live), compareItems), func(item codec.Item) bool { return !keep(item) })
+	}
+	for id := range 900 {
+		put([]string{"a", "large", "large", "large", "z"}[id%5], id, "shop")
+	}
+	for id := range 20 {
+		put("large", 45*id+1, "other")
+		items := sorted(func(item codec.Item) bool { return item.App == "LARGE" })
+		want := style.AppendApplicationEnd(style.AppendItems(style.AppendApplicationStart(nil), "", items))
+		if !bytes.Equal(bytes.Join(cache.App("LARGE").Plain(style), nil), want) {
+			t.Fatalf("the app is wrong after %d changes", id+1)
+		}
+		vip := cache.VIP("shop", false)
+		want = style.AppendList(nil, vip.Header, sorted(func(item codec.Item) bool { return item.VIPAddress == "shop" }))
+		if !bytes.Equal(bytes.Join(vip.Plain(style), nil), want) {
+			t.Fatalf("the VIP is wrong after %d changes", id+1)
+		}
+	}
+	full := cache.Full().pages
+	own := slices.DeleteFunc(cache.App("LARGE").pages, func(p *frozenPage) bool { return slices.Contains(full, p) })
+	if len(own) > 2 {
+		t.Errorf("%d pages are encoded for each reply, want only the two at the ends", len(own))
+	}
+}
+
 func TestLookupsFollowChanges(t *testing.T) {
 	cache := New()
 	put := func(app, id, vips string) {
@@ -111,10 +146,12 @@ func TestLookupsFollowChanges(t *testing.T) {
 	}
 	expect := func(vip string, secure bool, want string) {
 		t.Helper()
-		header, items := cache.VIP(vip, secure)
-		got := header.Hash
-		for _, item := range items {
-			got += " " + item.String()
+		reply := cache.VIP(vip, secure)
+		got := reply.Hash
+		for _, page := range reply.pages {
+			for _, item := range page.items {
+				got += " " + item.String()
+			}
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", vip, got, want)

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
@@ -44,54 +45,41 @@ func (c *Cache) Get(key registry.Key) *registry.Entry {
 	if apps := c.byID[key.ID]; key.App == "" && len(apps) > 0 {
 		key.App = apps[0].app
 	}
-	for item := range c.live.from(key) {
-		if item.Key == key {
-			return item.Entry
-		}
-		break
-	}
-	return nil
+	return c.live.get(key)
 }
 
-// App returns the instances of an app, given its upper-case name.
-func (c *Cache) App(name string) []codec.Item {
+// App lists the instances of an app, given its upper-case name. It is nil if there are none.
+func (c *Cache) App(name string) *Reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.appendApp(nil, name)
-}
-
-func (c *Cache) appendApp(items []codec.Item, name string) []codec.Item {
-	for item := range c.live.from(registry.Key{App: name}) {
-		if item.App != name {
-			break
-		}
-		items = append(items, item)
+	pages := c.live.freezeApp(nil, name, func(codec.Item) bool { return true }, time.Now())
+	if len(pages) == 0 {
+		return nil
 	}
-	return items
+	return &Reply{pages: pages, oneApp: true}
 }
 
-// VIP returns the instances that list a VIP or a secure VIP, under their own hash.
-func (c *Cache) VIP(name string, secure bool) (codec.Header, []codec.Item) {
+// VIP lists the instances that have a VIP or a secure VIP, under their own hash.
+func (c *Cache) VIP(name string, secure bool) *Reply {
 	index, listOf := c.byVIP, func(item codec.Item) string { return item.VIPAddress }
 	if secure {
 		index, listOf = c.bySecureVIP, func(item codec.Item) string { return item.SecureVIPAddress }
 	}
-	var items []codec.Item
-	c.mu.Lock()
-	for _, candidate := range index[name] {
-		items = c.appendApp(items, candidate.app)
-	}
-	c.mu.Unlock()
-
 	counts := map[registry.Status]int{}
-	items = slices.DeleteFunc(items, func(item codec.Item) bool {
+	hasVIP := func(item codec.Item) bool {
 		for vip := range vipsIn(listOf(item)) {
 			if vip == name {
 				counts[item.Status]++
-				return false
+				return true
 			}
 		}
-		return true
-	})
-	return codec.Header{Version: -1, Hash: Hash(counts)}, items
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var pages []*frozenPage
+	for _, candidate := range index[name] {
+		pages = c.live.freezeApp(pages, candidate.app, hasVIP, time.Now())
+	}
+	return &Reply{Header: codec.Header{Version: -1, Hash: Hash(counts)}, pages: pages}
 }

@@ -1,7 +1,6 @@
 package lists
 
 import (
-	"iter"
 	"slices"
 	"sort"
 	"strings"
@@ -96,33 +95,66 @@ func (l *pagedList) joinIfSmall(first int) bool {
 	return true
 }
 
-// from yields the items at and after a key.
-func (l *pagedList) from(key registry.Key) iter.Seq[codec.Item] {
-	return func(yield func(codec.Item) bool) {
-		if len(l.pages) == 0 {
-			return
-		}
-		pageIndex, index, _ := l.locate(codec.Item{Entry: &registry.Entry{Instance: &registry.Instance{Key: key}}})
-		for _, p := range l.pages[pageIndex:] {
-			for _, item := range p.items[index:] {
-				if !yield(item) {
-					return
-				}
-			}
-			index = 0
-		}
-	}
+func itemAt(key registry.Key) codec.Item {
+	return codec.Item{Entry: &registry.Entry{Instance: &registry.Instance{Key: key}}}
 }
 
-// freeze returns the pages as they are now, reusing each one whose encoding still holds.
-func (l *pagedList) freeze(now time.Time) []*frozenPage {
-	frozen := make([]*frozenPage, len(l.pages))
-	previousApp := ""
-	for i, p := range l.pages {
-		if p.frozen == nil || p.frozen.previousApp != previousApp || now.After(p.frozen.staleAt) {
-			p.frozen = newFrozenPage(previousApp, p.items, now)
+func (l *pagedList) get(key registry.Key) *registry.Entry {
+	if len(l.pages) > 0 {
+		if pageIndex, index, found := l.locate(itemAt(key)); found {
+			return l.pages[pageIndex].items[index].Entry
 		}
-		frozen[i], previousApp = p.frozen, p.frozen.lastApp
+	}
+	return nil
+}
+
+// freeze returns the pages as they are now.
+func (l *pagedList) freeze(now time.Time) []*frozenPage {
+	frozen := make([]*frozenPage, 0, len(l.pages))
+	for _, p := range l.pages {
+		frozen = append(frozen, p.freeze(lastApp(frozen), now))
 	}
 	return frozen
+}
+
+// freezeApp appends the items of an app that pass a test. Pages in the middle of a large app are shared with the
+// full list, so only its ends are encoded for each reply.
+func (l *pagedList) freezeApp(frozen []*frozenPage, app string, keep func(codec.Item) bool, now time.Time) []*frozenPage {
+	if len(l.pages) == 0 {
+		return frozen
+	}
+	first, _, _ := l.locate(itemAt(registry.Key{App: app}))
+	kept := make([]codec.Item, 0, pageSize)
+	for _, p := range l.pages[first:] {
+		if p.items[0].App > app {
+			break
+		}
+		kept = kept[:0]
+		for _, item := range p.items {
+			if item.App == app && keep(item) {
+				kept = append(kept, item)
+			}
+		}
+		if len(kept) == len(p.items) && lastApp(frozen) == app {
+			frozen = append(frozen, p.freeze(app, now))
+		} else if len(kept) > 0 {
+			frozen = append(frozen, newFrozenPage(lastApp(frozen), kept, now))
+		}
+	}
+	return frozen
+}
+
+// freeze reuses the page's encodings if they still hold.
+func (p *page) freeze(previousApp string, now time.Time) *frozenPage {
+	if p.frozen == nil || p.frozen.previousApp != previousApp || now.After(p.frozen.staleAt) {
+		p.frozen = newFrozenPage(previousApp, p.items, now)
+	}
+	return p.frozen
+}
+
+func lastApp(pages []*frozenPage) string {
+	if len(pages) == 0 {
+		return ""
+	}
+	return pages[len(pages)-1].lastApp
 }

@@ -67,7 +67,9 @@ func encodePage[T any](p *frozenPage, style codec.Style, keep func(text []byte) 
 // Reply is a list at one moment. It is encoded on demand, outside any lock that writes need.
 type Reply struct {
 	codec.Header
-	pages   []*frozenPage
+	pages []*frozenPage
+	// oneApp is set for the document of one app, which has no header.
+	oneApp  bool
 	staleAt time.Time
 	gzipped perStyle[[][]byte]
 }
@@ -78,22 +80,36 @@ func newReply(header codec.Header, pages []*frozenPage, now time.Time) *Reply {
 
 func (r *Reply) freshAt(now time.Time) bool { return r != nil && now.Before(r.staleAt) }
 
+func (r *Reply) start(style codec.Style) []byte {
+	if r.oneApp {
+		return style.AppendApplicationStart(nil)
+	}
+	return style.AppendListStart(nil, r.Header)
+}
+
+func (r *Reply) end(style codec.Style) []byte {
+	if r.oneApp {
+		return style.AppendApplicationEnd(nil)
+	}
+	return style.AppendListEnd(nil, len(r.pages) == 0)
+}
+
 // Plain returns the reply's text in pieces, which are shared and must not be modified.
 func (r *Reply) Plain(style codec.Style) [][]byte {
-	pieces := append(make([][]byte, 0, len(r.pages)+2), style.AppendListStart(nil, r.Header))
+	pieces := append(make([][]byte, 0, len(r.pages)+2), r.start(style))
 	for _, p := range r.pages {
 		pieces = append(pieces, p.plain.get(style, func() []byte { return encodePage(p, style, bytes.Clone) }))
 	}
-	return append(pieces, style.AppendListEnd(nil, len(r.pages) == 0))
+	return append(pieces, r.end(style))
 }
 
 // Gzip is like Plain, but the pieces make one gzip member, the only kind that every Java client reads whole.
 func (r *Reply) Gzip(style codec.Style) [][]byte {
 	return r.gzipped.get(style, func() [][]byte {
-		segments := append(make([]segment, 0, len(r.pages)+2), deflate(style.AppendListStart(nil, r.Header)))
+		segments := append(make([]segment, 0, len(r.pages)+2), deflate(r.start(style)))
 		for _, p := range r.pages {
 			segments = append(segments, p.deflated.get(style, func() segment { return encodePage(p, style, deflate) }))
 		}
-		return joinGzip(append(segments, deflate(style.AppendListEnd(nil, len(r.pages) == 0))))
+		return joinGzip(append(segments, deflate(r.end(style))))
 	})
 }
