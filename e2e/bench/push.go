@@ -137,16 +137,21 @@ func (b *bench) push() {
 }
 
 func (b *bench) wide() {
-	measure := func(s *server) propagation {
+	// A server that falls behind merges changes, which lowers its cost for each. So they are also made far apart.
+	measure := func(s *server) (steady, apart propagation) {
 		proxies := b.connect(b.fill(s, b.usualShape()), b.mesh(300, 500, harness.Delta))
 		defer b.dismiss(s, proxies)
 		defer b.profile("wide", s)()
-		return b.propagate(s, atLastOf(proxies), changesPerSecond, b.seconds(3))
+		steady = b.propagate(s, atLastOf(proxies), changesPerSecond, b.seconds(3))
+		b.settle(s)
+		return steady, b.propagate(s, atLastOf(proxies), 3*b.shrink, b.seconds(1))
 	}
-	ours, linear := measure(b.startRollcall()), measure(b.startBaseline("LinearCache", "linear"))
+	ours, oursApart := measure(b.startRollcall())
+	linear, linearApart := measure(b.startBaseline("LinearCache", "linear"))
 	b.add(
 		report.Line{Work: "Change to last proxy, p50", Unit: report.Seconds, Ours: ours.p50, Peer: "LinearCache", Theirs: linear.p50, Times: 8},
 		report.Line{Work: "Change to last proxy, p99", Unit: report.Seconds, Ours: ours.p99, Peer: "LinearCache", Theirs: linear.p99},
 		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: "LinearCache", Theirs: linear.cpu, Times: 8},
+		report.Line{Work: "CPU per change at 3 a second", Unit: report.Seconds, Ours: oursApart.cpu, Peer: "LinearCache", Theirs: linearApart.cpu},
 	)
 }

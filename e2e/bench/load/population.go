@@ -52,7 +52,6 @@ type Population struct {
 	Steady []Instance
 
 	shape  Shape
-	random *rand.Rand
 	serial int
 	// passing is the tenth that changes replace, oldest first.
 	passing  []Instance
@@ -61,7 +60,7 @@ type Population struct {
 
 // NewPopulation spreads instances as real fleets do: a few large services and many small ones.
 func NewPopulation(shape Shape) *Population {
-	p := &Population{shape: shape, random: rand.New(rand.NewPCG(1, 2))}
+	p, random := &Population{shape: shape}, rand.New(rand.NewPCG(1, 2))
 	for i := range shape.Services {
 		name := domains[i%len(domains)] + "-" + kinds[i/len(domains)%len(kinds)]
 		if round := i / (len(domains) * len(kinds)); round > 0 {
@@ -69,7 +68,7 @@ func NewPopulation(shape Shape) *Population {
 		}
 		p.Services = append(p.Services, name)
 	}
-	sizes := rand.NewZipf(p.random, 1.01, 1+float64(shape.Services)/25, uint64(shape.Services-1))
+	sizes := rand.NewZipf(random, 1.01, 1+float64(shape.Services)/25, uint64(shape.Services-1))
 	all := make([]Instance, shape.Instances)
 	for i := range all {
 		service := i
@@ -78,7 +77,7 @@ func NewPopulation(shape Shape) *Population {
 		}
 		all[i] = p.NewInstance(p.Services[service])
 	}
-	p.random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	p.passing, p.Steady = slices.Clone(all[:len(all)/10]), all[len(all)/10:]
 	for i := range p.Steady {
 		p.Steady[i].Lease = cmp.Or(shape.Lease, longLease)
@@ -89,9 +88,10 @@ func NewPopulation(shape Shape) *Population {
 // NewInstance returns an instance with an address of its own. It is not one of All.
 func (p *Population) NewInstance(service string) Instance {
 	p.serial++
+	// The odd multipliers scatter the pod's name as Kubernetes does, and keep it unique.
 	return Instance{
 		Service: service,
-		ID:      fmt.Sprintf("%s-%08x-%05x:%s:8080", service, uint32(len(service))*2654435761, p.random.IntN(1<<20), service),
+		ID:      fmt.Sprintf("%s-%08x-%05x:%s:8080", service, uint32(len(service))*2654435761, p.serial*0x9e377%(1<<20), service),
 		IP:      fmt.Sprintf("127.%d.%d.%d", 10+p.serial/(250*250), p.serial/250%250, 1+p.serial%250),
 		Lease:   longLease,
 		serial:  p.serial,
