@@ -16,7 +16,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
@@ -151,7 +150,7 @@ func (s *Server) transportOptions() []grpc.ServerOption {
 		}),
 	}
 	if s.opts.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(s.opts.TLS)))
+		options = append(options, grpc.Creds(serverCredentials(s.opts.TLS, s.opts.Log)))
 	}
 	if s.opts.StreamInterceptor != nil {
 		options = append(options, grpc.StreamInterceptor(s.opts.StreamInterceptor))

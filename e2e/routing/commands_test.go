@@ -44,6 +44,7 @@ func TestBootstrapTrustsOnlyTheServersThatItNames(t *testing.T) {
 		Bootstrap: bootstrap(t, "--ca", harness.WriteFile(t, "ca.pem", ca.Cert), "--xds-addr", server.XDSAddr),
 	})
 	harness.Eventually(t, func() error { return equal("refused for its name", envoy.Stat(`ssl\.fail_verify_san$`) > 0, true) })
+	server.WaitLog("a TLS handshake on the xDS port failed")
 }
 
 func TestRenderShowsWhatANodeWouldGet(t *testing.T) {
