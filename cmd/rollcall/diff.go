@@ -121,7 +121,7 @@ func (c comparison) print(out screen, servers [2]*client.Client) error {
 	}
 	var rows [][]string
 	for _, d := range c.Differences {
-		rows = append(rows, []string{d.Key.String(), d.Field, d.First, d.Second})
+		rows = append(rows, []string{d.String(), d.Field, d.First, d.Second})
 	}
 	out.line("")
 	return out.table("INSTANCE\tFIELD\tFIRST\tSECOND", rows)

@@ -27,7 +27,8 @@ type View struct {
 // New follows a registry until Close. It starts as if Show had been called, for clients that may have seen any
 // other state of these services. servedUntil is as for lists.Cache.Follow.
 func New(source *registry.Registry, servedUntil time.Time, shown, retired map[string]Alias) *View {
-	v := &View{Lists: lists.New(), source: source, shown: shown, retired: retired}
+	v := &View{Lists: lists.New(), source: source, shown: shown, retired: map[string]Alias{}}
+	maps.Copy(v.retired, retired)
 	seenByAll := servedUntil.Add(-lists.Retention)
 	v.stop = source.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
@@ -59,34 +60,39 @@ func (v *View) follow(event registry.Event) {
 	}
 }
 
-// Show replaces the aliases, by service, and keeps both maps. retired has those that clients may have but must drop.
-// An alias comes before the instances that it replaces go, and goes after they are back, so no read finds neither.
+// Show replaces the aliases, by service, and keeps that map. retired adds to those that clients may have but must drop.
 func (v *View) Show(shown, retired map[string]Alias) {
-	previous, previouslyRetired := v.shown, v.retired
-	v.retired = retired
-	if !maps.EqualFunc(previous, shown, Alias.equal) {
-		changed, now := map[string]Alias{}, time.Now()
-		for service, alias := range shown {
-			if old := previous[service]; !old.equal(alias) {
-				v.Lists.Put(alias.entry(now))
-				if old.key() != alias.key() {
-					changed[service] = alias
-				}
-			}
-		}
-		var dropped []Alias
-		for service, old := range previous {
-			if old.key() != shown[service].key() {
-				changed[service], dropped = old, append(dropped, old)
-			}
-		}
-		v.reproject(shown, changed)
-		for _, alias := range dropped {
-			v.Lists.Remove(alias.entry(now))
+	if !maps.EqualFunc(v.shown, shown, Alias.equal) {
+		v.replace(shown)
+	}
+	for service, alias := range retired {
+		if v.retired[service].key() != alias.key() {
+			v.retired[service] = alias
+			v.remindGone(alias)
 		}
 	}
-	if !maps.EqualFunc(previouslyRetired, retired, Alias.equal) {
-		v.Remind()
+}
+
+// replace adds an alias before the instances that it stands for go, and removes it after they are back, so that no
+// read finds neither.
+func (v *View) replace(shown map[string]Alias) {
+	previous, changed := v.shown, map[string]Alias{}
+	for service, alias := range shown {
+		if !previous[service].equal(alias) {
+			v.Lists.Put(alias.entry(time.Now()))
+		}
+		if previous[service].key() != alias.key() {
+			changed[service] = alias
+		}
+	}
+	for service, old := range previous {
+		if _, stays := shown[service]; !stays {
+			changed[service] = old
+		}
+	}
+	v.reproject(shown, changed)
+	for _, old := range previous {
+		v.remindGone(old)
 	}
 }
 
@@ -106,14 +112,18 @@ func (v *View) reproject(shown, changed map[string]Alias) {
 // cannot tell an alias from a service's only instance. With this, a client that comes from another node, from
 // another URL or from a long absence gets a hash that differs, and fetches in full.
 func (v *View) Remind() {
-	now := time.Now()
 	for _, alias := range v.shown {
-		v.Lists.Put(alias.entry(now))
+		v.Lists.Put(alias.entry(time.Now()))
 	}
-	for service, alias := range v.retired {
-		if alias.key() != v.shown[service].key() {
-			v.Lists.Remove(alias.entry(now))
-		}
+	for _, alias := range v.retired {
+		v.remindGone(alias)
+	}
+}
+
+// remindGone lists an alias as deleted, unless it is shown.
+func (v *View) remindGone(alias Alias) {
+	if alias.key() != v.shown[alias.Service].key() {
+		v.Lists.Remove(alias.entry(time.Now()))
 	}
 }
 

@@ -161,6 +161,7 @@ func TestAClientThatMissedASwapFindsOut(t *testing.T) {
 		for _, state := range [][2]aliases{{orders, nil}, {nil, orders}} {
 			absent := fetch(t, v)
 			v.Show(state[0], state[1])
+			v.Show(state[0], nil) // as when its port has closed
 			time.Sleep(2 * lists.Retention)
 			v.Remind()
 			if absent.apply(t, v.Lists.Delta()) {
