@@ -79,5 +79,5 @@ func (r *Registry) sweptAt(deadline time.Duration) time.Duration {
 	if sweep <= 0 {
 		return deadline
 	}
-	return (deadline + sweep - 1) / sweep * sweep
+	return (deadline + sweep - 1).Truncate(sweep)
 }

@@ -121,8 +121,8 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 
 func TestAHangupAndAMisspeltVariableAreLoggedAndHarmless(t *testing.T) {
 	server := harness.NewServer(t)
-	server.Command.Env = append(server.Command.Env, "ROLLCALL_SELF_PRESERVATON=false")
-	server.Start().WaitLog("ROLLCALL_SELF_PRESERVATON is not a setting")
+	server.Command.Env = append(server.Command.Env, "ROLLCALL_SELF_PRESERVATIONN=false")
+	server.Start().WaitLog("ROLLCALL_SELF_PRESERVATIONN is not a setting")
 	server.Signal(syscall.SIGHUP)
 	server.WaitLog("ignored SIGHUP")
 	if code := server.Stop(); code != 0 {

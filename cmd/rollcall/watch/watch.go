@@ -42,7 +42,8 @@ func Paths(ctx context.Context, log *zap.Logger, paths []string, reload func()) 
 		case <-ctx.Done():
 			return
 		case <-events:
-		case <-overflows:
+		case err := <-overflows:
+			log.Debug("file events were lost", zap.Error(err))
 		case <-timer.C:
 			files := expand(paths)
 			if watcher != nil {
