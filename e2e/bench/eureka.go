@@ -81,13 +81,21 @@ func (b *bench) eurekaAPI() {
 		c.stop()
 	}
 
-	memory := report.Line{Work: "Memory after all that", Unit: report.MiB, Ours: report.Series{b.mebibytes(ours, residentNow)}, Times: 5, Under: 100}
+	memory := func(s *server, field string) report.Series {
+		if s == nil {
+			return nil
+		}
+		return report.Series{b.mebibytes(s, field)}
+	}
+	b.add(
+		report.Line{Work: "Resident memory after all that", Unit: report.MiB, Ours: memory(ours, residentNow), Peer: "Eureka", Theirs: memory(eureka, residentNow), Times: 5, Under: 100},
+		report.Line{Work: "The same, less mapped files", Unit: report.MiB, Ours: memory(ours, residentOwn), Peer: "Eureka", Theirs: memory(eureka, residentOwn)},
+	)
 	if b.java {
-		memory.Peer, memory.Theirs = eureka.name, report.Series{b.mebibytes(eureka, residentNow)}
 		eureka.Kill()
 		tuned.Kill()
 	}
-	b.add(memory, report.Line{
+	b.add(report.Line{
 		Work: "Start to serving, registry restored", Unit: report.Seconds, Ours: b.restarts(ours), Peer: "Eureka, empty", Theirs: eurekaStarts, Times: 10,
 	})
 }

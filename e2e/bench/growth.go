@@ -132,20 +132,15 @@ func (b *bench) massEviction() []figure {
 		for _, instance := range s.All() {
 			if sizes[instance.Service]++; sizes[instance.Service]%2 == 0 {
 				extra := s.NewInstance(instance.Service)
-				extra.Lease = 3 * time.Second
+				extra.Lease = max(b.seconds(6), 3*time.Second)
 				doomed, arrivals = append(doomed, extra), append(arrivals, proxies.Expect(load.Change{Instance: extra}))
 			}
 		}
 		s.DoAll(connections, load.Requests(b, doomed, false))
-		for i, arrival := range arrivals {
+		for _, arrival := range arrivals {
 			arrival.Wait()
-			arrivals[i] = proxies.Expect(load.Change{Instance: doomed[i], Cancel: true})
 		}
-		cpu = append(cpu, cpuDuring(func() {
-			for _, arrival := range arrivals {
-				arrival.Wait()
-			}
-		}, s))
+		cpu = append(cpu, cpuDuring(func() { harness.Eventually(b, func() error { return proxies.Hold(s.All()) }) }, s))
 	}
 	return []figure{{"10,000 leases expire together: CPU until 100 proxies know", inProportion, cpu}}
 }

@@ -148,7 +148,7 @@ func (a *Arrival) Wait() (at time.Time) {
 	select {
 	case at = <-a.at:
 	case <-time.After(harness.Patience):
-		a.t.Fatalf("%+v did not reach every proxy", a.change)
+		a.t.Fatalf("a change to %s did not reach every proxy", a.change.ID)
 	}
 	return at
 }
