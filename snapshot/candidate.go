@@ -20,6 +20,8 @@ import (
 // Candidate is an instance, read once for all that routing needs. Only its cache of encodings changes.
 type Candidate struct {
 	*registry.Entry
+	// plain says that its ipAddr is an endpoint whatever is around it, which spares a rebuild from reading the entry.
+	plain bool
 	declared
 	// leasedAt is what RenewedAt was when the registration reached this node.
 	leasedAt time.Time
@@ -62,6 +64,7 @@ func NewCandidate(entry *registry.Entry) *Candidate {
 	weight, _ := strconv.ParseInt(strings.TrimSpace(entry.Metadata["weight"]), 10, 32)
 	c.Weight = uint32(max(weight, 1))
 	c.readHealthURL()
+	c.plain = c.up && c.Port != 0 && !entry.Silent && c.ipAddr.IP.IsValid() && address.Check(c.ipAddr.IP, entry.Registrant) == nil
 	return c
 }
 

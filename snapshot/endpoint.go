@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
 // Endpoint is a Candidate that gets traffic.
@@ -70,6 +71,9 @@ func byClaim(a, b Endpoint) int {
 }
 
 func (s Service) appendEndpoints(endpoints []Endpoint, c *Candidate, around Surroundings) ([]Endpoint, error) {
+	if c.plain && s.Policy.Address != policy.ByHostName {
+		return append(endpoints, Endpoint{c, c.ipAddr.IP}), nil
+	}
 	if err := c.unfit(s.Policy); err != nil {
 		return endpoints, err
 	}

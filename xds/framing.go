@@ -46,6 +46,21 @@ type message struct {
 	open []byte
 }
 
+// newMessage makes room for the watches' resources. Too little would only cost a copy.
+func newMessage(watches []*watch) *message {
+	const envelope = 160
+	copied, pieces := envelope, 1
+	for _, w := range watches {
+		copied += envelope
+		if w.sent != nil && len(w.sent.Body.Value) < shareFrom {
+			copied += len(w.sent.Body.Value)
+		} else {
+			pieces += 2
+		}
+	}
+	return &message{open: make([]byte, 0, copied), pieces: make(mem.BufferSlice, 0, pieces)}
+}
+
 func (m *message) length(field protowire.Number, size int) {
 	m.open = protowire.AppendVarint(protowire.AppendTag(m.open, field, protowire.BytesType), uint64(size))
 }
@@ -88,8 +103,7 @@ func (m *message) resource(name string, r *snapshot.Resource, variant Variant) {
 
 // frame puts the watches' last sent resources into a response. controlPlane is encoded already.
 func (v Variant) frame(t snapshot.Type, watches []*watch, nonce string, controlPlane []byte) *message {
-	const usualEnvelope = 160
-	m := &message{open: make([]byte, 0, usualEnvelope*(1+len(watches))), pieces: make(mem.BufferSlice, 0, 3)}
+	m := newMessage(watches)
 	m.text(versionField, versionOf(watches))
 	m.text(typeField, t.URL())
 	m.text(nonceField, nonce)

@@ -187,12 +187,11 @@ func (st *stream) refuseType(url string) error {
 }
 
 func (st *stream) write(ctx context.Context) error {
-	done := ctx.Done()
+	// Waiting on one channel costs a push less than a select does.
+	defer context.AfterFunc(ctx, st.inbox.wake)()
 	for {
-		select {
-		case <-done:
+		if <-st.inbox.signal; ctx.Err() != nil {
 			return ctx.Err()
-		case <-st.inbox.signal:
 		}
 		if err := st.server.passGate(ctx); err != nil {
 			return err

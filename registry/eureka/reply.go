@@ -44,7 +44,7 @@ func sendList(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
 	}
 	style := listStyle(r)
 	w.Header().Set("Content-Encoding", "gzip")
-	send(w, style.Format, reply.Gzip(style)...)
+	send(w, style.Format, reply.Gzip(style))
 }
 
 func sendPlain(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {

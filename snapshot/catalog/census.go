@@ -113,7 +113,7 @@ func (c *Catalog) Clusters(service string) []string {
 	c.mu.RUnlock()
 	c.watches.mu.Lock()
 	defer c.watches.mu.Unlock()
-	for watch := range c.watches.byTopic[snapshot.Ref{Type: snapshot.Endpoints, Name: service}] {
+	for watch := range c.watches.byTopic[snapshot.Ref{Type: snapshot.Endpoints, Name: service}].all {
 		names[watch.name] = true
 	}
 	return slices.Collect(maps.Keys(names))

@@ -51,7 +51,7 @@ func (p places) remove(c *snapshot.Candidate) {
 // shared reports whether another instance may have the same address. A host name may stand for any.
 func (p places) shared(c *snapshot.Candidate) bool {
 	for at := range placesOf(c) {
-		if len(p.all[at]) > 1 {
+		if p.all[at].len() > 1 {
 			return true
 		}
 	}
@@ -61,7 +61,7 @@ func (p places) shared(c *snapshot.Candidate) bool {
 func (p places) silentBeside(c *snapshot.Candidate) iter.Seq[*snapshot.Candidate] {
 	return func(yield func(*snapshot.Candidate) bool) {
 		for at := range placesOf(c) {
-			for other := range p.silent[at] {
+			for other := range p.silent[at].all {
 				if other != c && !yield(other) {
 					return
 				}
@@ -76,7 +76,7 @@ type surroundings struct{ *Catalog }
 func (s surroundings) Lookup(name string) ([]netip.Addr, error) { return s.resolver.addresses(name) }
 
 func (s surroundings) Successor(silent *snapshot.Candidate, host address.Host) *snapshot.Candidate {
-	for other := range s.places.all[place{host, silent.Port}] {
+	for other := range s.places.all[place{host, silent.Port}].all {
 		if other.Displaces(silent) {
 			return other
 		}

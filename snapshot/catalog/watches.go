@@ -56,7 +56,7 @@ func (w *watches) removeAll(v *view) {
 func (w *watches) notify(topic snapshot.Ref, at time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for watch := range w.byTopic[topic] {
+	for watch := range w.byTopic[topic].all {
 		watch.changed(snapshot.Ref{Type: topic.Type, Name: watch.name}, at)
 	}
 }
@@ -65,7 +65,7 @@ func (w *watches) notify(topic snapshot.Ref, at time.Time) {
 func (w *watches) notifyWildcard(ref snapshot.Ref, at time.Time, holds func(*view) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for watch := range w.byTopic[wildcardOf(ref.Type)] {
+	for watch := range w.byTopic[wildcardOf(ref.Type)].all {
 		if holds(watch.view) {
 			watch.changed(ref, at)
 		}

@@ -123,7 +123,7 @@ func (f fields) metadata() map[string]string {
 			nested, _ := json.Marshal(value) // it came from a parser
 			text = string(nested)
 		}
-		metadata[key] = text
+		metadata[shared(key)] = text
 	}
 	if len(metadata) == 0 {
 		return nil

@@ -25,8 +25,8 @@ func entryOf(instance *registry.Instance) *registry.Entry {
 }
 
 // inflate reads one gzip member, as some Java clients do, and checks its CRC and length.
-func inflate(t testing.TB, pieces [][]byte) []byte {
-	source := bytes.NewReader(bytes.Join(pieces, nil))
+func inflate(t testing.TB, member []byte) []byte {
+	source := bytes.NewReader(member)
 	reader, err := gzip.NewReader(source)
 	if err != nil {
 		t.Error(err)

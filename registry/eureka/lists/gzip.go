@@ -51,15 +51,16 @@ func deflate(text []byte) segment {
 	}
 }
 
-// joinGzip returns the pieces of one gzip member. It copies no segment, so its cost does not depend on their size.
-func joinGzip(segments []segment) [][]byte {
+// joinGzip returns one gzip member.
+func joinGzip(segments []segment) []byte {
 	pieces := append(make([][]byte, 0, len(segments)+2), []byte(gzipHeader))
 	var crc, size uint32
 	for _, s := range segments {
 		pieces = append(pieces, s.deflated)
 		crc, size = crcMultiply(crc, s.shift)^s.crc, size+s.size
 	}
-	return append(pieces, binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32([]byte(lastBlock), crc), size))
+	trailer := binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32([]byte(lastBlock), crc), size)
+	return bytes.Join(append(pieces, trailer), nil)
 }
 
 // A CRC is a polynomial over GF(2), stored with x⁰ in the top bit, and crc(a+b) = crc(a)·x^(8·len(b)) + crc(b).

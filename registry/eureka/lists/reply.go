@@ -71,7 +71,7 @@ type Reply struct {
 	// oneApp is set for the document of one app, which has no header.
 	oneApp  bool
 	staleAt time.Time
-	gzipped perStyle[[][]byte]
+	gzipped perStyle[[]byte]
 }
 
 func newReply(header codec.Header, pages []*frozenPage, now time.Time) *Reply {
@@ -103,9 +103,9 @@ func (r *Reply) Plain(style codec.Style) [][]byte {
 	return append(pieces, r.end(style))
 }
 
-// Gzip is like Plain, but the pieces make one gzip member, the only kind that every Java client reads whole.
-func (r *Reply) Gzip(style codec.Style) [][]byte {
-	return r.gzipped.get(style, func() [][]byte {
+// Gzip returns the reply as one gzip member, the only kind that every Java client reads whole. It is shared too.
+func (r *Reply) Gzip(style codec.Style) []byte {
+	return r.gzipped.get(style, func() []byte {
 		segments := append(make([]segment, 0, len(r.pages)+2), deflate(r.start(style)))
 		for _, p := range r.pages {
 			segments = append(segments, p.deflated.get(style, func() segment { return encodePage(p, style, deflate) }))
