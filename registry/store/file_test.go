@@ -90,7 +90,12 @@ func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	for range 400 {
 		// A page's first bytes hold its structure, which no checksum covers. The two header pages are left
 		// alone: bbolt takes a bad one for a write torn by a power cut, and uses the other.
-		bad, offset := bytes.Clone(good), (2+random.IntN(used-1))*pageSize+random.IntN(96)
+		page, reach := (2+random.IntN(used-1))*pageSize, 96
+		if bytes.Contains(good[page:page+pageSize], recordsBucket) {
+			// bbolt copies the root page's small buckets to the heap, where -race ends the process for a bad length.
+			reach = 16
+		}
+		bad, offset := bytes.Clone(good), page+random.IntN(reach)
 		bad[offset] ^= 1 << random.IntN(8)
 		must(t, os.WriteFile(path, bad, 0o600))
 		found, err := readFile(path)
