@@ -38,14 +38,8 @@ func wantEvictedOnTime(t *testing.T, lease *harness.Lease, nodes ...*node) {
 
 func TestHeartbeatsBehindABalancerKeepLeasesWithoutAWriteEach(t *testing.T) {
 	c := startCluster(t, 3)
-	// No node hears one of these often enough by itself. Their number keeps each one's turns moving round.
-	var leases []*harness.Lease
-	balancer := c.balancer()
-	for i := range 100 {
-		instance := brief(fmt.Sprint("orders-", i))
-		instance.Duration = 3 * interval
-		leases = append(leases, balancer.Register(instance))
-	}
+	// Among this many, some always go a whole duration without a heartbeat at any one node.
+	leases := registerBrief(c.balancer(), "orders", 100)
 
 	began, before := time.Now(), c.etcd[0].Metric("etcd_mvcc_put_total")
 	harness.Consistently(t, duration+interval, allUp(leases...).on(c.nodes[0]))

@@ -44,10 +44,9 @@ func TestLosingQuorumForLongerThanTheLeasesEvictsNothingAlive(t *testing.T) {
 	dies := c.nodes[2].Eureka().Register(brief("dies"))
 	cancels := c.nodes[2].Eureka().Register(brief("cancels"))
 
-	// One member's death costs nothing but an election.
+	// One member's death costs at most an election.
 	c.etcd[0].Kill()
-	harness.Eventually(t, func() error { return drain(balancer, cancels.Instance).OK() })
-	cancels.RemoveOverride()
+	harness.Eventually(t, func() error { return balancer.Do(http.MethodPut, cancels.Path()+"/metadata?weight=2", "").OK() })
 
 	c.etcd[1].Kill()
 	dies.Pause()
