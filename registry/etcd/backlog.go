@@ -57,12 +57,15 @@ type backlog struct {
 	order   []registry.Key
 	queued  map[registry.Key]bool
 	commits map[registry.Key][]*commit
-	// taken is set while the writer has keys in hand.
-	taken bool
+	// taken is what the writer has in hand.
+	taken map[registry.Key]bool
 }
 
 func newBacklog() *backlog {
-	return &backlog{wake: make(chan struct{}, 1), queued: map[registry.Key]bool{}, commits: map[registry.Key][]*commit{}}
+	return &backlog{
+		wake: make(chan struct{}, 1), commits: map[registry.Key][]*commit{},
+		queued: map[registry.Key]bool{}, taken: map[registry.Key]bool{},
+	}
 }
 
 func (b *backlog) wakeWriter() {
@@ -104,13 +107,15 @@ func (b *backlog) awaited(key registry.Key) []*commit {
 }
 
 // take returns the oldest key. The writer calls release once it is done with all that it has taken.
+// Until then it gets no key a second time, since etcd refuses a transaction that repeats one.
 func (b *backlog) take() (key registry.Key, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.order) == 0 {
+	if len(b.order) == 0 || b.taken[b.order[0]] {
 		return key, false
 	}
-	key, b.order, b.taken = b.order[0], b.order[1:], true
+	key, b.order = b.order[0], b.order[1:]
+	b.taken[key] = true
 	delete(b.queued, key)
 	return key, true
 }
@@ -122,13 +127,13 @@ func (b *backlog) release(unwritten []registry.Key) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.taken = false
+	clear(b.taken)
 }
 
 func (b *backlog) empty() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.order) == 0 && !b.taken
+	return len(b.order) == 0 && len(b.taken) == 0
 }
 
 // finish answers a commit, unless it has been answered.

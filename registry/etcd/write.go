@@ -73,7 +73,7 @@ func tooLarge(err error) bool {
 		status.Code(err) == codes.ResourceExhausted
 }
 
-// nextBatch has no keys if the backlog is empty.
+// nextBatch passes over the instances that etcd is up to date on, so it may have no keys.
 func (s *session) nextBatch(limit int) batch {
 	var b batch
 	for size := 0; len(b.keys) < limit && size < maxBatchBytes; {
@@ -109,7 +109,7 @@ func (b batch) finish(err error) {
 
 // idle waits for work. With nothing left to store, a node that trusts its view can call a new prefix complete.
 func (s *session) idle(ctx context.Context) {
-	if !s.whole.Load() && s.trusted.Load() {
+	if !s.whole.Load() && s.trusted.Load() && s.backlog.empty() {
 		if _, err := s.client.txn(ctx, []clientv3.Cmp{s.sameFleet()}, clientv3.OpPut(s.keys.complete, "")); err != nil {
 			sleep(ctx, reportInterval/5)
 			return
