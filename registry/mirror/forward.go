@@ -51,12 +51,13 @@ func (m *Mirror) Forward(w http.ResponseWriter, r *http.Request, path string, or
 		}
 		defer response.Body.Close()
 		// A refusal of the mirror's credentials is no fault of the caller's.
-		if code := response.StatusCode; code >= http.StatusInternalServerError || code == http.StatusUnauthorized || code/100 == 3 {
+		code := response.StatusCode
+		if code >= http.StatusInternalServerError || code == http.StatusUnauthorized || code == http.StatusForbidden || code/100 == 3 {
 			return &client.StatusError{Code: code}
 		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		w.WriteHeader(response.StatusCode)
-		if response.StatusCode != http.StatusNotFound { // Jersey clients need an empty 404
+		w.WriteHeader(code)
+		if code != http.StatusNotFound { // Jersey clients need an empty 404
 			_, _ = io.Copy(w, io.LimitReader(response.Body, codec.MaxBody)) // the status has been sent
 		}
 		return nil

@@ -119,14 +119,18 @@ func (m *Mirror) poll(ctx context.Context, server *client.Client) error {
 			return fmt.Errorf("the delta of %s: %w", server, err)
 		}
 	}
-	origin := registry.Origin{Source: registry.FromMirror, Actor: server.Root(), Addr: serverIP()}
-	if fullIsDue || !m.copy.advance(delta, m.hashUseless, origin) {
-		if err := m.reconcile(ctx, server, delta, origin); err != nil {
+	if fullIsDue || !m.copy.advance(delta, m.hashUseless, originOf(server, serverIP())) {
+		if err := m.reconcile(ctx, server, delta); err != nil {
 			return err
 		}
 	}
 	m.lastDelta = body
 	return nil
+}
+
+// originOf needs the address that answered, since with none the server's loopback would pass for this host's.
+func originOf(server *client.Client, ip string) registry.Origin {
+	return registry.Origin{Source: registry.FromMirror, Actor: server.Root(), Addr: ip}
 }
 
 // fetchDelta returns nil if there is no copy to apply one to, or the server has deltas switched off.
@@ -143,9 +147,10 @@ func (m *Mirror) fetchDelta(ctx context.Context, server *client.Client) ([]byte,
 	return body, err
 }
 
-func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta codec.List, origin registry.Origin) error {
+func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta codec.List) error {
 	ctx, cancel := context.WithTimeout(ctx, fullTimeout)
 	defer cancel()
+	ctx, serverIP := client.TraceIP(ctx)
 	full, err := server.Fetch(ctx)
 	if err != nil {
 		return err
@@ -155,7 +160,7 @@ func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta cod
 			zap.Int("instances", len(full.Rejected)), zap.NamedError("first", full.Rejected[0]))
 	}
 	m.hashUseless, m.nextFull = len(full.Rejected) > 0, time.Now().Add(m.opts.ReconcileInterval)
-	m.copy.reset(full, delta, origin)
+	m.copy.reset(full, delta, originOf(server, serverIP()))
 	if len(full.Instances) > 0 && !m.copied {
 		close(m.vouched)
 	}

@@ -1,13 +1,16 @@
 package mirror_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +41,16 @@ type upstream struct {
 	down        map[string]bool
 	fullFetches atomic.Int32
 	writes      []string
+	// writeStatus, if set, answers writes in place of 404.
+	writeStatus int
 }
+
+const upstreamIP = "198.51.100.1"
+
+// upstreamConn only has an address.
+type upstreamConn struct{ net.Conn }
+
+func (upstreamConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(upstreamIP), Port: 80} }
 
 func item(id int, action codec.Action) codec.Item {
 	instance := &registry.Instance{Key: key(id), HostName: "127.0.0.1", IPAddr: "127.0.0.1", Status: registry.Up, LastDirty: 1}
@@ -62,6 +74,9 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	if u.down[r.URL.Host] {
 		return nil, errors.New("unreachable")
 	}
+	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
+		trace.GotConn(httptrace.GotConnInfo{Conn: upstreamConn{}})
+	}
 	counts := map[registry.Status]int{}
 	for _, it := range u.live {
 		counts[it.Status]++
@@ -71,7 +86,7 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	case r.Method != http.MethodGet:
 		user, _, _ := r.BasicAuth()
 		u.writes = append(u.writes, fmt.Sprint(user, " ", r.Method, " ", r.URL))
-		w.WriteHeader(http.StatusNotFound)
+		w.WriteHeader(cmp.Or(u.writeStatus, http.StatusNotFound))
 		_, _ = io.WriteString(w, "an error page")
 	case r.URL.Path == "/eureka/apps/":
 		u.fullFetches.Add(1)
@@ -250,6 +265,18 @@ func TestAnUnreadableInstanceHidesNoOtherAndCausesNoStormOfFetches(t *testing.T)
 	})
 }
 
+func TestEveryCopiedInstanceCountsAsRegisteredFromTheServer(t *testing.T) {
+	withMirror(t, func(t *testing.T, r *rig) {
+		r.after(time.Second, 21, func(u *upstream) { u.change(item(20, codec.Added)) })
+		r.after(mirror.DefaultReconcileInterval, 22, func(u *upstream) { u.live[key(21).ID] = item(21, codec.Added) })
+		for _, entry := range r.registry.Entries() {
+			if entry.Registrant != upstreamIP {
+				t.Errorf("%s is from %q, want the server's address", entry.Key, entry.Registrant)
+			}
+		}
+	})
+}
+
 func TestWritesArePassedOnWithTheMirrorsCredentials(t *testing.T) {
 	withMirror(t, func(t *testing.T, r *rig) {
 		handler := eureka.NewHandler(eureka.Options{Registry: r.registry, Forward: r.Forward})
@@ -278,7 +305,11 @@ func TestWritesArePassedOnWithTheMirrorsCredentials(t *testing.T) {
 			t.Errorf("the instance is from %q, want its caller's address", from)
 		}
 
-		r.after(0, 21, func(u *upstream) { u.down["two"] = true })
+		for _, refusal := range []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusFound} {
+			r.after(0, 21, func(u *upstream) { u.writeStatus = refusal })
+			expect(http.StatusBadGateway, "PUT", "CART/1", "")
+		}
+		r.after(0, 21, func(u *upstream) { u.writeStatus, u.down["two"] = 0, true })
 		expect(http.StatusBadGateway, "PUT", "CART/1", "")
 	})
 }
