@@ -136,9 +136,11 @@ func TestAnEtcdRestoredFromABackupCatchesUp(t *testing.T) {
 	c := startCluster(t, 2)
 	etcd, eureka := c.etcd[0], c.nodes[0].Eureka()
 	kept, cancelled := eureka.Register(lasting("kept")), eureka.Register(lasting("cancelled"))
+	dies := eureka.Register(brief("dies"))
 	etcd.Kill()
 	restore := etcd.Backup()
 	etcd.Launch().WaitReady()
+	dies.Pause()
 
 	harness.Eventually(t, func() error { return drain(eureka, kept.Instance).OK() })
 	cancelled.Cancel()
@@ -148,8 +150,8 @@ func TestAnEtcdRestoredFromABackupCatchesUp(t *testing.T) {
 
 	restore()
 	etcd.Launch().WaitReady()
-	harness.Consistently(t, 2*time.Second, want.on(c.nodes...))
-	harness.Eventually(t, want.on(c.add(1).nodes...))
+	harness.Consistently(t, duration, want.on(c.nodes...))
+	harness.Within(t, duration, want.on(c.add(1).nodes...)) // before a revived lease would have run out
 }
 
 func TestANodeThatStartsWhileEtcdIsDownWaitsForIt(t *testing.T) {

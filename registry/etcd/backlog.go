@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-var errOutOfStep = errors.New("etcd is out of reach")
+var errOutOfStep = errors.New("this node is out of step with etcd, and `rollcall status` says why")
 
 // commit is a write that a caller is waiting for. It is forgotten when the caller stops waiting,
 // so an override that was refused is never sent to etcd afterwards.

@@ -44,7 +44,8 @@ func (l layout) instance(key registry.Key) string { return l.instances + pathOf(
 
 func pathOf(key registry.Key) string { return url.PathEscape(key.App) + "/" + url.PathEscape(key.ID) }
 
-func parsePath(path string) (registry.Key, bool) {
+func (l layout) parseInstance(name []byte) (registry.Key, bool) {
+	path := strings.TrimPrefix(string(name), l.instances)
 	app, id, _ := strings.Cut(path, "/")
 	app, _ = url.PathUnescape(app)
 	id, _ = url.PathUnescape(id)

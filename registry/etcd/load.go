@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -36,16 +35,21 @@ func (s *session) load(ctx context.Context) error {
 		}
 	}
 
-	lost := s.lostWrites(revision, reports)
+	lost := s.lostWrites(revision, reports, instances)
 	if lost {
 		s.log.Warn("etcd has been wiped, replaced or restored; storing this node's registry in it", zap.Int("instances", s.registry.Len()))
 	}
 	missing, running := s.rows.all(), fleetIsRunning(reports)
 	for _, kv := range instances {
-		if key, found, ok := s.decodeInstance(kv); ok {
-			delete(missing, key)
+		key, found, ok := s.decodeInstance(kv)
+		switch {
+		case !ok:
+		case lost && found.live() && found.At.Before(s.roster.syncedAt()) && s.registry.Get(key) == nil:
+			s.endAgain(key, found)
+		default:
 			s.absorb(key, found, s.loadOrigin(found, running))
 		}
+		delete(missing, key)
 	}
 	s.dropUnstoredDead()
 	for key := range missing {
@@ -87,7 +91,7 @@ func (s *session) readFleet(ctx context.Context) (revision int64, reports []*mvc
 }
 
 // lostWrites reports whether etcd lacks something that the previous session saw in it.
-func (s *session) lostWrites(revision int64, reports []*mvccpb.KeyValue) bool {
+func (s *session) lostWrites(revision int64, reports, instances []*mvccpb.KeyValue) bool {
 	if s.previous == nil {
 		return false
 	}
@@ -96,7 +100,21 @@ func (s *session) lostWrites(revision int64, reports []*mvccpb.KeyValue) bool {
 			return true
 		}
 	}
-	return s.charter != s.previous.charter || revision < s.previous.applied.get()
+	// A restore can raise etcd's revision, but not those of its keys.
+	seen := s.previous.applied.get()
+	for _, kv := range instances {
+		if key, ok := s.keys.parseInstance(kv.Key); ok && kv.ModRevision <= seen && kv.ModRevision != s.rows.get(key).revision {
+			return true
+		}
+	}
+	return s.charter != s.previous.charter || revision < seen
+}
+
+// endAgain is for an instance in a backup that has ended since. Its address may be another's by now.
+func (s *session) endAgain(key registry.Key, found row) {
+	s.expire(found.Record)
+	s.rows.put(key, found)
+	s.backlog.add(key)
 }
 
 // absorbAbsence is for an instance whose key has gone while this node was not watching. Unless it may have
@@ -109,7 +127,7 @@ func (s *session) absorbAbsence(key registry.Key, lostWrites bool) {
 	case lostWrites || away < s.opts.Retention || lease.RenewedAgo < min(lease.Duration, s.opts.Retention):
 		s.backlog.add(key)
 	default:
-		s.expire(key)
+		s.expire(s.registry.Record(key))
 	}
 }
 
@@ -121,14 +139,15 @@ func (s *session) dropUnstoredDead() {
 			continue
 		}
 		if lease, live := s.registry.Lease(entry.Key); live && lease.RenewedAgo > lease.Duration {
-			s.expire(entry.Key)
+			s.expire(s.registry.Record(entry.Key))
 		}
 	}
 }
 
 // expire takes the earliest version that will do, so that any registration made elsewhere outlives it.
-func (s *session) expire(key registry.Key) {
-	s.registry.Apply(registry.Record{Key: key, Expired: registry.Version{Time: s.registry.Record(key).Latest().Time + 1}}, fromEtcd)
+func (s *session) expire(record registry.Record) {
+	record.Expired = registry.Version{Time: record.Latest().Time + 1}
+	s.registry.Apply(record, fromEtcd)
 }
 
 // loadOrigin decides what a new node's deltas list. What comes from the store is listed only if it changed lately,
@@ -153,7 +172,7 @@ func fleetIsRunning(reports []*mvccpb.KeyValue) bool {
 
 // decodeInstance takes a value that it cannot read for an empty one, which the instance's next write replaces.
 func (s *session) decodeInstance(kv *mvccpb.KeyValue) (registry.Key, row, bool) {
-	key, ok := parsePath(strings.TrimPrefix(string(kv.Key), s.keys.instances))
+	key, ok := s.keys.parseInstance(kv.Key)
 	if !ok {
 		return key, row{}, false
 	}

@@ -72,7 +72,8 @@ func TestAKeyOutlivesInvalidUTF8(t *testing.T) {
 	key := registry.NewKey("a/b", "caf\xe9 %2F")
 	record := registered(1)
 	record.Key, record.Registration.Instance.Key = key, key
-	parsed, ok := parsePath(pathOf(key))
+	keys := newLayout(DefaultPrefix)
+	parsed, ok := keys.parseInstance([]byte(keys.instance(key)))
 	decoded, err := decodeStored(parsed, []byte(encode(stored{Record: record})))
 	if !ok || err != nil || decoded.Record.Key != key || decoded.Record.Registration.Instance.Key != key {
 		t.Errorf("got %q, %v, %v", decoded.Record.Key, ok, err)

@@ -47,7 +47,7 @@ func (s *session) absorbEvent(kv *mvccpb.KeyValue, deleted bool) {
 		s.absorbReport(kv)
 	case strings.HasPrefix(name, s.keys.instances) && deleted:
 		// Nodes delete only tombstones, so a live instance is written again.
-		if key, ok := parsePath(strings.TrimPrefix(name, s.keys.instances)); ok {
+		if key, ok := s.keys.parseInstance(kv.Key); ok {
 			s.rows.remove(key)
 			s.absorbAbsence(key, true)
 		}
