@@ -23,6 +23,7 @@ const writeTimeout = 3 * time.Second
 var (
 	errUnreachable = &eureka.Refusal{Status: http.StatusBadGateway, Message: "the mirrored server did not take the write"}
 	errPath        = errors.New("a mirror cannot pass on a write whose app or id holds a semicolon, a backslash or a dot segment")
+	errKept        = errors.New("the instance has vanished from the mirrored server, and only this mirror keeps it: evict it, or wait until it registers again")
 )
 
 // Forward is a eureka.Delegate that passes a write to the mirrored server, and its answer back.
@@ -63,7 +64,7 @@ func (m *Mirror) Forward(w http.ResponseWriter, r *http.Request, path string, or
 		return nil
 	})
 	if err != nil {
-		m.opts.Log.Warn(errUnreachable.Message, zap.Error(err))
+		m.sampled.Warn(errUnreachable.Message, zap.Error(err))
 		return errUnreachable
 	}
 	return nil
@@ -81,12 +82,12 @@ func plainSegments(path string) ([]string, error) {
 
 // SetOverride passes an operator's status to the mirrored server.
 func (m *Mirror) SetOverride(ctx context.Context, key registry.Key, status registry.Status, _ registry.Origin) error {
-	return m.operate(ctx, func(ctx context.Context, server *client.Client) error { return server.SetOverride(ctx, key, status) })
+	return m.operate(ctx, key, func(ctx context.Context, server *client.Client) error { return server.SetOverride(ctx, key, status) })
 }
 
 // RemoveOverride passes the removal of an operator's status to the mirrored server.
 func (m *Mirror) RemoveOverride(ctx context.Context, key registry.Key, _ registry.Origin) error {
-	return m.operate(ctx, func(ctx context.Context, server *client.Client) error { return server.RemoveOverride(ctx, key) })
+	return m.operate(ctx, key, func(ctx context.Context, server *client.Client) error { return server.RemoveOverride(ctx, key) })
 }
 
 // Cancel ends a lease on the mirrored server, or stops keeping an instance that has vanished from it.
@@ -94,14 +95,17 @@ func (m *Mirror) Cancel(ctx context.Context, key registry.Key, origin registry.O
 	if m.copy.dropKept(key, origin) {
 		return nil
 	}
-	return m.operate(ctx, func(ctx context.Context, server *client.Client) error { return server.Cancel(ctx, key) })
+	return m.operate(ctx, key, func(ctx context.Context, server *client.Client) error { return server.Cancel(ctx, key) })
 }
 
-func (m *Mirror) operate(ctx context.Context, write func(context.Context, *client.Client) error) error {
+func (m *Mirror) operate(ctx context.Context, key registry.Key, write func(context.Context, *client.Client) error) error {
 	err := m.onAnyServer(ctx, write)
 	select {
 	case m.wake <- struct{}{}:
 	default:
+	}
+	if errors.Is(err, registry.ErrNotFound) && m.copy.keeps(key) {
+		return errKept
 	}
 	return err
 }

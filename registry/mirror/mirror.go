@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
@@ -45,6 +46,8 @@ type Mirror struct {
 	release func()
 	vouched chan struct{}
 	wake    chan struct{}
+	// sampled is for failed writes, of which an outage brings one with each heartbeat.
+	sampled *zap.Logger
 
 	// Only Run uses these.
 	copied    bool
@@ -65,6 +68,7 @@ func New(opts Options) *Mirror {
 	opts.Interval = cmp.Or(opts.Interval, DefaultInterval)
 	opts.ReconcileInterval = cmp.Or(opts.ReconcileInterval, DefaultReconcileInterval)
 	m := &Mirror{opts: opts, vouched: make(chan struct{}), wake: make(chan struct{}, 1)}
+	m.sampled = zap.New(zapcore.NewSamplerWithOptions(opts.Log.Core(), 10*time.Second, 1, 0))
 	for _, server := range opts.Servers {
 		m.health = append(m.health, client.Health{Server: server})
 	}

@@ -19,6 +19,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
@@ -109,6 +112,7 @@ type rig struct {
 	upstream *upstream
 	registry *registry.Registry
 	gate     warmup.Gate
+	logs     *observer.ObservedLogs
 }
 
 // withMirror runs a test on a mirror of twenty instances.
@@ -122,7 +126,8 @@ func withMirror(t *testing.T, test func(*testing.T, *rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r.Mirror = mirror.New(mirror.Options{Servers: servers})
+		core, logs := observer.New(zap.WarnLevel)
+		r.Mirror, r.logs = mirror.New(mirror.Options{Servers: servers, Log: zap.New(core)}), logs
 		r.Attach(r.registry, &r.gate)
 		if r.gate.Ready() {
 			t.Fatal("the mirror serves before it has a copy")
@@ -277,6 +282,21 @@ func TestEveryCopiedInstanceCountsAsRegisteredFromTheServer(t *testing.T) {
 	})
 }
 
+func TestDrainingAKeptInstanceSaysWhyItFails(t *testing.T) {
+	withMirror(t, func(t *testing.T, r *rig) {
+		r.after(time.Minute, 20, restart)
+		drain := func(id int) error {
+			return r.SetOverride(t.Context(), key(id), registry.OutOfService, registry.Origin{})
+		}
+		if err := drain(1); err == nil || !strings.Contains(err.Error(), "only this mirror keeps it") {
+			t.Errorf("draining a kept instance: %v", err)
+		}
+		if err := drain(99); !errors.Is(err, registry.ErrNotFound) {
+			t.Errorf("draining an unknown instance: %v", err)
+		}
+	})
+}
+
 func TestWritesArePassedOnWithTheMirrorsCredentials(t *testing.T) {
 	withMirror(t, func(t *testing.T, r *rig) {
 		handler := eureka.NewHandler(eureka.Options{Registry: r.registry, Forward: r.Forward})
@@ -311,5 +331,8 @@ func TestWritesArePassedOnWithTheMirrorsCredentials(t *testing.T) {
 		}
 		r.after(0, 21, func(u *upstream) { u.writeStatus, u.down["two"] = 0, true })
 		expect(http.StatusBadGateway, "PUT", "CART/1", "")
+		if logged := r.logs.FilterMessageSnippet("did not take the write").Len(); logged != 1 {
+			t.Errorf("a burst of failed writes was logged %d times, want once", logged)
+		}
 	})
 }

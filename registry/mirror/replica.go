@@ -162,6 +162,14 @@ func (r *replica) review() {
 	}
 }
 
+// keeps reports whether only the mirror still holds an instance.
+func (r *replica) keeps(key registry.Key) bool {
+	r.mu.Lock()
+	defer r.unlock()
+	_, kept := r.kept[key]
+	return kept
+}
+
 // dropKept removes an instance that only the mirror still holds, and reports whether there was one.
 func (r *replica) dropKept(key registry.Key, origin registry.Origin) bool {
 	r.mu.Lock()
