@@ -14,6 +14,7 @@ const (
 type clock struct {
 	lastRead time.Time
 	elapsed  time.Duration
+	frozen   time.Duration
 }
 
 func newClock() clock { return clock{lastRead: time.Now()} }
@@ -22,6 +23,7 @@ func (c *clock) now() time.Duration {
 	read := time.Now()
 	gap := read.Sub(c.lastRead)
 	if gap > pulse+freezeSlack {
+		c.frozen += gap - pulse
 		gap = pulse
 	}
 	c.lastRead = read

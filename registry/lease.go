@@ -46,6 +46,7 @@ type lease struct {
 
 	renewed   time.Duration
 	renewedAt *atomic.Int64 // renewed as a time of day, shared with each Entry
+	frozen    time.Duration // the clock's, as of the renewal
 	beating   bool          // it has sent a heartbeat, which some clients never do
 	hold      *hold
 
@@ -98,7 +99,7 @@ func (r *Registry) heardOf(l *lease, at time.Duration) {
 }
 
 func (r *Registry) renew(l *lease, at time.Duration) {
-	l.renewed = at
+	l.renewed, l.frozen = at, r.clock.frozen
 	l.renewedAt.Store(r.clock.wall(at).UnixNano())
 	if l.entry.Silent && l.silentAt() > r.clock.elapsed {
 		r.guard.forget(l.record.Key)
@@ -169,6 +170,8 @@ func (r *Registry) warnIfFragile(app string, timing Timing) {
 type LeaseState struct {
 	Timing
 	RenewedAgo time.Duration
+	// Frozen is the time since the renewal that RenewedAgo leaves out, because this process was frozen.
+	Frozen time.Duration
 	// Deadline is when the lease runs out if no heartbeat comes. It is zero in a registry without leases.
 	Deadline time.Time
 	// Hold is set while self-preservation keeps the lease past its deadline.
@@ -184,6 +187,7 @@ func (r *Registry) Lease(key Key) (LeaseState, bool) {
 		return LeaseState{}, false
 	}
 	state := LeaseState{Timing: l.timing, RenewedAgo: r.clock.now() - l.renewed}
+	state.Frozen = r.clock.frozen - l.frozen
 	if !r.opts.NoLeases {
 		state.Deadline = r.clock.wall(r.sweptAt(l.deadline()))
 	}

@@ -34,6 +34,26 @@ func TestADeadInstanceIsEvictedOnceAndOnTime(t *testing.T) {
 	})
 }
 
+func TestANodeThatThawsKeepsNoDeadInstanceAliveElsewhere(t *testing.T) {
+	for _, freeze := range []time.Duration{time.Minute, 5 * time.Minute} {
+		withCluster(t, 2, func(t *testing.T, n *network) {
+			awake, frozen := n.nodes[0], n.nodes[1]
+			dead, alive := awake.register(t, "dead"), awake.register(t, "alive")
+			pass(time.Second)
+			n.setCut(awake, frozen, true)
+			frozen.stopClock()
+			awake.renewFor(freeze, alive)
+			frozen.startClock()
+			n.setCut(awake, frozen, false)
+			awake.renewFor(registry.DefaultRenewalInterval, alive)
+			expect(t, dead, absent, awake)
+			awake.renewFor(registry.DefaultLeaseDuration, alive)
+			expect(t, dead, absent, n.nodes...)
+			expect(t, alive, registry.Up, n.nodes...)
+		})
+	}
+}
+
 func TestWritesAndLeasesPassThroughAThirdNode(t *testing.T) {
 	withCluster(t, 3, func(t *testing.T, n *network) {
 		n.setCut(n.nodes[0], n.nodes[1], true)

@@ -37,6 +37,8 @@ type node struct {
 	cluster *peer.Cluster
 	handler http.Handler
 	stop    func()
+	// stopClock and startClock bracket a time that the registry takes for a freeze.
+	stopClock, startClock func()
 }
 
 var fromClient = registry.Origin{Source: registry.FromClient, Addr: "192.0.2.200"}
@@ -86,7 +88,12 @@ func (n *network) start(node *node, stored []registry.Record, downtime time.Dura
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { reg.Run(ctx) })
+	node.startClock = func() {
+		ticking, stop := context.WithCancel(ctx)
+		node.stopClock = stop
+		running.Go(func() { reg.Run(ticking) })
+	}
+	node.startClock()
 	running.Go(func() { cluster.Run(ctx) })
 	node.stop = func() {
 		cancel()

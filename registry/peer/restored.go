@@ -55,7 +55,8 @@ func (c *Cluster) ageOf(key registry.Key) leaseAge {
 	if age, restored := c.restored.age(key); restored {
 		return leaseAge{Age: age, Restored: true}
 	}
-	return leaseAge{Age: lease.RenewedAgo}
+	// Peers went on listening while this node was frozen, so for them that time counts.
+	return leaseAge{Age: lease.RenewedAgo + lease.Frozen}
 }
 
 // justNow is the age up to which a peer's heartbeat is taken as this node's own, which an etcd fleet then shares.
