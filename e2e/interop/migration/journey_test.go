@@ -69,6 +69,7 @@ func (j *journey) startOnJava() {
 	j.java = programs.NewEurekaServer(j, slices.Concat(programs.QuickEureka, []string{
 		"spring.config.additional-location=file:" + j.javaConfig, "eureka.client.serviceUrl.defaultZone=${peers}",
 		"management.endpoints.web.exposure.include=refresh", "eureka.server.peer-eureka-nodes-update-interval-ms=1000",
+		"eureka.server.response-cache-auto-expiration-in-seconds=2", // it can cache a list that a write has just outdated
 	})...)
 	j.writeJavaPeers(j.java.EurekaURL())
 	j.java.Start()
