@@ -31,7 +31,7 @@ func startWithEveryRole(t *testing.T) (*harness.Server, map[string]credential) {
 		"wrong":     {token: "rollcall_WRONG"},
 	}
 	config := configOf(callers["read"], callers["register"], callers["peer"], callers["operate"])
-	return harness.NewServer(t, "--pprof").WriteConfig(config).Start(), callers
+	return harness.NewServer(t, "--pprof").WriteConfig(config + "views: {canary: {services: {}}}\n").Start(), callers
 }
 
 const (
@@ -64,7 +64,7 @@ func TestEachRoleOnEveryRoute(t *testing.T) {
 	for _, path := range strings.Fields("drain undrain evict release") {
 		routes = append(routes, route{"POST", "/api/v1/" + path + "?app=cart&id=1", "", "operate"})
 	}
-	for _, base := range []string{"/eureka/", "/eureka/v2/", "//v2//"} {
+	for _, base := range []string{"/eureka/", "/eureka/v2/", "//v2//", "/views/canary/eureka/"} {
 		for _, path := range []string{"apps", "apps/delta", "apps/CART", "apps/CART/1", "instances/1", "vips/cart", "svips/cart", "status"} {
 			routes = append(routes, route{"GET", base + path, "", readers}, route{"HEAD", base + path, "", readers})
 		}

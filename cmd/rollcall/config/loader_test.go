@@ -168,7 +168,7 @@ func TestSettingsThatCouldNotStartAreMistakes(t *testing.T) {
 		"tls-cert: a.pem":            "tls-cert: needs tls-key",
 		"xds-tls-key: a.pem":         "xds-tls-key: needs xds-tls-cert",
 		"tls-client-ca: a.pem":       "tls-client-ca: needs tls-cert and tls-key",
-		"xds-addr: 127.0.0.1:180000": "xds-addr: must be a host and a port, such as 127.0.0.1:8761",
+		"xds-addr: 127.0.0.1:180000": "xds-addr: port 180000 is above 65535",
 		"max-instances: 1,000":       "max-instances: must be a whole number, in digits alone",
 	} {
 		s := newSite(t)

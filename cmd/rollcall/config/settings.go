@@ -2,6 +2,7 @@
 package config
 
 import (
+	"errors"
 	"net"
 	"strconv"
 	"time"
@@ -97,7 +98,10 @@ func (s Settings) RegistryOptions() registry.Options {
 func (s Settings) validate(report func(message string, path ...string)) {
 	checkAddr := func(key, addr string) {
 		_, port, err := net.SplitHostPort(addr)
-		if _, notAPort := strconv.ParseUint(port, 10, 16); err != nil || notAPort != nil {
+		switch _, notAPort := strconv.ParseUint(port, 10, 16); {
+		case errors.Is(notAPort, strconv.ErrRange):
+			report("port "+port+" is above 65535", key)
+		case err != nil || notAPort != nil:
 			report("must be a host and a port, such as 127.0.0.1:8761", key)
 		}
 	}
