@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,7 +24,7 @@ func (s *subscription) answer(nonce string, failure *rpcstatus.Status) {
 	if failure == nil {
 		s.accept(watches, answered.changedAt)
 	} else {
-		s.reject(watches, clip(cmp.Or(failure.Message, "no reason given")))
+		s.reject(watches, clip(cmp.Or(strings.TrimSpace(failure.Message), "no reason given")))
 	}
 	if s.routes() {
 		s.stream.proxy.reconsiderRemovals()
