@@ -98,6 +98,7 @@ func (l *limitedListener) refuse(conn net.Conn) {
 	go func() {
 		// Whatever fails here, the connection is closed.
 		_ = conn.SetDeadline(time.Now().Add(lingerTime))
+		_, _ = conn.Read(make([]byte, 1)) // clients discard an answer that comes before their request
 		_, _ = io.WriteString(conn, l.refusal)
 		_ = conn.(*net.TCPConn).CloseWrite()
 		_, _ = io.Copy(io.Discard, conn)
