@@ -27,10 +27,12 @@ dist: $(NFPM)
 
 # End-to-end packages run one at a time, since they assert on deadlines.
 test:
+	.ci/packages gcc:gcc git:git python3:python3-pip chromium:chromium promtool:prometheus systemd-analyze:systemd
 	$(GO) test -race $$($(GO) list ./... | grep -v /e2e)
 	$(GO) test -race -count=1 -p 1 -parallel 6 -timeout 30m ./e2e/...
 
 interop:
+	.ci/packages gcc:gcc javac:default-jdk-headless mvn:maven npm:npm python3:python3-venv prometheus:prometheus
 	$(GO) test -race -count=1 -p 1 -parallel 6 -timeout 45m -tags interop ./e2e/interop/... ./e2e/bench/...
 
 soak:
