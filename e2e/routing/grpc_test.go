@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	grpcmetadata "google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/xds"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -139,5 +141,27 @@ func TestProtocolToInstances(t *testing.T) {
 		got := request.Send().Body
 		request.Client = &http.Client{Transport: h2}
 		harness.Must(t, equal(service+": versions seen from an HTTP/1 and an HTTP/2 caller", got+request.Send().Body, want))
+	}
+}
+
+func TestGRPCCallsAreRetriedOnlyOnTheStatusesListed(t *testing.T) {
+	m := startMesh(t, "services: {retried: {retries: {grpc-statuses: [unavailable]}}}")
+	unavailable := harness.FreeAddr(t)
+	serveGRPC(t, grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
+		return status.Error(codes.Unavailable, "not now")
+	})), unavailable)
+	for _, addr := range []string{unavailable, startGRPCBackend(t, "good").addr} {
+		m.Eureka().Register(harness.Instance{App: "all", VIP: "plain,retried", Addr: addr})
+	}
+	envoy := m.proxy()
+
+	for service, wantFailures := range map[string]int{"plain": 5, "retried": 0} {
+		conn, failures := dialThrough(t, envoy, service), 0
+		for range 10 {
+			if grpcAnswers(t, conn, "good") != nil {
+				failures++
+			}
+		}
+		harness.Must(t, equal(service+": failed calls of 10", failures, wantFailures))
 	}
 }
