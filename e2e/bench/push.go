@@ -95,8 +95,6 @@ func (b *bench) pushes(s *server) (result pushResults) {
 
 // replace times the registration of so many instances and the cancel of as many, until every proxy has them all.
 func (b *bench) replace(s *server, proxies *load.Proxies, instances int) float64 {
-	// Instances do not wait for each other, so there are more callers than it takes to keep a server busy.
-	const callers = 250
 	var requests []load.Request
 	var arrivals []*load.Arrival
 	for range 2 * instances {
@@ -107,7 +105,7 @@ func (b *bench) replace(s *server, proxies *load.Proxies, instances int) float64
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	return timed(func() {
-		sending.Go(func() { s.DoAll(callers, requests) })
+		sending.Go(func() { s.DoAll(len(requests), requests) }) // no instance waits for another
 		for _, arrival := range arrivals {
 			arrival.Wait()
 		}

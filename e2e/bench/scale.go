@@ -33,8 +33,14 @@ func (b *bench) scale() {
 	stop()
 
 	// A heartbeat for a lease that has been evicted would get a 404, which ends the run.
+	renew := func(n int) { s.Do(s.Steady[n%len(s.Steady)].Heartbeat()) }
+	load.ClosedLoop(connections, func(n int) bool { return n < len(s.Steady) }, renew)
+	// The open-file limit rarely allows a connection for each instance.
+	inFlight := make(chan struct{}, 1000)
 	stopHeartbeats := load.Background(shape.Instances/int(defaultInterval.Seconds()), func(n int) {
-		s.Do(s.Steady[n%len(s.Steady)].Heartbeat())
+		inFlight <- struct{}{}
+		renew(n)
+		<-inFlight
 	})
 	stop = b.profile("scale", s)
 	longerThanALease := b.seconds(100) / time.Duration(b.repeats)
