@@ -4,6 +4,7 @@ package main
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/load"
@@ -58,7 +59,8 @@ func (b *bench) acrossJavaPeers() propagation {
 	var peers []*programs.EurekaServer
 	var urls []string
 	for i := range clusterSize {
-		peers = append(peers, programs.NewEurekaServer(b))
+		// With Spring's 200 ms, a peer that is still warming up is sent the same batches again and again.
+		peers = append(peers, programs.NewEurekaServer(b, "eureka.server.peer-node-read-timeout-ms=10000"))
 		urls = append(urls, peers[i].EurekaURL())
 	}
 	var servers []*server
@@ -71,16 +73,23 @@ func (b *bench) acrossJavaPeers() propagation {
 		read := load.NewRequest("GET", change.Path(), "", load.AcceptJSON)
 		return func() time.Time {
 			want, got := map[bool]int{false: http.StatusOK, true: http.StatusNotFound}[change.Cancel], 0
+			// Eureka's replication can lose a change, which then counts as having taken this long.
+			patient := load.For(20 * time.Second)
 			load.Poll(b, 10*time.Millisecond, "a peer to learn of "+change.ID, func() bool {
 				servers[1].Exchange(read, func(status int, _ []byte) { got = status })
-				return got == want
+				return got == want || !patient(1)
 			})
 			return time.Now()
 		}
 	}
-	b.fill(servers[0], b.usualShape())
-	onPeer(load.Change{Instance: servers[0].All()[b.usualShape().Instances-1]})()
-	b.propagate(servers[0], onPeer, changesPerSecond, b.seconds(2)) // warms up
+	// Eureka drops what does not fit in a peer's queue, so the peers are filled a part at a time.
+	servers[0].Population = load.NewPopulation(b.usualShape())
+	for some := range slices.Chunk(servers[0].All(), 2000) {
+		servers[0].DoAll(connections, load.Requests(b, some, false))
+		onPeer(load.Change{Instance: some[len(some)-1]})()
+	}
+	b.settle(servers...)
+	b.propagate(servers[0], onPeer, changesPerSecond, b.seconds(1)) // warms up
 	b.settle(servers...)
 	return b.propagate(servers[0], onPeer, changesPerSecond, b.seconds(3))
 }
