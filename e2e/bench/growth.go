@@ -61,12 +61,12 @@ func (b *bench) briefly(s *server, proxies *load.Proxies) propagation {
 func (b *bench) largeService() []figure {
 	s := b.fill(b.startRollcall(), b.shape(5000, 1))
 	proxies := b.connect(s, load.Mesh{Proxies: 20, Each: 1, Variant: harness.Delta})
-	defer b.dismiss(s, proxies)
-	stop := b.profile("large-service", s)
+	defer s.Kill()
+	defer b.profile("large-service", s)()
 	changes := b.briefly(s, proxies)
+	harness.Must(b, proxies.Hold(s.All()))
+	proxies.Disconnect() // or pushes would count toward the fetches that follow them
 	app, vip := b.cpuAfterChange(s, "/eureka/apps/"+s.Services[0]), b.cpuAfterChange(s, "/eureka/vips/"+s.Services[0])
-	stop()
-	harness.Eventually(b, func() error { return proxies.Hold(s.All()) })
 	return []figure{
 		{"One service of 5,000: change to the last of 20 proxies, p50", inProportion, changes.p50},
 		{"One service of 5,000: CPU to fetch its app after a change", inProportion, app},

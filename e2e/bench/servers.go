@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,10 +45,14 @@ func (b *bench) measured(r *harness.Server) *server {
 
 func (b *bench) startRollcall() *server { return b.measured(b.newRollcall().Start()) }
 
+var baselineBuilt sync.Once
+
 // startBaseline starts the program in the folder baseline.
 func (b *bench) startBaseline(name, kind string) *server {
 	path := harness.Root(b, "bin", "bench", "baseline")
-	harness.Must(b, harness.Exec(harness.Root(b), "go", "build", "-buildvcs=false", "-o", path, "./e2e/bench/baseline"))
+	baselineBuilt.Do(func() {
+		harness.Must(b, harness.Exec(harness.Root(b), "go", "build", "-buildvcs=false", "-o", path, "./e2e/bench/baseline"))
+	})
 	addr, xdsAddr := harness.FreeAddr(b), harness.FreeAddr(b)
 	process := harness.Start(b, harness.Command{Name: name, Path: path, Args: []string{kind, addr, xdsAddr}})
 	process.Await(harness.Patience, func() error { return harness.Listening(addr) })

@@ -56,8 +56,12 @@ func Chart(sections []Section) string {
 func bar(line Line, y int) string {
 	end, target := position(line.Advantage()), position(line.Times)
 	colour := map[bool]string{true: "#0969da", false: "#e16f24"}[line.Met()]
+	label := digits(line.Advantage()) + "×"
+	if !line.Met() && line.Advantage() >= line.Times {
+		label += ", but not under " + line.Unit.format(Series{line.Under})
+	}
 	return fmt.Sprintf(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labelEnd, y+13, html.EscapeString(line.Work+", against "+line.Peer)) +
 		fmt.Sprintf(`<rect x="%.1f" y="%d" width="%.1f" height="12" fill="%s"/>`, min(end, parity), y+3, math.Abs(end-parity), colour) +
 		fmt.Sprintf(`<path d="M%.1f %dv18" stroke="#1f2328" stroke-width="2"/>`, target, y) +
-		fmt.Sprintf(`<text x="%.1f" y="%d">%s×</text>`+"\n", max(end, target)+6, y+13, digits(line.Advantage()))
+		fmt.Sprintf(`<text x="%.1f" y="%d">%s</text>`+"\n", max(end, target)+6, y+13, label)
 }

@@ -96,6 +96,8 @@ func (u Unit) format(s Series) string {
 	switch median := math.Abs(s.Median()); {
 	case u == PerSecond || u == Percent:
 		suffix = string(u)
+	case u == MiB && median >= 1024:
+		scale, suffix = 1.0/1024, " GiB"
 	case u == Seconds && median < 1e-3:
 		scale, suffix = 1e6, " µs"
 	case u == Seconds && median < 1:
