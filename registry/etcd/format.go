@@ -16,7 +16,7 @@ import (
 )
 
 // formatVersion goes up with any change that an older release would misread. Every later release must read
-// the sample in testdata. The layout is described in docs/etcd.md.
+// the sample in e2e/etcd/testdata. The layout is described in docs/etcd.md.
 const formatVersion = 1
 
 // ErrNewerFormat means that the prefix has been left as it was found.

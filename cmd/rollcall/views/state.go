@@ -112,7 +112,8 @@ func loadState(dir string) (state NodeState, err error) {
 	} else if err != nil {
 		return state, err
 	}
-	return state, json.Unmarshal(text, &state)
+	err = json.Unmarshal(text, &state)
+	return state, err
 }
 
 // saveState replaces the file in one step.

@@ -1,0 +1,30 @@
+package views
+
+import (
+	"net/netip"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry/view"
+)
+
+// The sample uses every stored field. Every later release must read it.
+func TestTheStoredSampleLoadsWhole(t *testing.T) {
+	caller := netip.MustParseAddr("127.0.0.2")
+	want := NodeState{Node: "rollcall-1", Views: []ViewState{{
+		Name: "canary", Configured: true, Sidecars: []netip.Addr{caller},
+		Callers: []CallerState{{Address: caller, UserAgent: "Java", Ago: time.Second}},
+		Ports: []PortState{{
+			Service: "orders", Port: 15101, State: Closing, Reason: "callers may have it", Open: true,
+			Sidecars: Tally{Accepted: 3, Pending: 2, Rejecting: 1, Rejection: "in use"},
+			Use: &Use{
+				Identity: view.Identity{App: "ORDERS", VIPs: []string{"Orders"}, Metadata: map[string]string{"zone": "a"}},
+				Linger:   5 * time.Minute, NamedAgo: 2 * time.Second, HeldAgo: 3 * time.Second,
+			},
+		}},
+	}}}
+	if got, err := loadState("testdata/format-1"); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("loaded %+v, %v", got, err)
+	}
+}
