@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -72,23 +73,51 @@ func TestUnderRandomChangesNoRouteLacksItsClusterAndTheProxyCatchesUp(t *testing
 	}
 }
 
-func runModel(t *testing.T, r *rig, random *rand.Rand) {
+func connectModel(r *rig) *model {
 	m := &model{client: r.connect(aggregated), warming: map[string]bool{}, active: map[string]bool{}}
 	for typ := range m.holds {
 		m.holds[typ] = map[string]string{}
 	}
 	m.want(cds)
 	m.want(rds, "table")
-	services := map[string]bool{}
-	step := func() bool {
-		progressed := m.step()
-		for _, name := range strings.Split(m.holds[rds]["table"], ",")[1:] {
-			if !m.active[name] {
-				t.Fatalf("the route table names %s, which is not active", name)
-			}
+	return m
+}
+
+func (m *model) checkedStep(t *testing.T) bool {
+	progressed := m.step()
+	for _, name := range strings.Split(m.holds[rds]["table"], ",")[1:] {
+		if !m.active[name] {
+			t.Fatalf("the route table names %s, which is not active", name)
 		}
-		return progressed
 	}
+	return progressed
+}
+
+func TestAClusterThatVanishesBetweenTwoReadsIsNeverRoutedTo(t *testing.T) {
+	for read := range int32(12) {
+		t.Run(fmt.Sprint(read), func(t *testing.T) {
+			inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+				r.set(resource(rds, "table", "to"))
+				m := connectModel(r)
+				for m.checkedStep(t) {
+				}
+				var reads atomic.Int32
+				r.beforeGet.Store(new(func() {
+					if reads.Add(1) == read+1 {
+						r.set(gone(cds, "a"), resource(rds, "table", "to"))
+					}
+				}))
+				r.setSilently(cluster("a", "1"))
+				r.set(resource(rds, "table", "to,a", "a"))
+				for m.checkedStep(t) {
+				}
+			})
+		})
+	}
+}
+
+func runModel(t *testing.T, r *rig, random *rand.Rand) {
+	m, services := connectModel(r), map[string]bool{}
 	for i := range 150 {
 		name, version := string(rune('a'+random.IntN(5))), fmt.Sprint(i)
 		var changes []*snapshot.Resource
@@ -101,14 +130,14 @@ func runModel(t *testing.T, r *rig, random *rand.Rand) {
 		case 2:
 			changes = append(changes, resource(eds, name, version))
 		default:
-			step()
+			m.checkedStep(t)
 		}
 		names := slices.Sorted(maps.Keys(services))
 		changes = append(changes, resource(rds, "table", strings.Join(append([]string{"to"}, names...), ","), names...))
 		random.Shuffle(len(changes), func(i, j int) { changes[i], changes[j] = changes[j], changes[i] })
 		r.set(changes...)
 	}
-	for step() {
+	for m.checkedStep(t) {
 	}
 
 	if len(m.holds[cds]) != len(services) || len(m.warming) > 0 || r.Proxies()[0].State != xds.InSync {

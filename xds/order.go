@@ -47,17 +47,8 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 	if len(s.held) == 0 {
 		return nil
 	}
-	vanished := func(cluster string) bool {
-		return s.stream.view.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
-	}
 	for w, h := range s.held {
-		// A version that names a cluster which will now never come is given up for the latest.
-		if latest := s.latest(w); !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
-			s.pin(w, h, latest)
-			s.stream.proxy.reconsiderRemovals()
-			s.stream.proxy.wakeWaiting()
-		}
-		h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !s.stream.proxy.awaits(name, h.preloaded, now) })
+		s.advance(w, h, now)
 		if len(h.waitsFor) == 0 || !now.Before(h.until) {
 			batch = append(batch, w)
 		} else if h.timer == nil {
@@ -80,6 +71,33 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 		}
 	}
 	return batch
+}
+
+// maxRereads keeps a source that never rests from holding up the stream.
+const maxRereads = 5
+
+// advance strikes off the clusters that a hold need no longer wait for. One that vanishes meanwhile would pass
+// for one of those, so the work is done again if the route has changed under it.
+func (s *subscription) advance(w *watch, h *hold, now time.Time) {
+	p := s.stream.proxy
+	vanished := func(cluster string) bool {
+		return s.stream.view.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
+	}
+	var waitsFor []string
+	for range maxRereads {
+		latest := s.latest(w)
+		// A version that names a cluster which will now never come is given up for the latest.
+		if !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
+			s.pin(w, h, latest)
+			p.reconsiderRemovals()
+			p.wakeWaiting()
+		}
+		waitsFor = slices.DeleteFunc(slices.Clone(h.waitsFor), func(name string) bool { return !p.awaits(name, h.preloaded, now) })
+		if s.latest(w) == latest {
+			break
+		}
+	}
+	h.waitsFor = waitsFor
 }
 
 // awaits reports whether a cluster is on its way to the proxy and cannot take traffic yet.

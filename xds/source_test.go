@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -28,6 +29,8 @@ type source struct {
 	resources map[snapshot.Ref]*snapshot.Resource
 	watchers  map[snapshot.Ref]map[*view]bool
 	views     int
+	// beforeGet, if set, can change the source between any two of the server's reads.
+	beforeGet atomic.Pointer[func()]
 }
 
 func newSource() *source {
@@ -110,6 +113,9 @@ type view struct {
 func (v *view) Profile() snapshot.Profile { return snapshot.Profile{Client: v.client, Role: "sidecar"} }
 
 func (v *view) Get(ref snapshot.Ref) *snapshot.Resource {
+	if interrupt := v.beforeGet.Load(); interrupt != nil {
+		(*interrupt)()
+	}
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if r := v.resources[ref]; r != nil || ref.Type != eds {
