@@ -25,7 +25,7 @@ const (
 	window = 12
 )
 
-// gauge is something that must stay flat: its lowest reading, which leaves out work in flight,
+// gauge is something that must stay flat: its median, which leaves out work in flight and links just cut,
 // may rise by a twentieth or by its slack.
 type gauge struct {
 	name    string
@@ -60,12 +60,14 @@ func TestSoak(t *testing.T) {
 		return
 	}
 	for _, g := range gauges {
-		first, last := slices.Min(g.samples[:window]), slices.Min(g.samples[len(g.samples)-window:])
+		first, last := median(g.samples[:window]), median(g.samples[len(g.samples)-window:])
 		if t.Logf("%s: %d once settled, %d at the end", g.name, first, last); last > first+max(first/20, g.slack) {
 			t.Errorf("%s grew", g.name)
 		}
 	}
 }
+
+func median(samples []int) int { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
 // liveHeap collects twice, because pooled buffers outlive one collection.
 func liveHeap(t *testing.T, server *harness.Server) (bytes int) {
