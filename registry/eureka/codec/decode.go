@@ -17,12 +17,13 @@ func DecodeInstance(body []byte, contentType string) (Decoded, error) {
 	if err != nil {
 		return Decoded{}, err
 	}
-	root, err := parse(body, format, charset)
+	p := newParser()
+	defer p.release()
+	root, err := p.parse(body, format, charset)
 	if err != nil {
 		return Decoded{}, err
 	}
-	document, _ := root.(object)
-	wrapped := fields{values: document}.get("instance")
+	wrapped := fields{object: root}.get("instance")
 	if wrapped == nil {
 		return Decoded{}, errors.New(`the body must hold an "instance" at its root`)
 	}
@@ -31,19 +32,20 @@ func DecodeInstance(body []byte, contentType string) (Decoded, error) {
 
 // DecodeBareInstance reads a JSON instance with no wrapper, as lists and replication batches nest it.
 func DecodeBareInstance(text []byte) (Decoded, error) {
-	root, err := parseJSON(text)
+	p := newParser()
+	defer p.release()
+	root, err := p.parseJSON(text)
 	if err != nil {
 		return Decoded{}, err
 	}
 	return decode(root, JSON)
 }
 
-func decode(value any, format Format) (Decoded, error) {
-	values, ok := value.(object)
-	if !ok {
+func decode(object tree, format Format) (Decoded, error) {
+	if !object.is(kindObject) {
 		return Decoded{}, errors.New("instance must be an object with fields")
 	}
-	f := fields{values: values, fault: new(error)}
+	f := fields{object: object, fault: new(error)}
 	lease := f.child("leaseInfo")
 	instance := &registry.Instance{
 		Key:                  registry.NewKey(f.trimmed("app"), f.text("instanceId")),
@@ -153,7 +155,7 @@ func (f fields) seconds(name string) time.Duration {
 }
 
 func (f fields) port(name string, port registry.Port) registry.Port {
-	if _, nested := f.get(name).(object); nested {
+	if f.get(name).is(kindObject) {
 		// A port that was declared without its number is none, where the default would be a wrong one.
 		f = f.child(name)
 		return registry.Port{Number: int(f.integer("$", 32, 0)), Enabled: f.boolean("@enabled", port.Enabled)}

@@ -152,7 +152,7 @@ func TestARefusalNamesItsCause(t *testing.T) {
 		{body: "{\n\"instance\":,}", want: "line 2"},
 		{body: with(`"a":1`) + "{}", want: "text follows"},
 		{body: with(`"a":` + strings.Repeat("[", 40) + strings.Repeat("]", 40)), want: "nested more than 32"},
-		{body: strings.Repeat("[", MaxBody), want: "depth"},
+		{body: strings.Repeat("[", MaxBody), want: "nested more than 32"},
 		{body: strings.Repeat("<a>", MaxBody/3), contentType: asXML, want: "nested more than 32"},
 		{body: "<instance/><instance/>", contentType: asXML, want: "more than one root"},
 		{body: `<!DOCTYPE i [<!ENTITY e "x">]><instance>&e;</instance>`, contentType: asXML, want: "invalid character entity"},

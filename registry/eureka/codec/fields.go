@@ -1,7 +1,7 @@
 package codec
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"math"
 	"strconv"
@@ -11,7 +11,7 @@ import (
 // fields reads typed values from an object, however the client spelled them. It keeps the first fault,
 // so that a caller can read every field and check once.
 type fields struct {
-	values object
+	object tree
 	path   string
 	fault  *error
 }
@@ -23,42 +23,30 @@ func (f fields) fail(err error) {
 }
 
 func (f fields) wrongType(name, want string) {
-	got, _ := json.Marshal(f.get(name)) // it came from a parser
-	f.fail(fmt.Errorf("%s%s must be %s, not %.80s", f.path, name, want, got))
+	f.fail(fmt.Errorf("%s%s must be %s, not %.80s", f.path, name, want, f.get(name).jsonText()))
 }
 
-// get finds a field in any letter case. Null counts as absent.
-func (f fields) get(name string) any {
-	if value := f.values[name]; value != nil {
-		return value
-	}
-	var found any
-	foundKey := ""
-	for key, value := range f.values {
-		if value != nil && key > foundKey && strings.EqualFold(key, name) {
-			found, foundKey = value, key
+// get finds a field in any letter case, but prefers the exact one. The last of several counts, and null is absent.
+func (f fields) get(name string) tree {
+	var exact, folded tree
+	for member := range f.object.members() {
+		switch key := member[0].name; {
+		case len(key) != len(name):
+		case string(key) == name:
+			exact = member
+		case !member.is(kindNull) && bytes.EqualFold(key, []byte(name)):
+			folded = member
 		}
 	}
-	return found
-}
-
-func scalar(value any) (text string, ok bool) {
-	switch value := value.(type) {
-	case nil:
-		return "", true
-	case string:
-		return value, true
-	case json.Number:
-		return string(value), true
-	case bool:
-		return strconv.FormatBool(value), true
-	default:
-		return "", false
+	if exact == nil || exact.is(kindNull) {
+		return folded
 	}
+	return exact
 }
 
-func (f fields) text(name string) string {
-	text, ok := scalar(f.get(name))
+// borrow returns a field's text, which is the parser's.
+func (f fields) borrow(name string) []byte {
+	text, ok := f.get(name).scalar()
 	if !ok {
 		f.wrongType(name, "text")
 	}
@@ -67,6 +55,8 @@ func (f fields) text(name string) string {
 	}
 	return text
 }
+
+func (f fields) text(name string) string { return string(f.borrow(name)) }
 
 func (f fields) trimmed(name string) string { return strings.TrimSpace(f.text(name)) }
 
@@ -102,31 +92,31 @@ func (f fields) boolean(name string, absent bool) bool {
 
 // child reads a nested object. An empty XML element is an absent one.
 func (f fields) child(name string) fields {
+	child := fields{path: f.path + name + ".", fault: f.fault}
 	value := f.get(name)
-	values, ok := value.(object)
-	if text, isScalar := scalar(value); !ok && (!isScalar || strings.TrimSpace(text) != "") {
+	if value.is(kindObject) {
+		child.object = value
+	} else if text, isScalar := value.scalar(); !isScalar || len(bytes.TrimSpace(text)) > 0 {
 		f.wrongType(name, "an object")
 	}
-	return fields{values: values, path: f.path + name + ".", fault: f.fault}
+	return child
 }
 
 // metadata reads a map whose values become text: null and nested ones, JSON text.
-func (f fields) metadata() map[string]string {
-	values := f.child("metadata").values
-	metadata := make(map[string]string, len(values))
-	for key, value := range values {
+func (f fields) metadata() (metadata map[string]string) {
+	for member := range f.child("metadata").object.members() {
+		key := shared(string(member[0].name))
 		if key == classKey {
 			continue
 		}
-		text, ok := scalar(value)
-		if !ok || value == nil {
-			nested, _ := json.Marshal(value) // it came from a parser
-			text = string(nested)
+		if metadata == nil {
+			metadata = map[string]string{}
 		}
-		metadata[shared(key)] = text
-	}
-	if len(metadata) == 0 {
-		return nil
+		if text, ok := member.scalar(); ok && !member.is(kindNull) {
+			metadata[key] = string(text)
+		} else {
+			metadata[key] = member.jsonText()
+		}
 	}
 	f.fail(CheckMetadata(f.path+"metadata", metadata))
 	return metadata

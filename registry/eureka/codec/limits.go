@@ -30,8 +30,8 @@ func CheckMetadata(name string, metadata map[string]string) error {
 	}
 	size := 0
 	for key, value := range metadata {
-		if err := checkLength("a key of "+name, key, MaxNameBytes); err != nil {
-			return err
+		if len(key) > MaxNameBytes {
+			return tooLong("a key of "+name, len(key), MaxNameBytes)
 		}
 		size += len(key) + len(value)
 	}
