@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/diff"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
@@ -132,7 +133,7 @@ type tokenOnRequest struct{ bearer }
 
 func (t tokenOnRequest) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	request.Header.Set("User-Agent", "rollcall") // so that a view does not take it for a caller
+	request.Header.Set("User-Agent", eureka.CommandAgent) // so that a view does not take it for a caller
 	response, err := t.next.RoundTrip(request)
 	if err != nil || !strings.Contains(response.Header.Get("WWW-Authenticate"), `realm="Rollcall"`) {
 		return response, err

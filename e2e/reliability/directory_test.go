@@ -25,6 +25,9 @@ func TestABadDirectoryIsRefusedAndLeftUntouched(t *testing.T) {
 			err = db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("format"), []byte("999")) })
 			harness.Must(t, errors.Join(err, db.Close()))
 		},
+		"views.json was written by a newer release": func(t *testing.T, server *harness.Server, _ string) {
+			harness.Must(t, os.WriteFile(filepath.Join(server.DataDir, "views.json"), []byte(`{"format":2,"views":{}}`), 0o600))
+		},
 		"in use": func(_ *testing.T, server *harness.Server, _ string) { server.Start().Freeze() },
 	} {
 		t.Run(message, func(t *testing.T) {

@@ -25,11 +25,20 @@ const (
 // Need is what a caller must be allowed.
 type Need struct {
 	Action Action
+	// List marks a Read of instances that the caller may keep and call. It is not set for the status pages,
+	// nor for one instance, which is how clients check their own registration.
+	List bool
 	// Key is set for a write to an instance. A registration is asked about twice: with the app alone before
 	// its body is read, then in full.
 	Key registry.Key
 	// Sent is the instance being registered, and Stored the one that the registry has. Either may be nil.
 	Sent, Stored *registry.Instance
+}
+
+// readNeed describes a read of a resource, given the path that follows its name.
+func readNeed(resource string, p path) Need {
+	p.next()
+	return Need{Action: Read, List: resource == "apps" && p.done() || resource == "vips" || resource == "svips"}
 }
 
 // VIPNames returns the service names in the VIP and secure VIP lists of both instances.

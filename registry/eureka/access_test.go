@@ -96,3 +96,21 @@ func TestAViewReadsItsOwnListsAndWritesToTheRegistry(t *testing.T) {
 	cache.Put(view.registry.Get(registry.NewKey("cart", "a")))
 	view.expectList("/views/web/eureka/apps/delta", "UP_1_", "ADDED CART/a UP")
 }
+
+func TestOnlyReadsOfListsSaySo(t *testing.T) {
+	var asked eureka.Need
+	s := newServer(t, eureka.Options{Authorize: func(_ *http.Request, need eureka.Need) (string, error) {
+		asked = need
+		return "", nil
+	}})
+	for path, want := range map[string]bool{
+		"/eureka/apps": true, "/eureka/apps/": true, "/eureka/v2/apps/delta": true, "/eureka/apps/ORDERS": true, "/eureka/apps/apps/": true,
+		"/eureka/vips/orders": true, "/eureka/svips/orders": true,
+		"/eureka/apps/ORDERS/a": false, "/eureka/apps/vips/a": false, "/eureka/instances/apps": false, "/eureka/status": false, "/lastn": false,
+	} {
+		asked.List = !want
+		if s.do("GET "+path, ""); asked.List != want {
+			t.Errorf("%s: want %v", path, want)
+		}
+	}
+}

@@ -28,7 +28,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 		return h.replicate(w, r, p)
 	}
 	if isRead(r) {
-		if _, err := h.admit(r, Need{Action: Read}); err != nil {
+		if _, err := h.admit(r, readNeed(resource, p)); err != nil {
 			return err
 		}
 		return h.routeRead(w, r, resource, p)

@@ -12,17 +12,24 @@ import (
 // libraryAgents start the User-Agent of the HTTP transports that Eureka clients use.
 var libraryAgents = []string{"Apache-HttpClient/", "ReactorNetty/", "Jersey/", "Java-EurekaClient/", "Steeltoe/"}
 
-// handAgents start the User-Agent of the tools that people try an API with. A first try must not start a warm-up.
-var handAgents = []string{"curl/", "Wget/", "HTTPie/", "PostmanRuntime/", "insomnia/", "Mozilla/"}
+// CommandAgent is the User-Agent of Rollcall's own commands.
+const CommandAgent = "rollcall"
 
-func agentAmong(r *http.Request, prefixes []string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.UserAgent(), prefix) })
+// handAgents start the User-Agent of the tools that people look at an API with.
+var handAgents = []string{"curl/", "Wget/", "HTTPie/", "PostmanRuntime/", "insomnia/", "Mozilla/", CommandAgent}
+
+// ByHand reports whether a User-Agent is that of a person's tool. Unlike a client, it keeps no copy of the registry,
+// so its requests start no warm-up and hold up no move.
+func ByHand(agent string) bool { return agentAmong(agent, handAgents) }
+
+func agentAmong(agent string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
 }
 
 // fromLibrary tells a Eureka client from someone trying the API. py-eureka-client and eureka-js-client name
 // no agent, but unlike a bare script they take gzip.
 func fromLibrary(r *http.Request) bool {
-	return r.UserAgent() == "" && acceptsGzip(r) || agentAmong(r, libraryAgents)
+	return r.UserAgent() == "" && acceptsGzip(r) || agentAmong(r.UserAgent(), libraryAgents)
 }
 
 // noteEarlyDelta reports a delta request that came before any full fetch. No library starts with a delta.
@@ -36,7 +43,7 @@ func (h *Handler) noteUnknownLease(r *http.Request, key registry.Key) {
 }
 
 func (h *Handler) noteEarlierLife(r *http.Request, proof bool, sign string) {
-	if agentAmong(r, handAgents) {
+	if ByHand(r.UserAgent()) {
 		return
 	}
 	if proof {

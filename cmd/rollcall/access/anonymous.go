@@ -78,7 +78,7 @@ func (l *anonymousList) note(c *Caller, role Role, app string, refused bool, str
 		key.app = strings.Clone(key.app)
 		listed = &AnonymousCaller{
 			Address: c.addr, Port: c.port.name, Role: role, App: key.app,
-			UserAgent: strings.Clone(clip(c.agent)), FirstSeen: now,
+			UserAgent: c.Agent(), FirstSeen: now,
 		}
 		l.callers[key] = listed
 	}
@@ -99,6 +99,14 @@ func (l *anonymousList) sweep(now time.Time) {
 	maps.DeleteFunc(l.callers, func(_ anonymousKey, listed *AnonymousCaller) bool {
 		return listed.OpenStreams == 0 && now.Sub(listed.LastSeen) > anonymousMemory
 	})
+}
+
+// Agent is the caller's User-Agent, cut to a length that is safe to keep.
+func (c *Caller) Agent() string {
+	if len(c.agent) > maxListedText {
+		return strings.Clone(clip(c.agent))
+	}
+	return c.agent
 }
 
 func clip(text string) string { return text[:min(len(text), maxListedText)] }

@@ -28,6 +28,7 @@ const (
 type API struct {
 	opts    Options
 	pollers *Pollers
+	views   func() []View
 	mux     *http.ServeMux
 	started time.Time
 	stopped chan struct{}

@@ -134,18 +134,6 @@ func TestAReaderOfEventsMissesNoneWithoutBeingTold(t *testing.T) {
 	}
 }
 
-func TestWhichReadsMakeAPoller(t *testing.T) {
-	for path, want := range map[string]bool{
-		"/eureka/apps": true, "/eureka/apps/": true, "/eureka/v2/apps/delta": true, "/eureka/apps/ORDERS": true, "/eureka/vips/orders": true,
-		"/eureka/svips/orders": true, "/views/web/eureka/apps/delta": true, "/views/apps/eureka/apps": true, "/eureka/apps/apps/": true,
-		"/eureka/apps/ORDERS/a": false, "/eureka/instances/a": false, "/eureka/status": false, "/lastn": false,
-	} {
-		if fetchesList(path) != want {
-			t.Errorf("%s: want %v", path, want)
-		}
-	}
-}
-
 func TestAProxyThatIsBehindWithOtherChangesDoesNotHoldADrainUp(t *testing.T) {
 	progress := clusterReach{proxies: []Proxy{
 		{State: Behind, Sends: No}, {State: Rejecting, Sends: No}, {State: Disconnected, Sends: No},

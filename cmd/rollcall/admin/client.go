@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
 // maxReplyBytes is far above MaxLimit instances of the usual size.
@@ -78,7 +80,7 @@ func call[T any](ctx context.Context, c *Client, method, route string, query url
 }
 
 func (c *Client) identify(request *http.Request) {
-	request.Header.Set("User-Agent", "rollcall")
+	request.Header.Set("User-Agent", eureka.CommandAgent)
 	switch {
 	case c.clusterKey != "":
 		request.Header.Set(keyHeader, c.clusterKey)

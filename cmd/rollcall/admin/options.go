@@ -35,8 +35,6 @@ type Options struct {
 	Key string
 	// Writer takes operators' changes in place of the registry, as on a mirror.
 	Writer Writer
-	// Views describes the migration views.
-	Views func() []View
 }
 
 // Writer takes drains, undrains and evictions. It returns registry.ErrNotFound for an unknown instance.
@@ -101,24 +99,4 @@ type Tally struct {
 	InSync    int `json:"inSync"`
 	Behind    int `json:"behind"`
 	Rejecting int `json:"rejecting"`
-}
-
-// View is a migration view on this node.
-type View struct {
-	Name string `json:"name"`
-	// Callers counts the addresses that have fetched it lately.
-	Callers  int           `json:"callers"`
-	Services []ViewService `json:"services"`
-}
-
-// ViewService is one service's progress in a view.
-type ViewService struct {
-	Name string `json:"name"`
-	Port uint16 `json:"port,omitempty"`
-	// State is a word or two, shown as it is.
-	State string `json:"state"`
-	// Problem says why the service is not moved, or what puts the move at risk.
-	Problem string `json:"problem,omitempty"`
-	// Sidecars counts those that have the listener, are yet to accept it, or reject it.
-	Sidecars Tally `json:"sidecars"`
 }

@@ -2,12 +2,12 @@ package admin
 
 import (
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
 )
 
 const (
@@ -40,28 +40,13 @@ type Pollers struct {
 	latest []Poller
 }
 
-// Note is told of each allowed read of the Eureka API. It reports whether the read was of a list.
-func (p *Pollers) Note(r *http.Request) bool {
-	if !fetchesList(r.URL.EscapedPath()) {
-		return false
-	}
-	from, _ := netip.ParseAddrPort(r.RemoteAddr)
-	agent := r.UserAgent()
-	poller := Poller{Address: from.Addr().Unmap(), UserAgent: agent[:min(len(agent), 100)], at: time.Now()}
+// Note is told of each allowed fetch of a list.
+func (p *Pollers) Note(caller *access.Caller) {
+	poller := Poller{Address: caller.Addr(), UserAgent: caller.Agent(), at: time.Now()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.latest = slices.DeleteFunc(p.latest, func(other Poller) bool { return other.Address == poller.Address && other.UserAgent == poller.UserAgent })
 	p.latest = slices.Insert(first(p.latest, maxPollers-1), 0, poller)
-	return true
-}
-
-// fetchesList leaves out the status page, and reads of one instance, by which clients check their own registration.
-func fetchesList(path string) bool {
-	if strings.Contains(path, "/vips/") || strings.Contains(path, "/svips/") {
-		return true
-	}
-	at := strings.LastIndex(path+"/", "/apps/")
-	return at >= 0 && !strings.Contains(strings.Trim(path[at+len("/apps"):], "/"), "/")
 }
 
 func (p *Pollers) list() []Poller {

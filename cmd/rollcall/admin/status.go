@@ -85,8 +85,8 @@ func (a *API) Status() Status {
 			status.StoreProblem = err.Error()
 		}
 	}
-	if a.opts.Views != nil {
-		status.Views = append(status.Views, a.opts.Views()...)
+	if a.views != nil {
+		status.Views = append(status.Views, a.views()...)
 	}
 	return status
 }

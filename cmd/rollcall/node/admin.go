@@ -29,7 +29,8 @@ func (n *node) observe() {
 		actor, err := authorize(r, need)
 		if err != nil {
 			o.metrics.Refusals.Inc()
-		} else if need.Action == eureka.Read && o.pollers.Note(r) {
+		} else if need.List {
+			o.pollers.Note(access.CallerOf(r.Context()))
 			o.metrics.Fetches.Inc()
 		}
 		return actor, err

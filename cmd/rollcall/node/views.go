@@ -18,10 +18,14 @@ import (
 
 // serveViews serves /views/NAME/eureka/. It must come after serveAdmin.
 func (n *node) serveViews() {
+	dir, err := n.viewsDir()
+	if err != nil {
+		n.log.Warn("view ports will not be remembered across a restart", zap.Error(err))
+	}
 	var manager *views.Manager
 	ask := admin.Share(n.operations.api, "views", func(context.Context, url.Values) (views.NodeState, error) { return manager.Local(), nil })
 	manager = views.New(views.Options{
-		Config: n.loader.Current().Views, Node: n.name, Dir: n.viewsDir(), Log: n.log,
+		Config: n.loader.Current().Views, Node: n.name, Dir: dir, Log: n.log,
 		Registry: n.registry, Gate: &n.gate, Mesh: n.catalog, Proxies: n.xds, Eureka: n.eurekaOptions,
 		Clustered: len(n.settings.Etcd)+len(n.settings.Peer) > 0,
 		Ask: func(ctx context.Context) (nodes []views.NodeState, silent []string) {
@@ -47,15 +51,11 @@ func (n *node) serveViews() {
 }
 
 // viewsDir is empty on etcd, where nodes keep nothing and learn from each other.
-func (n *node) viewsDir() string {
+func (n *node) viewsDir() (string, error) {
 	if len(n.settings.Etcd) > 0 {
-		return ""
+		return "", nil
 	}
-	dir, err := dataDir(n.settings.DataDir)
-	if err != nil {
-		n.log.Warn("view ports will not be remembered across a restart", zap.Error(err))
-	}
-	return dir
+	return dataDir(n.settings.DataDir)
 }
 
 func describeViews(summary []views.ViewReport) (described []admin.View) {

@@ -1,14 +1,14 @@
 package views
 
 import (
-	"fmt"
 	"maps"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
 const (
@@ -17,12 +17,8 @@ const (
 	// One that has been silent for three of a Java client's longest back-offs is taken to be gone.
 	callerRemembered = 15 * time.Minute
 
-	maxCallers     = 100_000
-	maxAgentLength = 100
+	maxCallers = 100_000
 )
-
-// toolAgents start the User-Agent of people who look at a view. They keep no copy and need no sidecar.
-var toolAgents = []string{"curl/", "Wget/", "HTTPie/", "Mozilla/", "rollcall"}
 
 // callers remembers when each address last read a view.
 type callers struct {
@@ -36,10 +32,10 @@ type visit struct {
 	at    time.Time
 }
 
-func (c *callers) noteRequest(r *http.Request) {
-	agent := r.UserAgent()
-	if !slices.ContainsFunc(toolAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) }) {
-		c.note(hostOf(r.RemoteAddr), visit{agent, time.Now()})
+// noteFetch leaves out people who look at a view. They keep no copy and need no sidecar.
+func (c *callers) noteFetch(caller *access.Caller) {
+	if agent := caller.Agent(); !eureka.ByHand(agent) {
+		c.note(machineOf(caller.Addr()), visit{agent, time.Now()})
 	}
 }
 
@@ -49,9 +45,6 @@ func (c *callers) note(from netip.Addr, v visit) {
 	earlier, known := c.last[from]
 	if !v.at.After(earlier.at) || !known && len(c.last) >= maxCallers {
 		return
-	}
-	if len(v.agent) > maxAgentLength {
-		v.agent = strings.Clone(v.agent[:maxAgentLength])
 	}
 	if c.last == nil {
 		c.last = map[netip.Addr]visit{}
@@ -91,20 +84,16 @@ func (c *callers) prune() (left, added bool) {
 	return len(c.last) > 0, added
 }
 
-// hostOf reads the address of a connection. One machine's programs may choose either loopback address.
-func hostOf(hostPort string) netip.Addr {
-	from, _ := netip.ParseAddrPort(hostPort)
-	if from.Addr() == netip.IPv6Loopback() {
+// machineOf gives a caller and its sidecar one address, though they may choose different loopback addresses.
+func machineOf(addr netip.Addr) netip.Addr {
+	if addr == netip.IPv6Loopback() {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
-	return from.Addr().Unmap().WithZone("")
+	return addr.Unmap().WithZone("")
 }
 
-// examples joins the first few of a list.
-func examples(items []string) string {
-	const shown = 3
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+// hostOf is machineOf for a proxy's host:port.
+func hostOf(hostPort string) netip.Addr {
+	from, _ := netip.ParseAddrPort(hostPort)
+	return machineOf(from.Addr())
 }

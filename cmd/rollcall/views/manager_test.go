@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/views"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
@@ -42,13 +43,18 @@ type rig struct {
 	*views.Manager
 	t      *testing.T
 	reg    *registry.Registry
+	guard  *access.Guard
 	gate   warmup.Gate
 	silent atomic.Bool
 }
 
 // start runs a manager in the test's bubble, with one instance of orders.
 func start(t *testing.T, config views.Config, naming registry.Naming, dir string) *rig {
-	r := &rig{t: t, reg: registry.New(registry.Options{NoLeases: true, Naming: naming})}
+	guard, err := access.New(access.Options{EurekaAddr: "127.0.0.1:0", XDSAddr: "127.0.0.1:0"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{t: t, guard: guard, reg: registry.New(registry.Options{NoLeases: true, Naming: naming})}
 	r.register("first", "127.0.0.2", "orders")
 	mesh := catalog.New(r.reg, catalog.Options{Lookup: func(context.Context, string) ([]netip.Addr, error) {
 		time.Sleep(500 * time.Millisecond)
@@ -78,11 +84,13 @@ func (r *rig) register(id, hostName, vip string) {
 	}, "", registry.Origin{})
 }
 
-func (r *rig) fetch(agent string) *httptest.ResponseRecorder {
-	request, reply := httptest.NewRequest(http.MethodGet, "/views/canary/eureka/apps", nil), httptest.NewRecorder()
+func (r *rig) fetch(agent string) *httptest.ResponseRecorder { return r.get("apps", agent) }
+
+func (r *rig) get(path, agent string) *httptest.ResponseRecorder {
+	request, reply := httptest.NewRequest(http.MethodGet, "http://localhost/views/canary/eureka/"+path, nil), httptest.NewRecorder()
 	request.RemoteAddr = "[::1]:1"
 	request.Header.Set("User-Agent", agent)
-	r.ServeHTTP(reply, request)
+	r.guard.Authenticate(r).ServeHTTP(reply, request)
 	return reply
 }
 
@@ -114,6 +122,24 @@ func TestACallerThatIsGoneHoldsNothingForEver(t *testing.T) {
 		r.after(2*time.Minute, views.Direct, "")
 		if reply := r.fetch("Java"); reply.Code != http.StatusNotFound {
 			t.Errorf("the view outlived its config and its callers: status %d", reply.Code)
+		}
+	})
+}
+
+func TestOnlyAClientThatFetchesAListIsACaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, unlisted, registry.ByVIP, "")
+		for _, agent := range []string{"PostmanRuntime/7.43.0", "insomnia/10.3", "Mozilla/5.0", eureka.CommandAgent} {
+			r.fetch(agent)
+		}
+		r.get("status", "ELB-HealthChecker/2.0")
+		r.get("apps/orders/first", "Java")
+		if callers := r.Local().Views[0].Callers; len(callers) != 0 {
+			t.Errorf("the callers are %v", callers)
+		}
+		r.get("apps/delta", "Java")
+		if got := fmt.Sprint(r.Local().Views[0].Callers); got != "[{127.0.0.1 Java 0s}]" {
+			t.Errorf("the callers are %s", got)
 		}
 	})
 }

@@ -186,3 +186,12 @@ func (m *Manager) Summary() (summary []ViewReport) {
 	}
 	return summary
 }
+
+// examples joins the first few of a list.
+func examples(items []string) string {
+	const shown = 3
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+}

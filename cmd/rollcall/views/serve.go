@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
 	"github.com/rollcall-mesh/rollcall/registry/view"
@@ -31,7 +32,7 @@ func (m *Manager) ensureView(name string) *served {
 // Owns reports whether a request's path is a view's.
 func (m *Manager) Owns(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, pathPrefix) }
 
-// ServeHTTP must get requests as a eureka.Handler does.
+// ServeHTTP must get requests as a eureka.Handler does, once they have passed access.Guard.Authenticate.
 func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	typed, _, _ := strings.Cut(strings.TrimLeft(strings.TrimPrefix(r.URL.Path, pathPrefix), "/"), "/")
 	name := strings.ToLower(typed)
@@ -44,7 +45,7 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Writes go on, or a caller that was pointed here too soon would lose its own lease.
-	m.handler(name, lists.New(), func(*http.Request) error {
+	m.handler(name, lists.New(), func(*http.Request, eureka.Need) error {
 		if reason := m.opts.Gate.Reason(); reason != "" {
 			return &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: "not ready: " + reason}
 		}
@@ -53,22 +54,22 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (m *Manager) newHandler(name string, s *served) *eureka.Handler {
-	return m.handler(name, s.view.Lists, func(r *http.Request) error {
-		if m.opts.Gate.Ready() {
-			s.callers.noteRequest(r)
+	return m.handler(name, s.view.Lists, func(r *http.Request, need eureka.Need) error {
+		if need.List && m.opts.Gate.Ready() {
+			s.callers.noteFetch(access.CallerOf(r.Context()))
 		}
 		return nil
 	})
 }
 
 // handler follows nothing, so it needs no closing. onRead is called for each read that is allowed.
-func (m *Manager) handler(name string, cache *lists.Cache, onRead func(*http.Request) error) *eureka.Handler {
+func (m *Manager) handler(name string, cache *lists.Cache, onRead func(*http.Request, eureka.Need) error) *eureka.Handler {
 	options := m.opts.Eureka
 	options.Prefix, options.Lists = pathPrefix+name, cache
 	options.Authorize = func(r *http.Request, need eureka.Need) (string, error) {
 		actor, err := m.opts.Eureka.Authorize(r, need)
 		if err == nil && need.Action == eureka.Read {
-			err = onRead(r)
+			err = onRead(r, need)
 		}
 		return actor, err
 	}

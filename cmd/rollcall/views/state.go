@@ -2,12 +2,7 @@ package views
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry/view"
@@ -101,33 +96,4 @@ func (v ViewState) port(service string, port uint16) (PortState, bool) {
 		}
 	}
 	return PortState{}, false
-}
-
-const stateFile = "views.json"
-
-func loadState(dir string) (state NodeState, err error) {
-	text, err := os.ReadFile(filepath.Join(dir, stateFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return state, nil
-	} else if err != nil {
-		return state, err
-	}
-	err = json.Unmarshal(text, &state)
-	return state, err
-}
-
-// saveState replaces the file in one step.
-func saveState(dir string, state NodeState) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	path := filepath.Join(dir, stateFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.NewEncoder(file).Encode(state), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -2,6 +2,8 @@ package views
 
 import (
 	"net/netip"
+	"os"
+	"path/filepath"
 	"reflect"
 	"testing"
 	"time"
@@ -26,5 +28,15 @@ func TestTheStoredSampleLoadsWhole(t *testing.T) {
 	}}}
 	if got, err := loadState("testdata/format-1"); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("loaded %+v, %v", got, err)
+	}
+}
+
+func TestASavedFileNamesItsFormat(t *testing.T) {
+	dir := t.TempDir()
+	if err := saveState(dir, NodeState{Node: "a", Views: []ViewState{}}); err != nil {
+		t.Fatal(err)
+	}
+	if text, err := os.ReadFile(filepath.Join(dir, stateFile)); string(text) != `{"format":1,"node":"a","views":[]}`+"\n" {
+		t.Errorf("saved %s, %v", text, err)
 	}
 }
