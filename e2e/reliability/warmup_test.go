@@ -15,6 +15,8 @@ func (m *mesh) restartEmpty() {
 	m.server.Kill()
 	m.server.DataDir = m.t.TempDir()
 	m.server.Launch().WaitLog("warming up")
+	// A Kubernetes Service with a Spring server's probe must go on sending it registrations.
+	harness.Must(m.t, m.server.Get("/actuator/health/readiness").OK())
 }
 
 // watchWarmUp fails if Envoy or a Eureka client is given less than the whole fleet before the warm-up ends.

@@ -51,6 +51,8 @@ func TestEachRoleOnEveryRoute(t *testing.T) {
 		{"GET", "/healthz", "", everyone},
 		{"GET", "/readyz", "", everyone},
 		{"GET", "/actuator/health", "", everyone},
+		{"GET", "/actuator/health/liveness", "", everyone},
+		{"GET", "/actuator/health/readiness", "", everyone},
 		{"GET", "/api/v1/anonymous", "", "operate"},
 		{"GET", "/debug/pprof/", "", "operate"},
 		{"GET", "/debug/pprof/goroutine", "", "operate"},

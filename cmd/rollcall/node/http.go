@@ -58,9 +58,11 @@ func (n *node) routeProbes() {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	// Load balancers in front of Eureka check this one, and a warming node needs their registrations.
-	n.mux.HandleFunc("GET /actuator/health", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"status":"UP"}`)
-	})
+	// Load balancers and Services in front of Eureka check these, and a warming node needs their registrations.
+	for _, group := range []string{"", "/liveness", "/readiness"} {
+		n.mux.HandleFunc("GET /actuator/health"+group, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, `{"status":"UP"}`)
+		})
+	}
 }
