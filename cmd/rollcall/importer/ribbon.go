@@ -81,18 +81,6 @@ func (im *importer) ribbon(service string) {
 	}
 }
 
-func (im *importer) setSpan(service, name string, k *key, unit time.Duration) {
-	if span, ok := im.span(k, unit); ok {
-		im.setPolicy(service, name, span, k)
-	}
-}
-
-func (im *importer) setCount(service, name string, k *key) {
-	if count, ok := im.count(k); ok {
-		im.setPolicy(service, name, count, k)
-	}
-}
-
 func (im *importer) ribbonRule(service string) {
 	k := im.ribbonKey(service, "NFLoadBalancerRuleClassName")
 	class, ok := im.text(k)

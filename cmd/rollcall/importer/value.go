@@ -11,10 +11,8 @@ import (
 
 // Each reader here takes a key that may be nil. Where it has no value to return, the key has been given the reason.
 
-func placeholders(names []string) string { return "${" + strings.Join(names, "}, ${") + "}" }
-
 func noValue(names []string) string {
-	return placeholders(names) + " has no value; give it with --set or --env"
+	return spring.Placeholders(names) + " has no value; give it with --set or --env"
 }
 
 // resolve allows placeholders with no value.
@@ -26,7 +24,7 @@ func (im *importer) resolve(k *key) (spring.Value, bool) {
 	if err != nil {
 		k.leave(err.Error())
 	} else if value.Defaulted != nil {
-		k.note("this is the default in " + placeholders(value.Defaulted) + "; if the application is given a value, pass it with --set or --env")
+		k.note("this is the default in " + spring.Placeholders(value.Defaulted) + "; if the application is given a value, pass it with --set or --env")
 	}
 	return value, err == nil
 }
@@ -84,12 +82,7 @@ func (im *importer) is(k *key, wanted bool) bool {
 	return ok && value == wanted
 }
 
-func (im *importer) count(k *key) (int, bool) {
-	return parsed(im, k, "a whole number from 0 to 2147483647", func(text string) (int, bool) {
-		number, err := strconv.ParseInt(text, 10, 32)
-		return int(number), err == nil && number >= 0
-	})
-}
+func (im *importer) count(k *key) (int, bool) { return im.number(k, "a whole number") }
 
 // span reads a plain number of some unit, which is all that Ribbon, Feign and Eureka take.
 func (im *importer) span(k *key, unit time.Duration) (time.Duration, bool) {
@@ -97,9 +90,14 @@ func (im *importer) span(k *key, unit time.Duration) (time.Duration, bool) {
 	if unit == time.Second {
 		kind = "a whole number of seconds"
 	}
-	return parsed(im, k, kind+" from 0 to 2147483647", func(text string) (time.Duration, bool) {
+	number, ok := im.number(k, kind)
+	return time.Duration(number) * unit, ok
+}
+
+func (im *importer) number(k *key, kind string) (int, bool) {
+	return parsed(im, k, kind+" from 0 to 2147483647", func(text string) (int, bool) {
 		number, err := strconv.ParseInt(text, 10, 32)
-		return time.Duration(number) * unit, err == nil && number >= 0
+		return int(number), err == nil && number >= 0
 	})
 }
 

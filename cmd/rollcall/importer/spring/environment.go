@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Options stand in for what an application is started with.
@@ -103,7 +102,7 @@ func (e *Environment) use(layers []*layer, overrides []Property) {
 func (e *Environment) profileList(key, text string) ([]string, error) {
 	value, err := e.Resolve(text)
 	if err == nil && value.Missing != nil {
-		err = fmt.Errorf("${%s} has no value; give it with --set", strings.Join(value.Missing, "}, ${"))
+		err = fmt.Errorf("%s has no value; give it with --set", Placeholders(value.Missing))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w, or choose with --profile", Printable(key), err)

@@ -18,6 +18,9 @@ type Value struct {
 	Missing, Defaulted []string
 }
 
+// Placeholders writes names as the files do.
+func Placeholders(names []string) string { return "${" + strings.Join(names, "}, ${") + "}" }
+
 var buildToken = regexp.MustCompile(`^@[\w.-]+@$`)
 
 // Resolve fills in ${name} and ${name:default}, from variables and other keys.

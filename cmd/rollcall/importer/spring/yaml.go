@@ -1,6 +1,7 @@
 package spring
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -111,13 +112,6 @@ func (r *reader) flattenMapping(prefix string, node *yaml.Node, taken map[string
 	return nil
 }
 
-func followAlias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
 // scalar is the text that Spring makes of a value. It reads YAML 1.1, in which 010 is eight and yes is true.
 func scalar(node *yaml.Node) string {
 	switch node.Tag {
@@ -139,3 +133,5 @@ var yamlBooleans = map[string]string{
 	"yes": "true", "Yes": "true", "YES": "true", "on": "true", "On": "true", "ON": "true", "True": "true", "TRUE": "true",
 	"no": "false", "No": "false", "NO": "false", "off": "false", "Off": "false", "OFF": "false", "False": "false", "FALSE": "false",
 }
+
+func followAlias(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
