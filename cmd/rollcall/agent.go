@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -79,10 +78,7 @@ func runAgent(ctx context.Context, options agent.Options, servers []string, conn
 		return err
 	}
 	a := agent.Agent{Options: options, Log: log.Named("agent")}
-	if len(servers) == 0 {
-		servers = []string{defaultServer()}
-	}
-	if a.Servers, err = client.NewAll(strings.Split(strings.Join(servers, ","), ","), transport); err != nil {
+	if a.Servers, err = client.NewAll(serverURLs(servers...), transport); err != nil {
 		return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
 	}
 

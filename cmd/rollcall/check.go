@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,10 +10,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 )
 
-func init() {
-	addCommand(newCheckCommand())
-	addCommand(newSchemaCommand())
-}
+func init() { addCommand(newCheckCommand()) }
 
 func newCheckCommand() *cobra.Command {
 	var sources config.Sources
@@ -60,17 +56,4 @@ func check(command *cobra.Command, sources config.Sources) error {
 		fmt.Fprintf(command.OutOrStdout(), "%s: ok\n", path)
 	}
 	return nil
-}
-
-func newSchemaCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "schema",
-		Short: "Print the JSON Schema of config and policy files",
-		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			encoder := json.NewEncoder(command.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(config.Schema())
-		},
-	}
 }

@@ -2,18 +2,43 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
-// defaultServer is the server of a command that is given no --server.
-func defaultServer() string { return cmp.Or(os.Getenv("ROLLCALL_SERVER"), "http://127.0.0.1:8761") }
+// serverURLs reads the values of --server, each of which may be a list with commas.
+func serverURLs(values ...string) []string {
+	list := cmp.Or(strings.Join(values, ","), os.Getenv("ROLLCALL_SERVER"), "http://127.0.0.1:8761")
+	return withSchemes(strings.Split(strings.TrimRight(list, ", "), ",")...)
+}
+
+// withSchemes takes a bare address for plain HTTP, unless that guess would send a password in the clear.
+func withSchemes(servers ...string) (urls []string) {
+	for _, server := range servers {
+		if server = strings.TrimSpace(server); server != "" && !strings.Contains(server, ":/") && !strings.Contains(server, "@") {
+			server = "http://" + server
+		}
+		urls = append(urls, server)
+	}
+	return urls
+}
+
+// fetchList reads a Eureka server's whole registry.
+func fetchList(ctx context.Context, server *client.Client) (codec.List, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("no answer within a minute"))
+	defer cancel()
+	return server.Fetch(ctx)
+}
 
 // connection is how a command proves itself to a server, and which servers it trusts.
 type connection struct {
@@ -27,30 +52,14 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.key, "key", os.Getenv("ROLLCALL_KEY"), "key `file` for --cert")
 }
 
-// eurekaClient takes a Eureka service URL, or a server's bare address for its /eureka/.
-func (c connection) eurekaClient(server string) (*client.Client, error) {
-	transport, err := c.transport()
-	if err != nil {
-		return nil, err
-	}
-	clients, err := client.NewAll([]string{server}, transport)
-	if err != nil {
-		return nil, err
-	}
-	return clients[0], nil
-}
-
 // transport reads the token and the certificate again as it needs them, so that they can rotate.
 // Its users must not follow redirects, which would take the token elsewhere.
-func (c connection) transport() (http.RoundTripper, error) {
+func (c connection) transport() (bearer, error) {
 	transport, err := client.TLSFiles{CA: c.ca, Cert: c.cert, Key: c.key, FlagPrefix: "--"}.Transport()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = c.token()
 	}
-	if _, err := c.token(); err != nil {
-		return nil, err
-	}
-	return bearer{token: c.token, next: transport}, nil
+	return bearer{token: c.token, next: transport}, err
 }
 
 func (c connection) token() (string, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const diffInterval = time.Second
@@ -24,8 +25,8 @@ func init() { addCommand(newDiffCommand()) }
 
 type diffOptions struct {
 	connection
-	wait   time.Duration
-	format string
+	output
+	wait time.Duration
 }
 
 func newDiffCommand() *cobra.Command {
@@ -45,8 +46,7 @@ func newDiffCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.DurationVar(&options.wait, "wait", 0, "compare again for up to this long, and report only what differs throughout")
-	flags.StringVarP(&options.format, "output", "o", "table", "`format`: table or json")
-	completeWith(command, "output", "table", "json")
+	options.addOutputFlag(command)
 	options.addFlags(flags)
 	return command
 }
@@ -58,14 +58,11 @@ type comparison struct {
 }
 
 func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err error) {
-	if o.format = strings.ToLower(o.format); o.format != "table" && o.format != "json" {
-		return exitError{exitUsage, fmt.Errorf("--output must be table or json, not %q", o.format)}
-	}
 	transport, err := o.transport()
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
-	clients, err := client.NewAll(urls, tokenOnRequest{transport.(bearer)})
+	clients, err := client.NewAll(withSchemes(urls...), tokenOnRequest{transport})
 	if err != nil {
 		return exitError{exitUsage, err}
 	} else if len(clients) < 2 {
@@ -74,7 +71,7 @@ func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err er
 	servers := [2]*client.Client(clients)
 	deadline := time.Now().Add(o.wait)
 	result, err := compareServers(ctx, servers)
-	for err == nil && len(result.Differences) > 0 && time.Now().Before(deadline) && pause(ctx, diffInterval) {
+	for err == nil && len(result.Differences) > 0 && time.Now().Before(deadline) && wait.For(ctx, diffInterval) {
 		earlier := result.Differences
 		result, err = compareServers(ctx, servers)
 		result.Differences = diff.Lasting(earlier, result.Differences)
@@ -82,7 +79,7 @@ func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err er
 	if err != nil {
 		return exitError{exitUnconfirmed, err}
 	}
-	if o.format == "json" {
+	if o.wantsJSON() {
 		err = out.json(result)
 	} else {
 		err = result.print(out, servers)
@@ -94,13 +91,11 @@ func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err er
 }
 
 func compareServers(ctx context.Context, servers [2]*client.Client) (comparison, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("no answer within a minute"))
-	defer cancel()
 	var lists [2]codec.List
 	fetches, ctx := errgroup.WithContext(ctx)
 	for i, server := range servers {
 		fetches.Go(func() (err error) {
-			if lists[i], err = server.Fetch(ctx); err == nil && len(lists[i].Rejected) > 0 {
+			if lists[i], err = fetchList(ctx, server); err == nil && len(lists[i].Rejected) > 0 {
 				err = fmt.Errorf("%s lists %s that cannot be read: %w", server, admin.Plural(len(lists[i].Rejected), "instance"), lists[i].Rejected[0])
 			}
 			return err

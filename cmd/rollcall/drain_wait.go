@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const (
@@ -97,7 +98,7 @@ func (w *drainWaiter) poll(ctx context.Context, query url.Values) error {
 				w.errOut.line("Proxies are done. %s, so waiting up to %s for their caches (--caller-cache).", w.whoPolls(), admin.Span(w.cacheLeft()))
 			}
 		}
-		if !pause(ctx, interval) {
+		if !wait.For(ctx, interval) {
 			return obstacle
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 func init() { addCommand(newEventsCommand()) }
@@ -61,7 +62,7 @@ func (r *remote) followEvents(ctx context.Context, query url.Values, after int64
 			if !lost {
 				r.errOut.line("Trying again, and events may be missed: %v", err)
 			}
-			pause(ctx, time.Second)
+			wait.For(ctx, time.Second)
 		case page.Missed:
 			r.errOut.line("Some events were missed: they came faster than they were read.")
 		}

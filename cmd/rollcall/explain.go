@@ -99,7 +99,7 @@ func (r *remote) explainService(ctx context.Context, query url.Values) error {
 		if err := r.out.table("INSTANCE\tENDPOINT\tZONE\tWEIGHT\tSUBSETS\tROUTED", rows); err != nil {
 			return err
 		}
-		r.noteMore(report.TotalPlacements - len(rows))
+		r.out.noteMore(report.TotalPlacements - len(rows))
 	}
 	err = r.printWatchers(report.Watchers)
 	r.out.line("")

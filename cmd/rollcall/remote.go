@@ -1,14 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,8 +28,9 @@ const requestTimeout = 15 * time.Second
 
 // remote is what the commands that use the admin API share.
 type remote struct {
-	server, format string
+	server string
 	connection
+	output
 	clients []*admin.Client
 	out     screen
 	errOut  screen
@@ -41,9 +41,8 @@ func newRemoteCommand(command *cobra.Command, run func(ctx context.Context, r *r
 	r := new(remote)
 	flags := command.Flags()
 	flags.StringVar(&r.server, "server", "", "the server's `URL`, or several with commas to try in turn (default: ROLLCALL_SERVER, else http://127.0.0.1:8761)")
-	flags.StringVarP(&r.format, "output", "o", "table", "`format`: table or json")
 	r.addFlags(flags)
-	completeWith(command, "output", "table", "json")
+	r.addOutputFlag(command)
 	if command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}
@@ -62,14 +61,11 @@ func completeWith(command *cobra.Command, flag string, values ...string) {
 }
 
 func (r *remote) connect() error {
-	if r.format = strings.ToLower(r.format); r.format != "table" && r.format != "json" {
-		return fmt.Errorf("--output must be table or json, not %q", r.format)
-	}
 	transport, err := r.transport()
 	if err != nil {
 		return err
 	}
-	for server := range strings.SplitSeq(strings.TrimRight(cmp.Or(r.server, defaultServer()), ", "), ",") {
+	for _, server := range serverURLs(r.server) {
 		client, err := admin.NewClient(server, transport)
 		if err != nil {
 			return err
@@ -78,8 +74,6 @@ func (r *remote) connect() error {
 	}
 	return nil
 }
-
-func (r *remote) wantsJSON() bool { return r.format == "json" }
 
 // asExit picks an error's exit code, and makes its text safe: it may quote what a client registered.
 func asExit(err error) error {
@@ -134,16 +128,6 @@ func isFinal(err error) bool {
 	return ok && refusal.Status < http.StatusInternalServerError
 }
 
-// pause reports whether the time passed before ctx was done.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // reportUnanswered names the nodes that an answer lacks, and fails if there are any.
 func (r *remote) reportUnanswered(nodes []admin.Unanswered) error {
 	for _, node := range nodes {
@@ -153,4 +137,10 @@ func (r *remote) reportUnanswered(nodes []admin.Unanswered) error {
 		return exitError{exitUnconfirmed, nil}
 	}
 	return nil
+}
+
+// longest asks for the longest page.
+func longest(query url.Values) url.Values {
+	query.Set("limit", strconv.Itoa(admin.MaxLimit))
+	return query
 }

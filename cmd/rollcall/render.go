@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
@@ -143,15 +143,17 @@ func (o *renderOptions) fetchInstances(ctx context.Context, reg *registry.Regist
 	if o.eurekaURL == "" {
 		return nil
 	}
-	server, err := o.connection.eurekaClient(o.eurekaURL)
+	transport, err := o.connection.transport()
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("no answer within a minute"))
-	defer cancel()
-	list, err := server.Fetch(ctx)
+	servers, err := client.NewAll(withSchemes(o.eurekaURL), transport)
 	if err != nil {
-		return fmt.Errorf("fetch instances from %s: %w", server, err)
+		return exitError{exitUsage, err}
+	}
+	list, err := fetchList(ctx, servers[0])
+	if err != nil {
+		return fmt.Errorf("fetch instances from %s: %w", servers[0], err)
 	}
 	for _, item := range list.Instances {
 		reg.Replace(item.Instance, item.Override, registry.Origin{Source: registry.FromMirror})

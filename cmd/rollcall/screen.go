@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,6 +22,9 @@ func printable(text string) string {
 }
 
 func escapeHidden(text string, escape func(rune) string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var escaped strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {
@@ -37,7 +42,8 @@ func (s screen) line(format string, args ...any) {
 
 // table aligns rows under a header, if there is one. An empty cell shows as a dash, unless it is the last.
 func (s screen) table(header string, rows [][]string) error {
-	aligned := tabwriter.NewWriter(s.Writer, 0, 0, 2, ' ', 0)
+	buffered := bufio.NewWriter(s.Writer) // tabwriter writes each cell and each gap by itself
+	aligned := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	if header != "" {
 		fmt.Fprintln(aligned, header)
 	}
@@ -50,7 +56,14 @@ func (s screen) table(header string, rows [][]string) error {
 		}
 		fmt.Fprintln(aligned, strings.Join(row, "\t"))
 	}
-	return aligned.Flush()
+	return cmp.Or(aligned.Flush(), buffered.Flush())
+}
+
+// noteMore follows a table that leaves rows out.
+func (s screen) noteMore(omitted int) {
+	if omitted > 0 {
+		s.line("and %d more", omitted)
+	}
 }
 
 // json writes a value on one line. The encoder alone would pass DEL, C1 controls and direction marks through.

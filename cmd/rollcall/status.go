@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -12,18 +11,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
 )
 
-func init() {
-	addCommand(newStatusCommand())
-	addCommand(newReleaseCommand())
-	addCommand(&cobra.Command{
-		Use:   "version",
-		Short: "Print this program's version; status shows a server's",
-		Args:  cobra.NoArgs,
-		Run: func(command *cobra.Command, _ []string) {
-			fmt.Fprintf(command.OutOrStdout(), "rollcall %s (%s, %s/%s)\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
-	})
-}
+func init() { addCommand(newStatusCommand()) }
 
 func newStatusCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
@@ -89,23 +77,4 @@ func memberRows(members []admin.Member) (rows [][]string) {
 		rows = append(rows, []string{m.Name, m.URL, m.Version, instances, policy, cmp.Or(m.Problem, "ok")})
 	}
 	return rows
-}
-
-func newReleaseCommand() *cobra.Command {
-	command, _ := newRemoteCommand(&cobra.Command{
-		Use:   "release",
-		Short: "Evict the leases that a node's self-preservation holds, once you know that they are dead",
-		Args:  cobra.NoArgs,
-	}, func(ctx context.Context, r *remote, _ []string) error {
-		released, err := post[admin.Released](ctx, r, "release", nil)
-		if err != nil {
-			return err
-		}
-		if r.wantsJSON() {
-			return r.out.json(released)
-		}
-		r.out.line("Evicted %s.", admin.Plural(released.Evicted, "held lease"))
-		return nil
-	})
-	return command
 }

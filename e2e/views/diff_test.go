@@ -17,7 +17,7 @@ func TestDiff(t *testing.T) {
 	instance := harness.Instance{App: "orders", ID: "o1", Addr: nowhere, Metadata: map[string]string{"password": "hunter2"}}
 	drained := a.Eureka().Register(instance)
 	b.Eureka().Register(instance)
-	expect(t, harness.Rollcall(t, "diff", a.EurekaURL(), b.URL), 0, "1 instance", "No differences.")
+	expect(t, harness.Rollcall(t, "diff", a.EurekaURL(), b.EurekaAddr), 0, "1 instance", "No differences.")
 
 	drained.Override("OUT_OF_SERVICE")
 	instance.Addr, instance.Metadata = "127.0.0.1:7", map[string]string{"password": "hunter3"}

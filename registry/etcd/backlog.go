@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 var errOutOfStep = errors.New("this node is out of step with etcd, and `rollcall status` says why")
@@ -68,19 +69,12 @@ func newBacklog() *backlog {
 	}
 }
 
-func (b *backlog) wakeWriter() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (b *backlog) add(key registry.Key) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.queued[key] {
 		b.queued[key], b.order = true, append(b.order, key)
-		b.wakeWriter()
+		wait.Wake(b.wake)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // catchUpLimit is how long a reader waits for an etcd that has only just stopped answering.
@@ -50,16 +52,12 @@ func (r *rounds) begin() (done chan struct{}) {
 }
 
 func (s *session) catchUpReaders(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-s.rounds.wanted:
-			done := s.rounds.begin()
-			s.reachHead(ctx)
-			close(done)
-		}
+	for wait.Until(ctx, s.rounds.wanted) {
+		done := s.rounds.begin()
+		s.reachHead(ctx)
+		close(done)
 	}
+	return ctx.Err()
 }
 
 func (s *session) reachHead(ctx context.Context) {

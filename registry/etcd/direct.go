@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // HeartbeatsPath is where ServeHeartbeats must be found below a node's URL.
@@ -43,7 +44,7 @@ func (f *Fleet) ServeHeartbeats(w http.ResponseWriter, r *http.Request) {
 func (f *Fleet) askTheSilent(ctx context.Context) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	for sleep(ctx, reportInterval) {
+	for wait.For(ctx, reportInterval) {
 		for _, q := range f.roster.questions() {
 			asking.Go(func() {
 				answer, err := f.ask(ctx, q)

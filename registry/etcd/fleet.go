@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // Defaults for Options.
@@ -59,7 +60,7 @@ type Fleet struct {
 	roster  *roster
 	backlog *backlog
 
-	loaded, complete milestone
+	loaded, complete wait.Milestone
 	// trusted is set once this node's view is known to be whole.
 	trusted atomic.Bool
 	// session is nil between connections. previous, which only Run uses, is the last that loaded.
@@ -68,17 +69,6 @@ type Fleet struct {
 
 	mu    sync.Mutex
 	fault string
-}
-
-// milestone happens once.
-type milestone struct {
-	reached chan struct{}
-	reach   func()
-}
-
-func newMilestone() milestone {
-	reached := make(chan struct{})
-	return milestone{reached, sync.OnceFunc(func() { close(reached) })}
 }
 
 // New checks the connection's files and dials nothing. Call Configure, Attach and Run, in that order.
@@ -91,7 +81,7 @@ func New(opts Options) (*Fleet, error) {
 		opts: opts, log: cmp.Or(opts.Log, zap.NewNop()), keys: newLayout(cmp.Or(opts.Prefix, DefaultPrefix)),
 		id: rand.Text(), self: Identity{Name: opts.Name, URL: opts.URL, Key: rand.Text()},
 		rows: newRows(), heard: newHeard(), roster: newRoster(), backlog: newBacklog(),
-		loaded: newMilestone(), complete: newMilestone(),
+		loaded: wait.NewMilestone(), complete: wait.NewMilestone(),
 	}, nil
 }
 
@@ -139,7 +129,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 			return err
 		}
 		f.noteFault(err)
-		sleep(ctx, reportInterval)
+		wait.For(ctx, reportInterval)
 	}
 }
 
@@ -147,15 +137,15 @@ func (f *Fleet) Run(ctx context.Context) error {
 func (f *Fleet) Key() string { return f.self.Key }
 
 // Loaded is closed once the registry has first been filled from etcd.
-func (f *Fleet) Loaded() <-chan struct{} { return f.loaded.reached }
+func (f *Fleet) Loaded() <-chan struct{} { return f.loaded.Reached }
 
 // Complete is closed once what has been loaded is a whole view. On a new prefix that takes a Vouch by some node.
-func (f *Fleet) Complete() <-chan struct{} { return f.complete.reached }
+func (f *Fleet) Complete() <-chan struct{} { return f.complete.Reached }
 
 // Vouch declares this node's view whole, as it is after a warm-up.
 func (f *Fleet) Vouch() {
 	f.trusted.Store(true)
-	f.backlog.wakeWriter()
+	wait.Wake(f.backlog.wake)
 }
 
 // Status is a node's view of the fleet at one moment.
@@ -202,15 +192,5 @@ func (f *Fleet) noteRecovery() {
 	if f.fault != "" {
 		f.fault = ""
 		f.log.Info("in step with etcd again")
-	}
-}
-
-// sleep reports whether it slept for the whole time.
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
 	}
 }

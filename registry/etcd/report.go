@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // keepReporting also tests the whole loop through etcd and back, and returns when that is broken.
@@ -27,7 +29,7 @@ func (s *session) keepReporting(ctx context.Context) error {
 		default:
 			s.noteFault(err)
 		}
-		if (all || err != nil) && !sleep(ctx, reportInterval-time.Since(sent)) {
+		if (all || err != nil) && !wait.For(ctx, reportInterval-time.Since(sent)) {
 			return ctx.Err()
 		}
 	}
@@ -73,7 +75,7 @@ func (s *session) awaitEcho(ctx context.Context, sent time.Time) error {
 func (s *session) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for !s.backlog.empty() && sleep(ctx, 10*time.Millisecond) {
+	for !s.backlog.empty() && wait.For(ctx, 10*time.Millisecond) {
 	}
 	for all := false; !all; {
 		var err error

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const (
@@ -123,7 +124,7 @@ func (r *roster) reported(id string, rep report, revision int64) {
 	m.Identity, m.revision, m.lastSign, m.lastReport, m.lost = rep.Identity, revision, now, now, false
 	for _, mark := range slices.Backward(r.marks) {
 		if mark.revision <= rep.Seen {
-			m.covered = latest(m.covered, mark.after)
+			m.covered = wait.Later(m.covered, mark.after)
 			break
 		}
 	}
@@ -167,14 +168,14 @@ func (r *roster) settle(q question, answered bool) bool {
 	m := q.member
 	m.asking = false
 	if answered {
-		m.covered, m.lastSign, m.lost = latest(m.covered, q.sent), time.Now(), false
+		m.covered, m.lastSign, m.lost = wait.Later(m.covered, q.sent), time.Now(), false
 		return false
 	}
-	silentSince := latest(m.lastSign, r.steadySince)
+	silentSince := wait.Later(m.lastSign, r.steadySince)
 	if m.lost || time.Since(silentSince) < patience || time.Since(r.current) > overdue {
 		return false
 	}
-	m.lost, r.blind = true, latest(r.blind, silentSince.Add(reportInterval))
+	m.lost, r.blind = true, wait.Later(r.blind, silentSince.Add(reportInterval))
 	return true
 }
 
@@ -184,7 +185,7 @@ func (r *roster) forget() map[string]int64 {
 	defer r.mu.Unlock()
 	gone := map[string]int64{}
 	for id, m := range r.members {
-		if m.lost && time.Since(latest(m.lastSign, r.steadySince)) > forgetAfter {
+		if m.lost && time.Since(wait.Later(m.lastSign, r.steadySince)) > forgetAfter {
 			gone[id] = m.revision
 			delete(r.members, id)
 		}
@@ -224,11 +225,4 @@ func (r *roster) list(ownURL string) []Member {
 	}
 	slices.SortFunc(list, func(a, b Member) int { return cmp.Compare(a.URL, b.URL) })
 	return list
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

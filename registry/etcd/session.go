@@ -8,14 +8,14 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // giveUpAfter is how long a session lasts without hearing from etcd. Shorter gaps cost no reload.
 const giveUpAfter = 10 * time.Second
 
-var (
-	errReplaced = errors.New("it no longer holds what this node wrote there")
-)
+var errReplaced = errors.New("it no longer holds what this node wrote there")
 
 // session is one client, one load and one watch. Whatever goes wrong with it, the cure is a new one.
 type session struct {
@@ -54,7 +54,7 @@ func (f *Fleet) runSession(ctx context.Context) error {
 	if s.whole.Load() {
 		s.noteComplete()
 	}
-	f.loaded.reach()
+	f.loaded.Reach()
 	abandon()
 
 	var all sync.WaitGroup
@@ -82,7 +82,7 @@ func (s *session) sameFleet() clientv3.Cmp {
 func (s *session) noteComplete() {
 	s.whole.Store(true)
 	s.trusted.Store(true)
-	s.complete.reach()
+	s.complete.Reach()
 }
 
 // progress is a revision that can be waited for.
@@ -120,9 +120,7 @@ func (p *progress) await(ctx context.Context, revision int64) error {
 		}
 		advanced := p.advanced
 		p.mu.Unlock()
-		select {
-		case <-advanced:
-		case <-ctx.Done():
+		if !wait.Until(ctx, advanced) {
 			return ctx.Err()
 		}
 	}

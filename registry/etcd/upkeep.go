@@ -8,13 +8,15 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // Every node does this upkeep, and whichever is first spares the others, so none has to be elected.
 
 // tidy deletes old tombstones, and the reports of nodes that are gone.
 func (s *session) tidy(ctx context.Context) error {
-	for sleep(ctx, s.opts.Retention/10) {
+	for wait.For(ctx, s.opts.Retention/10) {
 		stale := map[string]int64{}
 		for key, revision := range s.rows.endedBefore(time.Now().Add(-s.opts.Retention)) {
 			stale[s.keys.instance(key)] = revision
@@ -45,7 +47,7 @@ func (s *session) deleteUnchanged(ctx context.Context, revisions map[string]int6
 
 // compact drops the revisions that are older than Options.History. By default etcd keeps them until it is full.
 func (s *session) compact(ctx context.Context) error {
-	for revision := s.applied.get(); s.opts.History > 0 && sleep(ctx, s.opts.History); revision = s.applied.get() {
+	for revision := s.applied.get(); s.opts.History > 0 && wait.For(ctx, s.opts.History); revision = s.applied.get() {
 		request, cancel := context.WithTimeout(ctx, requestTimeout)
 		_, err := s.client.Compact(request, revision)
 		cancel()

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // A default etcd takes 128 operations and 1.5 MiB in a transaction.
@@ -55,7 +56,7 @@ func (s *session) write(ctx context.Context) error {
 			if ctx.Err() == nil {
 				s.noteFault(err)
 			}
-			sleep(ctx, reportInterval/5)
+			wait.For(ctx, reportInterval/5)
 		case !response.Succeeded:
 			s.backlog.release(b.keys)
 			_ = s.applied.await(ctx, basis+1)
@@ -111,12 +112,9 @@ func (b batch) finish(err error) {
 func (s *session) idle(ctx context.Context) {
 	if !s.whole.Load() && s.trusted.Load() && s.backlog.empty() {
 		if _, err := s.client.txn(ctx, []clientv3.Cmp{s.sameFleet()}, clientv3.OpPut(s.keys.complete, "")); err != nil {
-			sleep(ctx, reportInterval/5)
+			wait.For(ctx, reportInterval/5)
 			return
 		}
 	}
-	select {
-	case <-ctx.Done():
-	case <-s.backlog.wake:
-	}
+	wait.Until(ctx, s.backlog.wake)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // writeTimeout leaves a Eureka client, which waits 8 s, time for a second server.
@@ -100,10 +101,7 @@ func (m *Mirror) Cancel(ctx context.Context, key registry.Key, origin registry.O
 
 func (m *Mirror) operate(ctx context.Context, key registry.Key, write func(context.Context, *client.Client) error) error {
 	err := m.onAnyServer(ctx, write)
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	wait.Wake(m.wake)
 	if errors.Is(err, registry.ErrNotFound) && m.copy.keeps(key) {
 		return errKept
 	}

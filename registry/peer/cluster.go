@@ -21,6 +21,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
@@ -94,19 +95,15 @@ func (c *Cluster) Attach(local Local) {
 }
 
 // Vouched is closed once the registry has been copied from a peer that is serving instances.
-func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched }
+func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched.Reached }
 
 // Run replicates until ctx is done, then sends what is still queued.
 func (c *Cluster) Run(ctx context.Context) {
 	for _, stop := range c.unfollow {
 		defer stop()
 	}
-	if c.Loaded != nil {
-		select {
-		case <-c.Loaded:
-		case <-ctx.Done():
-			return
-		}
+	if c.Loaded != nil && !wait.Until(ctx, c.Loaded) {
+		return
 	}
 	var running sync.WaitGroup
 	for _, l := range c.links {

@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const (
@@ -25,19 +26,17 @@ var errReplaced = errors.New("the peer is no longer a Java server")
 // heartbeats repair it: a list carries no versions, so one from a cache would undo later writes.
 func (l *link) pullJava(ctx context.Context) error {
 	for warned := false; ; {
-		wait := identifyInterval
+		interval := identifyInterval
 		if !l.start.isVouched() {
 			// A server that refuses reads while it starts still takes batches, so the session goes on.
 			if err := l.start.copyFrom(l, func() (bool, error) { return l.copyJava(ctx) }); err != nil && !warned && ctx.Err() == nil {
 				warned = true
 				l.log.Warn("cannot copy a peer's registry", zap.Stringer("peer", l.server), zap.Error(err))
 			}
-			wait = reconcileInterval
+			interval = reconcileInterval
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, interval) {
 			return ctx.Err()
-		case <-time.After(wait):
 		}
 		if found, err := l.identify(ctx); err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const (
@@ -86,11 +87,9 @@ func (l *link) run(ctx context.Context) {
 		if time.Since(began) > maxRetry {
 			retry = minRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, retry) {
 			l.flush(ctx)
 			return
-		case <-time.After(retry):
 		}
 	}
 }

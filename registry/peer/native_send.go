@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const (
@@ -62,14 +63,12 @@ func (l *link) pullNative(ctx context.Context) error {
 			return err
 		}
 		// Nodes can differ for long, as when one holds leases that the other has evicted.
-		wait := min(max(reconcileInterval, 10*time.Since(began)), maxReconcileInterval)
+		interval := min(max(reconcileInterval, 10*time.Since(began)), maxReconcileInterval)
 		if !l.start.isVouched() && !l.Gate.Ready() {
-			wait = linger // the peer may be about to open, and to vouch for this node
+			interval = linger // the peer may be about to open, and to vouch for this node
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, interval) {
 			return ctx.Err()
-		case <-time.After(wait):
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const (
@@ -47,9 +48,7 @@ func (t task) absorb(other task) task {
 	} else if other.record != nil {
 		t.record = new(registry.Merge(*t.record, *other.record))
 	}
-	if other.at.After(t.at) {
-		t.at = other.at
-	}
+	t.at = wait.Later(t.at, other.at)
 	return t
 }
 
@@ -123,9 +122,9 @@ func (q *queue) add(t task) {
 
 func (q *queue) announce() {
 	if len(q.changes.order) > 0 || len(q.beats.order) >= batchTasks {
-		signal(q.urgent)
+		wait.Wake(q.urgent)
 	} else if len(q.beats.order) > 0 {
-		signal(q.pending)
+		wait.Wake(q.pending)
 	}
 }
 

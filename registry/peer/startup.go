@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // startup decides when a node has heard enough from its peers to answer reads.
@@ -14,10 +16,9 @@ import (
 // itself syncing, so that a cluster which starts all at once waits for nobody. Whether that view can be trusted is
 // then for the node's own warm-up to say.
 type startup struct {
-	wait    time.Duration
+	limit   time.Duration
 	release func()
-	vouched chan struct{}
-	vouch   func()
+	vouched wait.Milestone
 	changed chan struct{}
 
 	mu       sync.Mutex
@@ -26,23 +27,14 @@ type startup struct {
 	copying  int
 }
 
-func newStartup(peers int, wait time.Duration) *startup {
-	s := &startup{
-		wait: wait, peers: peers, answered: map[*link]bool{},
-		vouched: make(chan struct{}), changed: make(chan struct{}, 1),
+func newStartup(peers int, limit time.Duration) *startup {
+	return &startup{
+		limit: limit, peers: peers, answered: map[*link]bool{},
+		vouched: wait.NewMilestone(), changed: make(chan struct{}, 1),
 	}
-	s.vouch = sync.OnceFunc(func() { close(s.vouched) })
-	return s
 }
 
-func (s *startup) isVouched() bool {
-	select {
-	case <-s.vouched:
-		return true
-	default:
-		return false
-	}
-}
+func (s *startup) isVouched() bool { return wait.Closed(s.vouched.Reached) }
 
 // copyFrom runs a transfer from a peer. The wait does not end during one, which would show half of it.
 func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) error {
@@ -51,7 +43,7 @@ func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) e
 	s.mu.Unlock()
 	vouches, err := transfer()
 	if err == nil && vouches {
-		s.vouch()
+		s.vouched.Reach()
 	}
 	s.mu.Lock()
 	s.copying--
@@ -59,12 +51,12 @@ func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) e
 		s.answered[l] = true
 	}
 	s.mu.Unlock()
-	signal(s.changed)
+	wait.Wake(s.changed)
 	return err
 }
 
 func (s *startup) run(ctx context.Context, log *zap.Logger) {
-	deadline, waited := time.After(s.wait), false
+	deadline, waited := time.After(s.limit), false
 	for !s.isVouched() {
 		s.mu.Lock()
 		silent, copying := s.peers-len(s.answered), s.copying
@@ -73,7 +65,7 @@ func (s *startup) run(ctx context.Context, log *zap.Logger) {
 			break
 		}
 		if waited && copying == 0 {
-			log.Warn("going on without the peers that have not answered", zap.Int("peers", silent), zap.Duration("waited", s.wait))
+			log.Warn("going on without the peers that have not answered", zap.Int("peers", silent), zap.Duration("waited", s.limit))
 			break
 		}
 		select {
@@ -85,12 +77,4 @@ func (s *startup) run(ctx context.Context, log *zap.Logger) {
 		}
 	}
 	s.release()
-}
-
-// signal wakes whoever waits on a channel with room for one.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

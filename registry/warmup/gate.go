@@ -4,9 +4,12 @@ package warmup
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // Gate withholds reads and xDS while anything holds it. The zero Gate is open.
@@ -60,6 +63,14 @@ func (g *Gate) Reason() string {
 	return *g.reasons[0]
 }
 
+// Err is the refusal of a read while the gate is closed, and otherwise nil.
+func (g *Gate) Err() error {
+	if reason := g.Reason(); reason != "" {
+		return errors.New("not ready: " + reason)
+	}
+	return nil
+}
+
 // Wait returns once the gate is open, or with the context's error.
 func (g *Gate) Wait(ctx context.Context) error {
 	if g.Ready() {
@@ -68,12 +79,10 @@ func (g *Gate) Wait(ctx context.Context) error {
 	g.mu.Lock()
 	opened := g.opened
 	g.mu.Unlock()
-	select {
-	case <-opened:
-		return nil
-	case <-ctx.Done():
+	if !wait.Until(ctx, opened) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 // SawEarlierLife reports a caller that has talked to a registry here before: a proxy that reconnects with

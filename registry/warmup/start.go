@@ -23,6 +23,9 @@ const (
 	SignClient = "a Eureka client carried on from an earlier run"
 )
 
+// IsProof reports whether a sign is one of those.
+func IsProof(sign string) bool { return sign == SignProxy || sign == SignClient }
+
 // Options describe a node that starts without a view it can vouch for.
 type Options struct {
 	// Limit is the longest that reads are withheld, counted from the start. A third of it is taken as the
@@ -146,7 +149,7 @@ func (w *WarmUp) noteSign(sign string) {
 	w.heard.Lock()
 	registered := !w.heard.lastArrival.IsZero()
 	w.heard.Unlock()
-	if sign == SignProxy || sign == SignClient || !registered {
+	if IsProof(sign) || !registered {
 		w.hold(sign)
 	}
 }

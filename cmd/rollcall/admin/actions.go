@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -79,10 +80,7 @@ func (a *API) change(ctx context.Context, query url.Values, write func(context.C
 
 // noSuchInstance is no 404 from a node that does not know every instance yet.
 func (a *API) noSuchInstance(key registry.Key) error {
-	if reason := a.opts.Gate.Reason(); reason != "" {
-		return errors.New("not ready: " + reason)
-	}
-	return NotFound("%s is not registered", key)
+	return cmp.Or(a.opts.Gate.Err(), NotFound("%s is not registered", key))
 }
 
 func (a *API) release(ctx context.Context, _ url.Values) (Released, error) {

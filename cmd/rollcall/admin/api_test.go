@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unique"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/access"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -70,7 +71,7 @@ func TestAnotherServersNotFoundIsNoMissingInstance(t *testing.T) {
 
 func TestServerURLsAsPeopleHaveThem(t *testing.T) {
 	for given, want := range map[string]string{
-		"localhost:8761": "http://localhost:8761", " HTTP://h:1/eureka/ ": "http://h:1", "https://u:p@h/eureka/v2/": "https://h",
+		"http://localhost:8761/#/services": "http://localhost:8761", " HTTP://h:1/eureka/ ": "http://h:1", "https://u:p@h/eureka/v2/": "https://h",
 		"http://h/registry/eureka": "http://h/registry", "http://[::1]:8761/": "http://[::1]:8761",
 		"http://u:12/secret@h": "", "http://u:%secret@h": "", "u:secret@h": "", "ftp://h": "", "": "",
 	} {
@@ -113,11 +114,11 @@ func TestMembersGetTheirOwnKeyAndNeverTheCallersSecret(t *testing.T) {
 
 func TestAReaderOfEventsMissesNoneWithoutBeingTold(t *testing.T) {
 	var j journal
-	all := func(*Event) bool { return true }
+	all := func(*note) bool { return true }
 	start, now := j.read(0, 1, all).Next, time.Now()
 	add := func(n int) {
 		for range n {
-			j.add(&Event{At: now})
+			j.add(&note{at: now.UnixMicro(), what: unique.Make(happening{})})
 		}
 	}
 	add(journalSize)

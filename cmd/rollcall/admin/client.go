@@ -28,14 +28,10 @@ type Client struct {
 	clusterKey string
 }
 
-// NewClient takes a server's URL as people have it: with or without credentials, a scheme, or Eureka's path.
+// NewClient takes a server's URL as people have it: with or without credentials, or Eureka's path.
 // No error quotes it, since it may hold a password.
 func NewClient(server string, transport http.RoundTripper) (*Client, error) {
-	server = strings.TrimSpace(server)
-	if !strings.ContainsAny(server, "/@") {
-		server = "http://" + server
-	}
-	parsed, err := url.Parse(server)
+	parsed, err := url.Parse(strings.TrimSpace(server))
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" ||
 		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 		return nil, errors.New("a server's URL must be like http://127.0.0.1:8761, with any password in it percent-encoded")

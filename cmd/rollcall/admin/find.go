@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -53,7 +54,9 @@ func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 		found.App = app
 	}
 	found.Instances = a.nearest(name)
-	fits := func(e *Event) bool { return e.Address == name || fitKey(name, e.Key) != unrelated }
+	fits := func(n *note) bool {
+		return strings.Contains(name, n.ip) && hostPort(n.ip, n.port) == name || fitKey(name, n.key) != unrelated
+	}
 	for _, event := range slices.Backward(a.events.read(0, DefaultLimit, fits).Events) {
 		if !slices.Contains(found.Ended, event.Key) && a.opts.Registry.Get(event.Key) == nil {
 			found.Ended = append(found.Ended, event.Key)
@@ -75,7 +78,7 @@ func (a *API) nearest(name string) (keys []registry.Key) {
 			if fit == unrelated && (host == e.IPAddr || strings.EqualFold(host, e.HostName)) {
 				if err != nil {
 					fit = byHost
-				} else if port == portOf(e) {
+				} else if port == strconv.Itoa(portOf(e)) {
 					fit = byAddress
 				}
 			}

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"maps"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -92,7 +91,7 @@ func newRoster(app string, entries []*registry.Entry) *roster {
 	r.texts = sync.OnceValue(func() []string {
 		texts := make([]string, len(entries))
 		for i, e := range r.entries() {
-			fields := append([]string{e.String(), addressOf(e), net.JoinHostPort(e.HostName, portOf(e)), e.Zone()}, e.Services...)
+			fields := append([]string{e.String(), hostPort(e.IPAddr, portOf(e)), hostPort(e.HostName, portOf(e)), e.Zone()}, e.Services...)
 			texts[i] = strings.ToLower(strings.Join(fields, "\n"))
 		}
 		return texts

@@ -12,9 +12,6 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/snapshot"
-	"github.com/rollcall-mesh/rollcall/snapshot/address"
-	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 )
 
 // Instance is a registered instance.
@@ -140,18 +137,18 @@ func kindFilter(kind string, placer *placer) (func(*registry.Entry) bool, error)
 	return func(e *registry.Entry) bool { return e.Status == status }, nil
 }
 
-func portOf(e *registry.Entry) string {
+func portOf(e *registry.Entry) int {
 	if e.SecurePort.Enabled {
-		return strconv.Itoa(e.SecurePort.Number)
+		return e.SecurePort.Number
 	}
-	return strconv.Itoa(e.Port.Number)
+	return e.Port.Number
 }
 
-func addressOf(e *registry.Entry) string { return net.JoinHostPort(e.IPAddr, portOf(e)) }
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
 func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 	instance := Instance{
-		Key: e.Key, HostName: e.HostName, Address: addressOf(e), Zone: e.Zone(), Services: first(e.Services, MaxLimit),
+		Key: e.Key, HostName: e.HostName, Address: hostPort(e.IPAddr, portOf(e)), Zone: e.Zone(), Services: first(e.Services, MaxLimit),
 		Status: e.Status, OwnStatus: e.Instance.Status, Override: e.Override,
 		RegisteredAt: e.RegisteredAt, Registrant: e.Registrant, Metadata: e.Metadata,
 		HomePageURL: e.HomePageURL, StatusPageURL: e.StatusPageURL, HealthCheckURL: cmp.Or(e.SecureHealthCheckURL, e.HealthCheckURL),
@@ -173,39 +170,4 @@ func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 		}
 	}
 	return instance
-}
-
-// placer asks the catalog about each service once in a request.
-type placer struct {
-	catalog *catalog.Catalog
-	reasons map[string]map[registry.Key]string
-}
-
-func (a *API) newPlacer() *placer {
-	return &placer{a.opts.Catalog, map[string]map[registry.Key]string{}}
-}
-
-func (p *placer) reasonsIn(service string) map[registry.Key]string {
-	reasons, asked := p.reasons[service]
-	if !asked {
-		reasons = p.catalog.Unrouted(service)
-		p.reasons[service] = reasons
-	}
-	return reasons
-}
-
-// reason is empty if the instance is an endpoint of the service.
-func (p *placer) reason(service string, key registry.Key) string {
-	if !snapshot.IsServiceName(service) {
-		return "a service's name must be " + address.NameRule
-	}
-	return p.reasonsIn(service)[key]
-}
-
-func (p *placer) allRouted(services []string) bool {
-	return !slices.ContainsFunc(services, func(service string) bool { return !snapshot.IsServiceName(service) || len(p.reasonsIn(service)) > 0 })
-}
-
-func (p *placer) unrouted(e *registry.Entry) bool {
-	return slices.ContainsFunc(e.Services, func(service string) bool { return p.reason(service, e.Key) != "" })
 }

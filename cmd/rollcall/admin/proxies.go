@@ -29,6 +29,13 @@ func stateOf(state xds.State) State {
 	return [...]State{xds.InSync: InSync, xds.Behind: Behind, xds.Rejecting: Rejecting}[state]
 }
 
+// Tally counts proxies by state.
+type Tally struct {
+	InSync    int `json:"inSync"`
+	Behind    int `json:"behind"`
+	Rejecting int `json:"rejecting"`
+}
+
 func (t *Tally) add(state State) {
 	switch state {
 	case InSync:

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // Agent keeps one instance's registration in step with its health.
@@ -70,10 +71,8 @@ func (a Agent) stayRegistered(ctx context.Context) (wasUp bool, err error) {
 		if !warned {
 			a.Log.Warn("no server has a route, so the address to register is unknown; still trying", zap.Error(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, time.Second) {
 			return false, nil
-		case <-time.After(time.Second):
 		}
 	}
 	l := &lease{instance: a.instance(ip), servers: a.Servers, log: a.Log}

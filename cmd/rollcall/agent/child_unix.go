@@ -14,6 +14,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/term"
+
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // child is the service's command and whatever that starts. They have a process
@@ -86,19 +88,10 @@ func (c *child) reap() {
 	}
 }
 
-func (c *child) running() bool {
-	select {
-	case <-c.exited:
-		return false
-	default:
-		return true
-	}
-}
-
 // stop ends the whole group, since a start-up script may exit long before the
 // server that it ran, and returns the command's exit code.
 func (c *child) stop(timeout time.Duration, hurry <-chan os.Signal, log *zap.Logger) int {
-	asked := c.running()
+	asked := !wait.Closed(c.exited)
 	poll, deadline := time.Tick(20*time.Millisecond), time.After(timeout)
 	for alive := c.signalGroup(syscall.SIGTERM); alive; {
 		select {
@@ -112,7 +105,7 @@ func (c *child) stop(timeout time.Duration, hurry <-chan os.Signal, log *zap.Log
 		c.signalGroup(syscall.SIGKILL)
 		break
 	}
-	if c.running() {
+	if !wait.Closed(c.exited) {
 		_ = syscall.Kill(c.pid, syscall.SIGKILL) // it left its group, or is ending already
 	}
 	<-c.exited

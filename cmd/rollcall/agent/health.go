@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // failuresToDown keeps one slow answer or a pause for garbage collection from
@@ -79,11 +80,7 @@ func (h health) watch(ctx context.Context, log *zap.Logger) <-chan registry.Stat
 			if next := nextStatus(status, failures); next != status {
 				status = next
 				log.Info("the service is "+string(status), zap.NamedError("reason", err))
-				select {
-				case <-statuses:
-				default:
-				}
-				statuses <- status
+				wait.Replace(statuses, status)
 			}
 			select {
 			case <-ctx.Done():

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry/etcd"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
@@ -19,7 +20,7 @@ func (n *node) withholdUntilComplete(fleet *etcd.Fleet) {
 	// Signs are everyday events in a fleet, so they count only if the prefix turns out to be new.
 	signs := make(chan string, 1)
 	n.gate.OnEarlierLife(func(sign string) {
-		if sign == warmup.SignProxy || sign == warmup.SignClient {
+		if warmup.IsProof(sign) {
 			select {
 			case signs <- sign:
 			default:
@@ -27,7 +28,7 @@ func (n *node) withholdUntilComplete(fleet *etcd.Fleet) {
 		}
 	})
 	n.spawn(func(ctx context.Context) {
-		if !closedBefore(ctx, fleet.Loaded()) {
+		if !wait.Until(ctx, fleet.Loaded()) {
 			return
 		}
 		filling := n.gate.Hold("the prefix in etcd is new, and waits to be filled by other nodes or by a warm-up")
@@ -38,7 +39,7 @@ func (n *node) withholdUntilComplete(fleet *etcd.Fleet) {
 		if ctx.Err() == nil {
 			fleet.Vouch()
 		}
-		if closedBefore(ctx, fleet.Complete()) {
+		if wait.Until(ctx, fleet.Complete()) {
 			filling()
 		}
 	})
@@ -69,15 +70,6 @@ func (n *node) warmUpFleet(ctx context.Context, fleet *etcd.Fleet, signs <-chan 
 		}
 	}
 	warmup.Begin(&n.gate, n.registry, warmup.Options{Limit: n.settings.WarmUp, Because: because, Vouched: vouched, Log: n.log}).Run(ctx)
-}
-
-func closedBefore(ctx context.Context, event <-chan struct{}) bool {
-	select {
-	case <-event:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 func isClosed(event <-chan struct{}) bool {

@@ -91,9 +91,3 @@ func machineOf(addr netip.Addr) netip.Addr {
 	}
 	return addr.Unmap().WithZone("")
 }
-
-// hostOf is machineOf for a proxy's host:port.
-func hostOf(hostPort string) netip.Addr {
-	from, _ := netip.ParseAddrPort(hostPort)
-	return machineOf(from.Addr())
-}

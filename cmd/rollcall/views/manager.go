@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 	"github.com/rollcall-mesh/rollcall/registry/warmup"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
@@ -115,19 +116,12 @@ func (m *Manager) restore() {
 	}
 	m.learn(state, time.Now())
 	for _, v := range m.moves {
-		port, _ := state.view(v.View).port(v.Service, v.Port)
-		v.named = port.State == Moved
+		v.named = state.view(v.View).port(v.Service, v.Port).State == Moved
 	}
 }
 
 // Update replaces the config, after any change to the policy. One goroutine at a time may call it.
-func (m *Manager) Update(config Config) {
-	select {
-	case <-m.updates:
-	default:
-	}
-	m.updates <- config
-}
+func (m *Manager) Update(config Config) { wait.Replace(m.updates, config) }
 
 // Run carries out moves until ctx is done.
 func (m *Manager) Run(ctx context.Context) {
@@ -159,10 +153,8 @@ func (m *Manager) Run(ctx context.Context) {
 func (m *Manager) join(ctx context.Context) bool {
 	defer m.openGate()
 	for m.opts.Gate.Reason() != askingNodes {
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, quickRound) {
 			return false
-		case <-time.After(quickRound):
 		}
 	}
 	m.assessAll()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry/view"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -133,14 +134,7 @@ func (m *Manager) adopt(port snapshot.ViewPort, use Use, at time.Time) {
 	if !v.used() {
 		v.open, v.identity, v.linger = true, use.Identity, max(v.linger, use.Linger)
 	}
-	v.namedAt, v.heldAt = later(v.namedAt, at.Add(-use.NamedAgo)), later(v.heldAt, at.Add(-use.HeldAgo))
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
+	v.namedAt, v.heldAt = wait.Later(v.namedAt, at.Add(-use.NamedAgo)), wait.Later(v.heldAt, at.Add(-use.HeldAgo))
 }
 
 // closePorts closes each port that nothing seeks, a linger after the last caller has been told.

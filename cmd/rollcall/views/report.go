@@ -39,8 +39,8 @@ type ServiceReport struct {
 // Report describes every view, or the one named. With services it describes only those, and tells of any that the
 // view does not list what would stand in its way.
 func (m *Manager) Report(ctx context.Context, name string, services []string) (Report, error) {
-	if reason := m.opts.Gate.Reason(); reason != "" {
-		return Report{}, errors.New("not ready: " + reason)
+	if err := m.opts.Gate.Err(); err != nil {
+		return Report{}, err
 	}
 	c := m.survey(ctx)
 	names := c.viewNames()
@@ -99,7 +99,7 @@ func (c cluster) services(name string) []ServiceReport {
 		service, agreed := &services[i], true
 		var states []string
 		for _, node := range c.nodes {
-			port, _ := node.view(name).port(service.Name, service.Port)
+			port := node.view(name).port(service.Name, service.Port)
 			service.Sidecars = service.Sidecars.plus(port.Sidecars)
 			// Nodes close a port at slightly different times.
 			agreed = agreed && cmp.Or(port.State, Closing) == service.State

@@ -46,8 +46,8 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// Writes go on, or a caller that was pointed here too soon would lose its own lease.
 	m.handler(name, lists.New(), func(*http.Request, eureka.Need) error {
-		if reason := m.opts.Gate.Reason(); reason != "" {
-			return &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: "not ready: " + reason}
+		if err := m.opts.Gate.Err(); err != nil {
+			return &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: err.Error()}
 		}
 		return &eureka.Refusal{Status: http.StatusNotFound, Message: fmt.Sprintf("the config has no view named %.100q", name)}
 	}).ServeHTTP(w, r)

@@ -89,11 +89,11 @@ func (n NodeState) view(name string) ViewState {
 	return ViewState{}
 }
 
-func (v ViewState) port(service string, port uint16) (PortState, bool) {
+func (v ViewState) port(service string, port uint16) PortState {
 	for _, p := range v.Ports {
 		if p.Service == service && p.Port == port {
-			return p, true
+			return p
 		}
 	}
-	return PortState{}, false
+	return PortState{}
 }

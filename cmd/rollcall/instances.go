@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+func init() { addCommand(newInstancesCommand()) }
+
+func newInstancesCommand() *cobra.Command {
+	var search, only string
+	command, r := newRemoteCommand(&cobra.Command{
+		Use:   "instances [SERVICE|APP]",
+		Short: "List instances, with their leases and why any gets no traffic",
+		Args:  cobra.MaximumNArgs(1),
+	}, func(ctx context.Context, r *remote, args []string) (err error) {
+		query := url.Values{}
+		if len(args) > 0 {
+			if query, err = r.findGroup(ctx, args[0]); err != nil {
+				return err
+			}
+		}
+		query["search"], query["only"] = []string{search}, []string{only}
+		return r.listInstances(ctx, query)
+	})
+	command.ValidArgsFunction = r.completeNames(true, false)
+	command.Flags().StringVar(&search, "search", "", "list only those whose app, id, address, service or zone contains this `text`")
+	command.Flags().StringVar(&only, "only", "", "list only one `kind`: unrouted, silent, drained, or a status such as DOWN")
+	completeWith(command, "only", "unrouted", "silent", "drained", "UP", "DOWN", "STARTING", "OUT_OF_SERVICE", "UNKNOWN")
+	return command
+}
+
+func (r *remote) listInstances(ctx context.Context, query url.Values) error {
+	all := admin.Instances{Instances: []admin.Instance{}}
+	for more := true; more; {
+		page, err := get[admin.Instances](ctx, r, "instances", longest(query))
+		if err != nil {
+			return err
+		}
+		all.Instances, more = append(all.Instances, page.Instances...), page.Next != ""
+		query.Set("after", page.Next)
+	}
+	if all.Total = len(all.Instances); r.wantsJSON() {
+		return r.out.json(all)
+	}
+	var rows [][]string
+	for _, i := range all.Instances {
+		rows = append(rows, []string{i.String(), strings.Join(i.Services, ","), i.Address, i.Zone, string(i.Status), leaseText(i.Lease), trafficText(i)})
+	}
+	return r.out.table("INSTANCE\tSERVICES\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows)
+}
+
+func leaseText(lease admin.Lease) string {
+	switch {
+	case lease.Left == nil:
+		return ""
+	case lease.Held != "":
+		return "held"
+	case lease.Silent:
+		return lease.Left.String() + ",silent"
+	}
+	return lease.Left.String()
+}
+
+func trafficText(i admin.Instance) string {
+	switch {
+	case !i.Routed:
+		return "no: " + i.Reason
+	case i.Reason != "":
+		return "in part: " + i.Reason
+	}
+	return "yes"
+}

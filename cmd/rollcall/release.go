@@ -1,0 +1,30 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+)
+
+func init() { addCommand(newReleaseCommand()) }
+
+func newReleaseCommand() *cobra.Command {
+	command, _ := newRemoteCommand(&cobra.Command{
+		Use:   "release",
+		Short: "Evict the leases that a node's self-preservation holds, once you know that they are dead",
+		Args:  cobra.NoArgs,
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		released, err := post[admin.Released](ctx, r, "release", nil)
+		if err != nil {
+			return err
+		}
+		if r.wantsJSON() {
+			return r.out.json(released)
+		}
+		r.out.line("Evicted %s.", admin.Plural(released.Evicted, "held lease"))
+		return nil
+	})
+	return command
+}

@@ -1,0 +1,75 @@
+// Package wait holds the small ways of waiting, on time and on channels, that the other packages share.
+package wait
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// For reports whether the time passed before ctx was done.
+func For(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-time.After(length):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Until reports whether a channel was closed or signalled before ctx was done.
+func Until(ctx context.Context, event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Closed reports whether a channel on which nothing is sent has been closed.
+func Closed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wake signals a channel with room for one. Signals that nobody has taken yet merge.
+func Wake(sleeper chan<- struct{}) {
+	select {
+	case sleeper <- struct{}{}:
+	default:
+	}
+}
+
+// Replace puts a value in a channel with room for one, in place of any that is there. It is for a single sender.
+func Replace[T any](newest chan T, value T) {
+	select {
+	case <-newest:
+	default:
+	}
+	newest <- value
+}
+
+// Milestone happens once, however often Reach is called.
+type Milestone struct {
+	Reached <-chan struct{}
+	Reach   func()
+}
+
+// NewMilestone returns one that has not been reached.
+func NewMilestone() Milestone {
+	reached := make(chan struct{})
+	return Milestone{reached, sync.OnceFunc(func() { close(reached) })}
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
