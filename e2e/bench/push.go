@@ -3,7 +3,6 @@
 package main
 
 import (
-	"sync"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/load"
@@ -69,7 +68,25 @@ func (b *bench) dismiss(s *server, proxies *load.Proxies) {
 
 type pushResults struct {
 	propagation
-	reconnect, replace report.Series
+	reconnect, replace burst
+}
+
+// burst is how long the proxies took to be in sync again, and the server's CPU time until it was idle.
+type burst struct{ took, cpu report.Series }
+
+// burst measures the work that prepare returns, in each repeat.
+func (b *bench) burst(name string, s *server, prepare func() (work func())) (result burst) {
+	defer b.profile(name, s)()
+	for range b.repeats {
+		work := prepare()
+		b.settle(s)
+		result.cpu = append(result.cpu, cpuDuring(func() {
+			result.took = append(result.took, timed(work))
+			b.background.Wait()
+			b.settle(s)
+		}, s))
+	}
+	return result
 }
 
 func (b *bench) pushes(s *server) (result pushResults) {
@@ -78,46 +95,37 @@ func (b *bench) pushes(s *server) (result pushResults) {
 	result.propagation = b.propagate(s, atLastOf(proxies), changesPerSecond, b.seconds(5))
 	stop()
 
-	stop = b.profile("reconnect", s)
-	result.reconnect = b.repeat(func() float64 {
+	result.reconnect = b.burst("reconnect", s, func() func() {
 		proxies.Disconnect()
-		b.settle(s)
-		return timed(func() { proxies.Connect(s.xdsAddr) })
+		return func() { proxies.Connect(s.xdsAddr) }
 	})
-	stop()
-
-	stop = b.profile("replace", s)
-	result.replace = b.repeat(func() float64 { return b.replace(s, proxies, b.count(1000)) })
-	stop()
+	result.replace = b.burst("replace", s, func() func() { return b.replacement(s, proxies, b.count(1000)) })
 	b.dismiss(s, proxies)
 	return result
 }
 
-// replace times the registration of so many instances and the cancel of as many, until every proxy has them all.
-func (b *bench) replace(s *server, proxies *load.Proxies, instances int) float64 {
+// replacement prepares to register so many instances and cancel as many. It ends when every proxy has them all.
+func (b *bench) replacement(s *server, proxies *load.Proxies, instances int) (run func()) {
 	var requests []load.Request
 	var arrivals []*load.Arrival
 	for range 2 * instances {
 		change := s.Next()
 		requests, arrivals = append(requests, change.Request(b)), append(arrivals, proxies.Expect(change))
 	}
-	b.settle(s)
-	var sending sync.WaitGroup
-	defer sending.Wait()
-	return timed(func() {
-		sending.Go(func() { s.DoAll(len(requests), requests) }) // no instance waits for another
+	return func() {
+		b.background.Go(func() { s.DoAll(len(requests), requests) }) // no instance waits for another
 		for _, arrival := range arrivals {
 			arrival.Wait()
 		}
-	})
+	}
 }
 
 func (b *bench) push() {
 	ours := b.pushes(b.startRollcall())
 	linear := b.pushes(b.startBaseline("LinearCache", "linear"))
 	snapshot := b.pushes(b.startBaseline("SnapshotCache", "snapshot"))
-	againstBetter := func(work string, ours, linear, snapshot report.Series) report.Line {
-		line := report.Line{Work: work, Unit: report.Seconds, Ours: ours, Peer: "LinearCache", Theirs: linear, Times: 2}
+	againstBetter := func(work string, times float64, ours, linear, snapshot report.Series) report.Line {
+		line := report.Line{Work: work, Unit: report.Seconds, Ours: ours, Peer: "LinearCache", Theirs: linear, Times: times}
 		if snapshot.Median() < linear.Median() {
 			line.Peer, line.Theirs = "SnapshotCache", snapshot
 		}
@@ -129,8 +137,10 @@ func (b *bench) push() {
 		report.Line{Work: "Change to last proxy, p99", Unit: report.Seconds, Ours: ours.p99, Peer: "SnapshotCache", Theirs: snapshot.p99, Times: 50},
 		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: "LinearCache", Theirs: linear.cpu, Times: 2},
 		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: "SnapshotCache", Theirs: snapshot.cpu},
-		againstBetter("All reconnect at once, until in sync", ours.reconnect, linear.reconnect, snapshot.reconnect),
-		againstBetter("1,000 instances replaced at once, until in sync", ours.replace, linear.replace, snapshot.replace),
+		againstBetter("All reconnect at once, until in sync", 2, ours.reconnect.took, linear.reconnect.took, snapshot.reconnect.took),
+		againstBetter("All reconnect at once, CPU", 0, ours.reconnect.cpu, linear.reconnect.cpu, snapshot.reconnect.cpu),
+		againstBetter("1,000 instances replaced at once, until in sync", 2, ours.replace.took, linear.replace.took, snapshot.replace.took),
+		againstBetter("1,000 instances replaced at once, CPU", 0, ours.replace.cpu, linear.replace.cpu, snapshot.replace.cpu),
 	)
 }
 

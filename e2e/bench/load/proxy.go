@@ -31,6 +31,7 @@ type proxy struct {
 	id      string
 	names   []string
 	watches map[string]*watch
+	buffers *buffers
 }
 
 func (p *proxy) request(node *corev3.Node, typeURL, version, nonce string) proto.Message {
@@ -50,7 +51,7 @@ func (p *proxy) run(conn net.Conn) error {
 	if p.fleet.Variant == harness.Delta {
 		method = discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResources_FullMethodName
 	}
-	s := openStream(conn, method)
+	s := openStream(conn, method, p.buffers)
 	s.send(p.request(&corev3.Node{Id: p.id, Cluster: "bench", UserAgentName: "envoy"}, resource.EndpointType, "", ""))
 	if p.fleet.Clusters {
 		s.send(p.request(nil, resource.ClusterType, "", ""))

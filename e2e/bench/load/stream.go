@@ -25,19 +25,32 @@ const (
 // stream is one gRPC call on a connection of its own, driven by one goroutine. grpc-go's client would spend more
 // on each message than the servers under test do.
 type stream struct {
-	out    *bufio.Writer
+	*buffers
 	frames *http2.Framer
 
 	unsent                   []byte
 	connWindow, streamWindow int
-	received                 bytes.Buffer
 	uncredited               uint32
 }
 
+// buffers outlast a connection, so that a reconnect does not time the load's own page faults.
+type buffers struct {
+	in       *bufio.Reader
+	out      *bufio.Writer
+	received bytes.Buffer
+}
+
+func newBuffers() *buffers {
+	return &buffers{in: bufio.NewReaderSize(nil, 2*maxFrame), out: bufio.NewWriter(nil)}
+}
+
 // openStream buffers what it writes, so errors come from receive.
-func openStream(conn net.Conn, method string) *stream {
-	s := &stream{out: bufio.NewWriter(conn), connWindow: defaultWindow, streamWindow: defaultWindow}
-	s.frames = http2.NewFramer(s.out, bufio.NewReaderSize(conn, 2*maxFrame))
+func openStream(conn net.Conn, method string, reused *buffers) *stream {
+	s := &stream{buffers: reused, connWindow: defaultWindow, streamWindow: defaultWindow}
+	s.in.Reset(conn)
+	s.out.Reset(conn)
+	s.received.Reset()
+	s.frames = http2.NewFramer(s.out, s.in)
 	s.frames.SetReuseFrames()
 	s.frames.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
 	var headers bytes.Buffer
