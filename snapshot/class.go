@@ -61,6 +61,14 @@ func DefaultListen(role string) netip.AddrPort {
 	return netip.MustParseAddrPort("127.0.0.1:15001")
 }
 
+// Profile is what a proxy's node says about it.
+type Profile struct {
+	// Client is "envoy" or "grpc".
+	Client string
+	Role   string
+	Zone   string
+}
+
 // Class is all that a proxy's resources depend on. Proxies with equal classes share them.
 type Class struct {
 	Profile

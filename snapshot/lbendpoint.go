@@ -53,7 +53,7 @@ func (b assignmentBuilder) encoded(e Endpoint, weight uint32) []byte {
 			return e.encodings[i].bytes
 		}
 	}
-	bytes := pack(&endpointv3.LocalityLbEndpoints{LbEndpoints: []*endpointv3.LbEndpoint{b.lbEndpoint(e, port, weight)}}).Value
+	bytes := marshal(&endpointv3.LocalityLbEndpoints{LbEndpoints: []*endpointv3.LbEndpoint{b.lbEndpoint(e, port, weight)}})
 	if len(e.encodings) == maxEncodings {
 		e.encodings = e.encodings[1:]
 	}

@@ -1,13 +1,12 @@
 package snapshot
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -15,20 +14,31 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
-func newResource(t Type, name string, body proto.Message, needs ...Ref) *Resource {
-	packed := pack(body)
-	sum := sha256.Sum256(packed.Value)
-	return &Resource{Ref: Ref{t, name}, Version: hex.EncodeToString(sum[:8]), Body: packed, Needs: needs}
-}
-
-// pack is deterministic, because versions are hashes of its bytes.
-func pack(message proto.Message) *anypb.Any {
-	packed := new(anypb.Any)
-	if err := anypb.MarshalFrom(packed, message, proto.MarshalOptions{Deterministic: true}); err != nil {
+// marshal is deterministic, because versions are hashes of its bytes.
+func marshal(message proto.Message) []byte {
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if err != nil {
 		// Only invalid UTF-8 can fail, and neither a Candidate nor a valid policy holds any.
 		panic(fmt.Sprintf("marshal %T: %v", message, err))
 	}
-	return packed
+	return encoded
+}
+
+func pack(message proto.Message) *anypb.Any {
+	return &anypb.Any{TypeUrl: "type.googleapis.com/" + string(proto.MessageName(message)), Value: marshal(message)}
+}
+
+// appendLength starts a field whose value will take so many bytes.
+func appendLength(to []byte, field protowire.Number, size int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(to, field, protowire.BytesType), uint64(size))
+}
+
+// sizeOfFields is the encoded size of fields, numbered below 16, with values of these sizes.
+func sizeOfFields(sizes ...int) (total int) {
+	for _, size := range sizes {
+		total += 1 + protowire.SizeBytes(size)
+	}
+	return total
 }
 
 func extension(name string, config proto.Message) *corev3.TypedExtensionConfig {

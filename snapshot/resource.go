@@ -2,9 +2,11 @@
 package snapshot
 
 import (
-	"time"
+	"crypto/sha256"
+	"encoding/hex"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
@@ -48,41 +50,48 @@ type Resource struct {
 	// Version is a hash of Body, so replicas and restarts agree on it.
 	Version string
 	Body    *anypb.Any
+	// Named and Bare are the resource as a field of a delta response and of a state-of-the-world one.
+	Named, Bare []byte
 	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, a route's clusters.
 	Needs []Ref
 }
 
-// Source gives each proxy the resources meant for it.
-type Source interface {
-	// Open starts a view for a node, or says what is wrong with the node's metadata.
-	// changed is told of each watched resource that may have changed, and when the cause happened.
-	// It is called from other goroutines, and must neither block nor call the view.
-	Open(node *corev3.Node, changed func(ref Ref, at time.Time)) (View, error)
+// Field numbers in the responses of both variants, in Resource and in Any.
+const (
+	resourcesField protowire.Number = 2
+
+	resourceVersionField protowire.Number = 1
+	resourceBodyField                     = resourcesField
+	resourceNameField    protowire.Number = 3
+
+	anyTypeField  protowire.Number = 1
+	anyValueField protowire.Number = 2
+)
+
+// NewResource keeps one copy of a marshalled body: Named ends in Bare, and Bare in the body.
+func NewResource(ref Ref, version string, body []byte, needs ...Ref) *Resource {
+	url := ref.Type.URL()
+	anySize := sizeOfFields(len(url), len(body))
+	namedSize := sizeOfFields(len(ref.Name), len(version), anySize)
+
+	named := appendLength(make([]byte, 0, sizeOfFields(namedSize)), resourcesField, namedSize)
+	named = append(appendLength(named, resourceNameField, len(ref.Name)), ref.Name...)
+	named = append(appendLength(named, resourceVersionField, len(version)), version...)
+	bareFrom := len(named)
+	named = appendLength(named, resourceBodyField, anySize)
+	named = append(appendLength(named, anyTypeField, len(url)), url...)
+	named = append(appendLength(named, anyValueField, len(body)), body...)
+	return &Resource{
+		Ref: ref, Version: version, Needs: needs, Named: named, Bare: named[bareFrom:],
+		Body: &anypb.Any{TypeUrl: url, Value: named[len(named)-len(body):]},
+	}
 }
 
-// View is one proxy's window on a Source. One goroutine uses it at a time.
-type View interface {
-	// Profile describes the proxy to operators.
-	Profile() Profile
-	// Get returns the latest resource, or nil if there is none. Endpoints always exist, if only empty.
-	// Whatever a returned resource needs can already be had.
-	Get(ref Ref) *Resource
-	// All returns what a wildcard subscription holds, sorted by name. The slice is shared.
-	All(t Type) []*Resource
-	// InWildcard reports whether All would hold the resource.
-	InWildcard(ref Ref) bool
-	// Watch asks for changes to a resource; call it before Get, so that none is missed.
-	// Watching Wildcard reports, by its own name, each resource that joins, leaves or changes in All.
-	Watch(ref Ref)
-	Unwatch(ref Ref)
-	// Close ends every watch.
-	Close()
+func newResource(t Type, name string, body proto.Message, needs ...Ref) *Resource {
+	return hashed(Ref{t, name}, marshal(body), needs...)
 }
 
-// Profile is what a proxy's node says about it.
-type Profile struct {
-	// Client is "envoy" or "grpc".
-	Client string
-	Role   string
-	Zone   string
+func hashed(ref Ref, body []byte, needs ...Ref) *Resource {
+	sum := sha256.Sum256(body)
+	return NewResource(ref, hex.EncodeToString(sum[:8]), body, needs...)
 }

@@ -14,15 +14,16 @@ import (
 )
 
 // answer applies an acknowledgement or, with a failure, a rejection. Any nonce but the pending one is stale.
-func (s *subscription) answer(nonce string, failure *rpcstatus.Status) {
+func (s *subscription) answer(nonce uint64, failure *rpcstatus.Status) {
 	answered := s.pending
-	if answered == nil || nonce != answered.nonce {
+	if !s.isPending() || nonce != answered.nonce {
 		return
 	}
-	s.pending = nil
+	s.pending = response{}
 	watches := slices.DeleteFunc(answered.watches, func(w *watch) bool { return w.dropped })
 	if failure == nil {
 		s.accept(watches, answered.changedAt)
+		s.pending.watches = emptied(watches)
 	} else {
 		s.reject(watches, clip(cmp.Or(strings.TrimSpace(failure.Message), "no reason given")))
 	}
@@ -54,7 +55,7 @@ func (s *subscription) reject(watches []*watch, reason string) {
 	for _, w := range watches {
 		if w.unanswered {
 			names = append(names, w.name)
-			s.rejected[w] = reason
+			put(&s.rejected, w, reason)
 			s.settle(w)
 		}
 	}

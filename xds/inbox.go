@@ -7,45 +7,96 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// inbox carries changes from the source to a stream's writer. It never blocks the source, and holds each
-// resource once however far the writer falls behind.
+// inbox carries changes from the source to whichever sender has a stream's turn. It never blocks the source, and
+// holds each resource once however far the stream falls behind.
 type inbox struct {
-	signal chan struct{}
-
 	mu      sync.Mutex
-	changes map[snapshot.Ref]time.Time
-	// taken is the writer's, and becomes changes again so that a push allocates no map.
-	taken map[snapshot.Ref]time.Time
+	named   []notice
+	members map[snapshot.Ref]time.Time
+	// woken says that something has happened since the last take, and queued that a turn is on its way or under way.
+	woken, queued bool
+
+	// taken is the sender's, and becomes named again so that a push allocates no list.
+	taken []notice
 }
 
-func (in *inbox) put(ref snapshot.Ref, at time.Time) {
+type notice struct {
+	*watch
+	at time.Time
+}
+
+// Changed implements snapshot.Watcher for a resource that is asked for by name.
+func (w *watch) Changed(_ string, at time.Time) {
+	in := &w.sub.stream.inbox
 	in.mu.Lock()
-	if in.changes == nil {
-		in.changes = map[snapshot.Ref]time.Time{}
+	defer w.sub.stream.unlockAndWake()
+	if !w.inInbox {
+		w.inInbox = true
+		in.named = append(in.named, notice{w, at})
 	}
-	if _, waiting := in.changes[ref]; !waiting {
-		in.changes[ref] = at
+}
+
+// Changed implements snapshot.Watcher for the wildcard.
+func (s *subscription) Changed(name string, at time.Time) {
+	in := &s.stream.inbox
+	in.mu.Lock()
+	defer s.stream.unlockAndWake()
+	if _, waiting := in.members[s.ref(name)]; !waiting {
+		put(&in.members, s.ref(name), at)
 	}
+}
+
+// wake sees that the stream gets a turn that starts after the call.
+func (st *stream) wake() {
+	st.inbox.mu.Lock()
+	st.unlockAndWake()
+}
+
+func (st *stream) unlockAndWake() {
+	in := &st.inbox
+	wasQueued := in.queued
+	in.woken, in.queued = true, true
 	in.mu.Unlock()
-	in.wake()
-}
-
-func (in *inbox) wake() {
-	select {
-	case in.signal <- struct{}{}:
-	default:
+	if !wasQueued {
+		st.senders.add(st)
 	}
 }
 
-// take returns what has changed, and since when. The result is valid until the next call.
-func (in *inbox) take() map[snapshot.Ref]time.Time {
-	// Walking a map costs its greatest size ever, so one that a burst has grown is let go.
-	if len(in.taken) > 8 {
-		in.taken = nil
-	}
-	clear(in.taken)
+// endTurn reports whether the stream is queued still, because it needs another.
+func (in *inbox) endTurn() (again bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.changes, in.taken = in.taken, in.changes
-	return in.taken
+	in.queued = in.woken
+	return in.queued
+}
+
+// takeChanges marks the watches of what has changed. The caller holds the proxy's lock.
+func (st *stream) takeChanges() {
+	in := &st.inbox
+	in.mu.Lock()
+	members := in.members
+	in.named, in.taken, in.members, in.woken = in.taken, in.named, nil, false
+	for _, n := range in.taken {
+		n.inInbox = false
+	}
+	in.mu.Unlock()
+
+	for _, n := range in.taken {
+		n.sub.changed(n.watch, n.at)
+	}
+	in.taken = emptied(in.taken)
+	for ref, at := range members {
+		sub := st.subs[ref.Type]
+		sub.changed(sub.find(ref.Name), at)
+	}
+}
+
+// emptied keeps a list's room for the next push, unless a burst has grown it.
+func emptied[T any](list []T) []T {
+	const mostKept = 32
+	if cap(list) > mostKept {
+		return nil
+	}
+	clear(list)
+	return list[:0]
 }

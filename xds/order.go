@@ -36,10 +36,7 @@ func (s *subscription) pin(w *watch, h *hold, resource *snapshot.Resource) {
 func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {
 	h := &hold{until: now.Add(s.stream.server.opts.MaxHold)}
 	s.pin(w, h, resource)
-	if s.held == nil {
-		s.held = map[*watch]*hold{}
-	}
-	s.held[w] = h
+	put(&s.held, w, h)
 }
 
 // release stages the held resources that need wait no longer.
@@ -48,11 +45,11 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 		return nil
 	}
 	for w, h := range s.held {
-		s.advance(w, h, now)
+		s.stream.view.AtOnce(func(source snapshot.Reader) { s.advance(source, w, h, now) })
 		if len(h.waitsFor) == 0 || !now.Before(h.until) {
 			batch = append(batch, w)
 		} else if h.timer == nil {
-			h.timer = time.AfterFunc(h.until.Sub(now), s.stream.inbox.wake)
+			h.timer = time.AfterFunc(h.until.Sub(now), s.stream.wake)
 		}
 	}
 	// Leaving a held listener out would delete it from a proxy that has it from an earlier stream.
@@ -73,38 +70,27 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 	return batch
 }
 
-// maxRereads keeps a source that never rests from holding up the stream.
-const maxRereads = 5
-
-// advance strikes off the clusters that a hold need no longer wait for. One that vanishes meanwhile would pass
-// for one of those, so the work is done again if the route has changed under it.
-func (s *subscription) advance(w *watch, h *hold, now time.Time) {
+// advance strikes off the clusters that a hold need no longer wait for. Its reads are of one moment, or a cluster
+// that vanished between two of them would pass for one of those.
+func (s *subscription) advance(source snapshot.Reader, w *watch, h *hold, now time.Time) {
 	p := s.stream.proxy
 	vanished := func(cluster string) bool {
-		return s.stream.view.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
+		return source.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
 	}
-	var waitsFor []string
-	for range maxRereads {
-		latest := s.latest(w)
-		// A version that names a cluster which will now never come is given up for the latest.
-		if !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
-			s.pin(w, h, latest)
-			p.reconsiderRemovals()
-			p.wakeWaiting()
-		}
-		waitsFor = slices.DeleteFunc(slices.Clone(h.waitsFor), func(name string) bool { return !p.awaits(name, h.preloaded, now) })
-		if s.latest(w) == latest {
-			break
-		}
+	// A version that names a cluster which will now never come is given up for the latest.
+	if latest := s.latestIn(source, w); !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
+		s.pin(w, h, latest)
+		p.reconsiderRemovals()
+		p.wakeWaiting()
 	}
-	h.waitsFor = waitsFor
+	h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !p.awaits(source, name, h.preloaded, now) })
 }
 
 // awaits reports whether a cluster is on its way to the proxy and cannot take traffic yet.
-func (p *proxy) awaits(cluster string, willAsk bool, now time.Time) bool {
+func (p *proxy) awaits(source snapshot.Reader, cluster string, willAsk bool, now time.Time) bool {
 	for _, sub := range p.clusters {
 		w := sub.watches[cluster]
-		if w == nil && sub.wildcard && sub.stream.view.InWildcard(sub.ref(cluster)) {
+		if w == nil && sub.wildcardHolds(source, cluster) {
 			w = sub.ensure(cluster)
 		}
 		if w == nil {
@@ -112,7 +98,7 @@ func (p *proxy) awaits(cluster string, willAsk bool, now time.Time) bool {
 		}
 		willAsk = false
 		// The source is asked because news of a route can overtake news of its cluster.
-		if latest := sub.latest(w); latest != nil && !sameVersion(latest, w.sent) {
+		if latest := sub.latestIn(source, w); latest != nil && !sameVersion(latest, w.sent) {
 			sub.touch(w)
 			sub.wakeIfDue()
 			return true
@@ -139,7 +125,7 @@ func (s *subscription) resendDependents(resource *snapshot.Resource, now time.Ti
 	st := s.stream
 	eachNeed(resource, child, func(name string) {
 		if child == snapshot.Endpoints {
-			st.proxy.warming[name] = now.Add(st.server.opts.MaxHold)
+			put(&st.proxy.warming, name, now.Add(st.server.opts.MaxHold))
 		}
 		if sub := st.subs[child]; sub != nil && sub.watches[name] != nil {
 			sub.sendAgain(sub.watches[name])
@@ -175,10 +161,7 @@ func (s *subscription) retainIfRouted(w *watch, routed map[string]bool) *snapsho
 	if !routed[w.name] || w.sent.Body == nil {
 		return nil
 	}
-	if s.retained == nil {
-		s.retained = map[*watch]struct{}{}
-	}
-	s.retained[w] = struct{}{}
+	put(&s.retained, w, struct{}{})
 	return w.sent
 }
 

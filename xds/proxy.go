@@ -60,7 +60,7 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 		p = &proxy{
 			key: key, id: s.lastID, node: node, profile: profile, variant: st.variant, since: time.Now(),
 			log:     s.opts.Log.WithLazy(zap.String("node", clip(node.Id)), zap.String("address", key.address)),
-			streams: map[*stream]struct{}{}, warming: map[string]time.Time{}, returning: s.departed[clip(node.Id)],
+			streams: map[*stream]struct{}{}, returning: s.departed[clip(node.Id)],
 		}
 		s.proxies[key] = p
 	}
@@ -81,6 +81,11 @@ func (s *Server) leave(st *stream) {
 	belongs := func(sub *subscription) bool { return sub.stream == st }
 	p.clusters = slices.DeleteFunc(p.clusters, belongs)
 	p.routing = slices.DeleteFunc(p.routing, belongs)
+	for _, sub := range st.subs {
+		if sub != nil {
+			sub.stopWatching()
+		}
+	}
 	st.view.Close()
 	p.reconsiderRemovals()
 	p.wakeWaiting()
@@ -96,8 +101,10 @@ func (s *Server) leave(st *stream) {
 	}
 }
 
-func (p *proxy) subscribe(st *stream, t snapshot.Type) *subscription {
-	sub := &subscription{stream: st, typ: t, watches: map[string]*watch{}, rejected: map[*watch]string{}}
+// subscribe makes room for so many names.
+func (p *proxy) subscribe(st *stream, t snapshot.Type, names int) *subscription {
+	names = min(names, st.server.opts.MaxNames)
+	sub := &subscription{stream: st, typ: t, watches: make(map[string]*watch, names), dirty: make([]*watch, 0, names)}
 	switch {
 	case t == snapshot.Clusters:
 		p.clusters = append(p.clusters, sub)

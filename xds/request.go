@@ -3,21 +3,24 @@ package xds
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"strconv"
+	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
-	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // request is a discovery request of either variant.
 type request struct {
 	node    *corev3.Node
 	typeURL string
-	nonce   string
+	// nonce is 0 if it is none that this server could have sent.
+	nonce   uint64
 	failure *rpcstatus.Status
 	// resumed says that the client holds resources from an earlier stream.
 	resumed bool
@@ -30,12 +33,22 @@ type request struct {
 	versions    map[string]string
 }
 
-// Field numbers in DiscoveryRequest, DeltaDiscoveryRequest and Node.
+// requestFields numbers the fields of a variant's request. Those that it lacks are 0.
+type requestFields struct {
+	node, typeURL, nonce, failure, names protowire.Number
+	version, unsubscribe, versions       protowire.Number
+}
+
+var (
+	sotwFields  = requestFields{version: 1, node: 2, names: 3, typeURL: 4, nonce: 5, failure: 6}
+	deltaFields = requestFields{node: 1, typeURL: 2, names: 3, unsubscribe: 4, versions: 5, nonce: 6, failure: 7}
+)
+
+// Field numbers in Node, and in the entries of a map.
 const (
-	sotwNodeField       protowire.Number = 2
-	sotwNamesField      protowire.Number = 3
-	deltaNodeField      protowire.Number = 1
 	nodeExtensionsField protowire.Number = 9
+	keyField            protowire.Number = 1
+	valueField          protowire.Number = 2
 )
 
 // reader decodes one stream's requests. Most of an acknowledgement's bytes are repeats, which it skips:
@@ -54,107 +67,148 @@ func (r *reader) next() (request, error) {
 	return req, err
 }
 
-// codec is gRPC's protobuf codec, except that it lets a reader decode for itself, and a message is encoded already.
-type codec struct{ encoding.CodecV2 }
-
-func (c codec) Marshal(from any) (mem.BufferSlice, error) {
-	if m, isMessage := from.(*message); isMessage {
-		return m.pieces, nil
-	}
-	return c.CodecV2.Marshal(from)
-}
-
-func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
-	r, isReader := into.(*reader)
-	if !isReader {
-		return c.CodecV2.Unmarshal(data, into)
-	}
-	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	defer buffer.Free()
+func (r *reader) decode(data []byte) error {
+	fields := &sotwFields
 	if r.stream.variant == Delta {
-		return r.decodeDelta(buffer.ReadOnlyData())
+		fields = &deltaFields
 	}
-	return r.decodeStateOfTheWorld(buffer.ReadOnlyData())
-}
-
-func (r *reader) decodeDelta(data []byte) error {
-	var m discoveryv3.DeltaDiscoveryRequest
-	node, _, err := r.decode(data, &m, deltaNodeField, 0)
-	if err != nil {
+	// The stretch of data that holds the names is read last, when their type is known.
+	var from, to, count int
+	req := &r.last
+	err := eachField(data, func(f field) error {
+		if f.number != fields.names {
+			return req.set(f, fields, !r.stream.started.Load())
+		}
+		if count++; count == 1 {
+			from = f.start
+		}
+		to = f.end
+		return nil
+	})
+	t, served := r.stream.typeOf(req.typeURL)
+	if err != nil || !served {
 		return err
 	}
-	r.last = request{
-		node: node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
-		resumed: len(m.InitialResourceVersions) > 0, versions: m.InitialResourceVersions,
-		names: m.ResourceNamesSubscribe, unsubscribe: m.ResourceNamesUnsubscribe,
-	}
-	return nil
-}
-
-func (r *reader) decodeStateOfTheWorld(data []byte) error {
-	var m discoveryv3.DiscoveryRequest
-	node, list, err := r.decode(data, &m, sotwNodeField, sotwNamesField)
-	if err != nil {
-		return err
-	}
-	r.last = request{
-		node: node, typeURL: m.TypeUrl, nonce: m.ResponseNonce, failure: m.ErrorDetail,
-		resumed: m.VersionInfo != "", sameNames: true,
-	}
-	if t, served := r.stream.typeOf(m.TypeUrl); served && !bytes.Equal(list, r.lists[t]) {
+	list := data[from:to]
+	if r.stream.variant == StateOfTheWorld {
+		if req.sameNames = bytes.Equal(list, r.lists[t]); req.sameNames {
+			return nil
+		}
 		r.lists[t] = bytes.Clone(list)
-		err = proto.Unmarshal(list, &m)
-		r.last.names, r.last.sameNames = m.ResourceNames, false
+	}
+	req.names = make([]string, 0, count)
+	return eachField(list, func(f field) (err error) {
+		if f.number == fields.names {
+			req.names, err = appendText(req.names, f.value)
+		}
+		return err
+	})
+}
+
+func (req *request) set(f field, fields *requestFields, needsNode bool) (err error) {
+	switch f.number {
+	case fields.typeURL:
+		req.typeURL, err = typeURL(f.value)
+	case fields.nonce:
+		req.nonce, _ = strconv.ParseUint(string(f.value), nonceBase, 64) // any other is stale
+	case fields.version:
+		req.resumed = len(f.value) > 0
+	case fields.node:
+		if needsNode {
+			req.node = cmp.Or(req.node, &corev3.Node{})
+			err = mergeNode(f.value, req.node)
+		}
+	case fields.failure:
+		req.failure = cmp.Or(req.failure, &rpcstatus.Status{})
+		err = merge.Unmarshal(f.value, req.failure)
+	case fields.unsubscribe:
+		req.unsubscribe, err = appendText(req.unsubscribe, f.value)
+	case fields.versions:
+		err = req.addVersion(f.value)
 	}
 	return err
 }
 
-// decode reads a request's fields into the message, except for two. It returns the node apart, unless the stream
-// has one already, and the stretch of data that holds the field to defer.
-func (r *reader) decode(data []byte, into proto.Message, nodeField, toDefer protowire.Number) (node *corev3.Node, deferred []byte, err error) {
-	knowsNode, from := r.stream.started.Load(), 0
-	err = eachField(data, func(number protowire.Number, kind protowire.Type, start, end int) error {
-		switch {
-		case number == toDefer:
-			if deferred == nil {
-				from = start
-			}
-			deferred = data[from:end]
-		case number != nodeField || kind != protowire.BytesType:
-			return merge.Unmarshal(data[start:end], into)
-		case !knowsNode:
-			node = cmp.Or(node, &corev3.Node{})
-			return mergeNode(data[start:end], node)
+func (req *request) addVersion(entry []byte) error {
+	var name, version string
+	err := eachField(entry, func(f field) (err error) {
+		switch f.number {
+		case keyField:
+			name, err = text(f.value)
+		case valueField:
+			version, err = text(f.value)
 		}
-		return nil
+		return err
 	})
-	return node, deferred, err
+	put(&req.versions, name, version)
+	req.resumed = true
+	return err
 }
 
 var merge = proto.UnmarshalOptions{Merge: true, DiscardUnknown: true, AllowPartial: true}
 
 // mergeNode leaves out Envoy's hundreds of extensions, which would be most of what a connection costs.
-func mergeNode(field []byte, into *corev3.Node) error {
-	_, _, tagSize := protowire.ConsumeTag(field)
-	data, _ := protowire.ConsumeBytes(field[tagSize:])
-	return eachField(data, func(number protowire.Number, _ protowire.Type, start, end int) error {
-		if number == nodeExtensionsField {
+func mergeNode(data []byte, into *corev3.Node) error {
+	return eachField(data, func(f field) error {
+		if f.number == nodeExtensionsField {
 			return nil
 		}
-		return merge.Unmarshal(data[start:end], into)
+		return merge.Unmarshal(data[f.start:f.end], into)
 	})
 }
 
-func eachField(data []byte, visit func(number protowire.Number, kind protowire.Type, start, end int) error) error {
+// typeURL allocates nothing for a type that is served.
+func typeURL(value []byte) (string, error) {
+	for t := range snapshot.TypeCount {
+		if string(value) == t.URL() {
+			return t.URL(), nil
+		}
+	}
+	return text(value)
+}
+
+func text(value []byte) (string, error) {
+	if !utf8.Valid(value) {
+		return "", errors.New("a string field is not valid UTF-8")
+	}
+	return string(value), nil
+}
+
+func appendText(to []string, value []byte) ([]string, error) {
+	decoded, err := text(value)
+	return append(to, decoded), err
+}
+
+// field lies from start to end in its message.
+type field struct {
+	number     protowire.Number
+	value      []byte
+	start, end int
+}
+
+// eachField visits the fields that have a length, which are all that requests and nodes have.
+func eachField(data []byte, visit func(field) error) error {
 	for at := 0; at < len(data); {
-		number, kind, size := protowire.ConsumeField(data[at:])
+		number, kind, tagSize := protowire.ConsumeTag(data[at:])
+		if tagSize < 0 {
+			return protowire.ParseError(tagSize)
+		}
+		f, size := field{number: number, start: at}, 0
+		if kind == protowire.BytesType {
+			f.value, size = protowire.ConsumeBytes(data[at+tagSize:])
+		} else {
+			size = protowire.ConsumeFieldValue(number, kind, data[at+tagSize:])
+		}
 		if size < 0 {
 			return protowire.ParseError(size)
 		}
-		if err := visit(number, kind, at, at+size); err != nil {
+		at += tagSize + size
+		if f.end = at; kind != protowire.BytesType {
+			continue
+		}
+		if err := visit(f); err != nil {
 			return err
 		}
-		at += size
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package xds
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -14,20 +13,23 @@ const splitBytes = 1 << 20
 
 // response is what is remembered of a response until the client answers it.
 type response struct {
-	nonce   string
+	// nonce is 0 once it is answered.
+	nonce   uint64
 	watches []*watch
 	sentAt  time.Time
 	// changedAt is the earliest cause of anything in it, and zero if it only answers a request.
 	changedAt time.Time
 }
 
+func (s *subscription) isPending() bool { return s.pending.nonce != 0 }
+
 func (s *subscription) isDue() bool {
-	return s.pending == nil && (s.owed || len(s.dirty) > 0 || len(s.held) > 0 || len(s.suspects) > 0)
+	return !s.isPending() && (s.owed || len(s.dirty) > 0 || len(s.held) > 0 || len(s.suspects) > 0)
 }
 
 func (s *subscription) wakeIfDue() {
 	if s.isDue() {
-		s.stream.inbox.wake()
+		s.stream.wake()
 	}
 }
 
@@ -51,7 +53,7 @@ func (s *subscription) respond() *message {
 	st := s.stream
 	st.nonce++
 	s.owed = false
-	s.pending = &response{nonce: strconv.FormatUint(st.nonce, 36), sentAt: now}
+	s.pending = response{nonce: st.nonce, sentAt: now}
 	for _, w := range batch {
 		if at := w.changedAt; !at.IsZero() && (s.pending.changedAt.IsZero() || at.Before(s.pending.changedAt)) {
 			s.pending.changedAt = at
@@ -69,6 +71,7 @@ func (s *subscription) respond() *message {
 
 // nextChanges brings dirty watches up to date, and returns those that the client must be told of.
 func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
+	batch = slices.Grow(s.pending.watches, len(s.dirty)) // in the room of the last response
 	var size, done int
 	var routed map[string]bool
 	for _, w := range s.dirty {
@@ -101,8 +104,8 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 			batch = append(batch, s.stage(w, resource))
 		}
 	}
-	if s.dirty = slices.Delete(s.dirty, 0, done); len(s.dirty) == 0 && cap(s.dirty) > 64 {
-		s.dirty = nil
+	if s.dirty = slices.Delete(s.dirty, 0, done); len(s.dirty) == 0 {
+		s.dirty = emptied(s.dirty)
 	}
 	return append(batch, s.release(now)...)
 }

@@ -25,11 +25,12 @@ type discovery struct {
 	routeservice.UnimplementedRouteDiscoveryServiceServer
 
 	server   *Server
+	senders  *senders
 	stopping <-chan struct{}
 }
 
 func registerServices(to *grpc.Server, server *Server, stopping <-chan struct{}) {
-	d := &discovery{server: server, stopping: stopping}
+	d := &discovery{server: server, senders: newSenders(stopping), stopping: stopping}
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(to, d)
 	clusterservice.RegisterClusterDiscoveryServiceServer(to, d)
 	endpointservice.RegisterEndpointDiscoveryServiceServer(to, d)
@@ -38,10 +39,6 @@ func registerServices(to *grpc.Server, server *Server, stopping <-chan struct{})
 	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{server})
 	grpc_health_v1.RegisterHealthServer(to, health{gate: server.opts.Gate, stopping: stopping})
 	reflection.Register(to)
-}
-
-func (d *discovery) serve(wire grpc.ServerStream, variant Variant, only snapshot.Type) error {
-	return d.server.serveStream(wire, variant, only, d.stopping)
 }
 
 func (d *discovery) StreamAggregatedResources(s discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
@@ -27,22 +26,19 @@ const (
 type source struct {
 	mu        sync.RWMutex
 	resources map[snapshot.Ref]*snapshot.Resource
-	watchers  map[snapshot.Ref]map[*view]bool
+	watchers  map[snapshot.Ref]map[*watch]bool
 	views     int
 	// beforeGet, if set, can change the source between any two of the server's reads.
 	beforeGet atomic.Pointer[func()]
 }
 
 func newSource() *source {
-	return &source{resources: map[snapshot.Ref]*snapshot.Resource{}, watchers: map[snapshot.Ref]map[*view]bool{}}
+	return &source{resources: map[snapshot.Ref]*snapshot.Resource{}, watchers: map[snapshot.Ref]map[*watch]bool{}}
 }
 
 // resource needs resources of the type that its own leads to.
 func resource(t snapshot.Type, name, version string, needs ...string) *snapshot.Resource {
-	r := &snapshot.Resource{
-		Ref: snapshot.Ref{Type: t, Name: name}, Version: version,
-		Body: &anypb.Any{TypeUrl: t.URL(), Value: []byte(name + "@" + version)},
-	}
+	r := snapshot.NewResource(snapshot.Ref{Type: t, Name: name}, version, []byte(name+"@"+version))
 	for _, need := range needs {
 		r.Needs = append(r.Needs, snapshot.Ref{Type: [...]snapshot.Type{cds: eds, lds: rds, rds: cds}[t], Name: need})
 	}
@@ -50,8 +46,7 @@ func resource(t snapshot.Type, name, version string, needs ...string) *snapshot.
 }
 
 func padded(r *snapshot.Resource, size int) *snapshot.Resource {
-	r.Body.Value = append(r.Body.Value, strings.Repeat(" ", size)...)
-	return r
+	return snapshot.NewResource(r.Ref, r.Version, []byte(string(r.Body.Value)+strings.Repeat(" ", size)), r.Needs...)
 }
 
 func cluster(name, version string) *snapshot.Resource { return resource(cds, name, version, name) }
@@ -68,8 +63,8 @@ func (s *source) set(changes ...*snapshot.Resource) {
 	now := time.Now()
 	for _, r := range changes {
 		for _, watched := range []snapshot.Ref{r.Ref, {Type: r.Type, Name: snapshot.Wildcard}} {
-			for v := range s.watchers[watched] {
-				v.changed(r.Ref, now)
+			for w := range s.watchers[watched] {
+				w.by.Changed(r.Name, now)
 			}
 		}
 	}
@@ -93,21 +88,28 @@ func (s *source) openViews() int {
 	return s.views
 }
 
-func (s *source) Open(node *corev3.Node, changed func(snapshot.Ref, time.Time)) (snapshot.View, error) {
+func (s *source) openWatches() (count int) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, watches := range s.watchers {
+		count += len(watches)
+	}
+	return count
+}
+
+func (s *source) Open(node *corev3.Node) (snapshot.View, error) {
 	if node.Cluster == "misconfigured" {
 		return nil, errors.New("rollcall.role: no such role")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.views++
-	return &view{source: s, client: cmp.Or(node.UserAgentName, snapshot.Envoy), changed: changed, watched: map[snapshot.Ref]bool{}}, nil
+	return &view{source: s, client: cmp.Or(node.UserAgentName, snapshot.Envoy)}, nil
 }
 
 type view struct {
 	*source
-	client  string
-	changed func(snapshot.Ref, time.Time)
-	watched map[snapshot.Ref]bool
+	client string
 }
 
 func (v *view) Profile() snapshot.Profile { return snapshot.Profile{Client: v.client, Role: "sidecar"} }
@@ -124,6 +126,15 @@ func (v *view) Get(ref snapshot.Ref) *snapshot.Resource {
 	return resource(eds, ref.Name, "empty")
 }
 
+// AtOnce reads a copy, so that beforeGet can change the source meanwhile.
+func (v *view) AtOnce(read func(snapshot.Reader)) {
+	v.mu.RLock()
+	still := &source{resources: maps.Clone(v.resources)}
+	v.mu.RUnlock()
+	still.beforeGet.Store(v.beforeGet.Load())
+	read(&view{source: still})
+}
+
 func (v *view) All(t snapshot.Type) []*snapshot.Resource {
 	v.mu.RLock()
 	all := slices.Collect(maps.Values(v.resources))
@@ -138,26 +149,33 @@ func (v *view) InWildcard(ref snapshot.Ref) bool {
 	return !strings.HasPrefix(ref.Name, "lazy") && v.Get(ref) != nil
 }
 
-func (v *view) Watch(ref snapshot.Ref) {
+type watch struct {
+	*source
+	ref snapshot.Ref
+	by  snapshot.Watcher
+}
+
+func (v *view) Watch(ref snapshot.Ref, by snapshot.Watcher) snapshot.Watch {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.watchers[ref] == nil {
-		v.watchers[ref] = map[*view]bool{}
+		v.watchers[ref] = map[*watch]bool{}
 	}
-	v.watchers[ref][v], v.watched[ref] = true, true
+	w := &watch{v.source, ref, by}
+	v.watchers[ref][w] = true
+	return w
 }
 
-func (v *view) Unwatch(ref snapshot.Ref) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.watchers[ref], v)
-	delete(v.watched, ref)
+func (w *watch) Stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.watchers[w.ref][w] {
+		panic("a watch was stopped twice")
+	}
+	delete(w.watchers[w.ref], w)
 }
 
 func (v *view) Close() {
-	for ref := range v.watched {
-		v.Unwatch(ref)
-	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.views--

@@ -151,7 +151,7 @@ func (p *proxy) summarise(t snapshot.Type) (summary TypeStatus, subscribed bool)
 		}
 		subscribed = true
 		summary.Resources += len(sub.watches)
-		if sub.pending != nil || sub.isDue() {
+		if sub.isPending() || sub.isDue() {
 			summary.State = max(summary.State, Behind)
 		}
 		for w, reason := range sub.rejected {
@@ -170,7 +170,7 @@ func (s *subscription) watcher(name string) *Watcher {
 	}
 	w := s.watches[name]
 	if w == nil {
-		if !s.wildcard || !s.stream.view.InWildcard(s.ref(name)) {
+		if !s.wildcardHolds(s.stream.view, name) {
 			return nil
 		}
 		w = &watch{name: name}

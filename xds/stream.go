@@ -17,14 +17,20 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// stream is one discovery RPC. Reading and writing can each block for as long as the client likes, so each has
-// a goroutine, and the handler's own only decides when the stream ends.
+// stream is one discovery RPC. Reading and sending can each block for as long as the client likes, so the handler's
+// own goroutine does neither, and only decides when the stream ends.
 type stream struct {
 	server  *Server
 	wire    grpc.ServerStream
 	variant Variant
 	only    snapshot.Type
+	ctx     context.Context
+	end     context.CancelCauseFunc
+
 	inbox   inbox
+	senders *senders
+	// nextInLine belongs to senders.
+	nextInLine *stream
 
 	// These are set by the first request, before started is.
 	proxy   *proxy
@@ -37,28 +43,28 @@ type stream struct {
 	warnedOfTypes bool
 }
 
-func (s *Server) serveStream(wire grpc.ServerStream, variant Variant, only snapshot.Type, stopping <-chan struct{}) error {
+func (d *discovery) serve(wire grpc.ServerStream, variant Variant, only snapshot.Type) error {
+	s := d.server
 	defer s.open.Add(-1)
 	if s.open.Add(1) > int64(s.opts.MaxStreams) {
 		s.refused.Add(1)
 		return status.Errorf(codes.ResourceExhausted, "this server has reached its limit of %d xDS streams", s.opts.MaxStreams)
 	}
 	// A random first nonce keeps one left over from an earlier stream from passing as an answer.
-	st := &stream{server: s, wire: wire, variant: variant, only: only, nonce: uint64(rand.Uint32())}
-	st.inbox.signal = make(chan struct{}, 1)
-	ctx, end := context.WithCancelCause(wire.Context())
-	defer end(nil)
-	go func() { end(st.run(ctx, end)) }()
+	st := &stream{server: s, wire: wire, variant: variant, only: only, senders: d.senders, nonce: uint64(rand.Uint32())}
+	st.ctx, st.end = context.WithCancelCause(wire.Context())
+	defer st.end(nil)
+	go func() { st.end(st.read()) }()
 
 	opened := time.Now()
 	check := time.NewTicker(s.opts.StuckAfter / 4)
 	defer check.Stop()
 	for {
 		select {
-		case <-stopping:
+		case <-d.stopping:
 			return status.Error(codes.Unavailable, "this server is shutting down")
-		case <-ctx.Done():
-			return closingStatus(context.Cause(ctx))
+		case <-st.ctx.Done():
+			return closingStatus(context.Cause(st.ctx))
 		case <-check.C:
 			if err := st.checkProgress(opened); err != nil {
 				s.stuck.Add(1)
@@ -89,7 +95,7 @@ func (st *stream) checkProgress(opened time.Time) error {
 	st.proxy.mu.Lock()
 	defer st.proxy.mu.Unlock()
 	for _, sub := range st.subs {
-		if sub != nil && sub.pending != nil && time.Since(sub.pending.sentAt) > limit {
+		if sub != nil && sub.isPending() && time.Since(sub.pending.sentAt) > limit {
 			st.proxy.log.Warn("dropping an xDS stream that stopped answering", zap.Stringer("type", sub.typ))
 			return status.Errorf(codes.DeadlineExceeded, "a %v response went unanswered for %v", sub.typ, limit)
 		}
@@ -97,8 +103,8 @@ func (st *stream) checkProgress(opened time.Time) error {
 	return nil
 }
 
-// run reads requests until the stream fails, with a writer alongside.
-func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
+// read handles requests until the stream fails.
+func (st *stream) read() error {
 	requests := &reader{stream: st}
 	req, err := requests.next()
 	if err != nil {
@@ -108,7 +114,7 @@ func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
 	if req.node == nil {
 		return status.Error(codes.InvalidArgument, "the first discovery request must carry a node")
 	}
-	if st.view, err = st.server.opts.Source.Open(req.node, st.inbox.put); err != nil {
+	if st.view, err = st.server.opts.Source.Open(req.node); err != nil {
 		st.server.refused.Add(1)
 		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", req.node.Id), zap.Error(err))
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -117,18 +123,12 @@ func (st *stream) run(ctx context.Context, end context.CancelCauseFunc) error {
 	defer st.server.leave(st)
 	st.started.Store(true)
 
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		end(st.write(ctx))
-	}()
 	for err == nil {
 		if err = st.handle(req); err == nil {
 			req, err = requests.next()
 		}
 	}
-	end(err)
-	<-written
+	st.end(err)
 	return err
 }
 
@@ -146,7 +146,7 @@ func (st *stream) handle(req request) error {
 	st.proxy.mu.Lock()
 	defer st.proxy.mu.Unlock()
 	if first {
-		st.subs[t] = st.proxy.subscribe(st, t)
+		st.subs[t] = st.proxy.subscribe(st, t, len(req.names))
 	}
 	sub := st.subs[t]
 	sub.answer(req.nonce, req.failure)
@@ -184,60 +184,4 @@ func (st *stream) refuseType(url string) error {
 		st.proxy.log.Warn("a proxy asks for a resource type that Rollcall does not serve", zap.String("type", clip(url)))
 	}
 	return nil
-}
-
-func (st *stream) write(ctx context.Context) error {
-	// Waiting on one channel costs a push less than a select does.
-	defer context.AfterFunc(ctx, st.inbox.wake)()
-	for {
-		if <-st.inbox.signal; ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if err := st.server.passGate(ctx); err != nil {
-			return err
-		}
-		for _, message := range st.due() {
-			if message == nil {
-				continue
-			}
-			if err := st.wire.SendMsg(message); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (s *Server) passGate(ctx context.Context) error {
-	gate := s.opts.Gate
-	if gate.Ready() || s.opts.MaxGateWait == 0 {
-		return gate.Wait(ctx)
-	}
-	limited, cancel := context.WithTimeout(ctx, s.opts.MaxGateWait)
-	defer cancel()
-	if gate.Wait(limited) != nil && ctx.Err() == nil {
-		return status.Errorf(codes.Unavailable, "this server is not ready: %s", gate.Reason())
-	}
-	return ctx.Err()
-}
-
-// due returns the next response of each type, in the order in which a proxy must receive them.
-func (st *stream) due() (messages [snapshot.TypeCount]*message) {
-	st.proxy.mu.Lock()
-	defer st.proxy.mu.Unlock()
-	// A request handled since the writer passed the gate may have closed it.
-	if !st.server.opts.Gate.Ready() {
-		st.inbox.wake()
-		return messages
-	}
-	for ref, at := range st.inbox.take() {
-		if sub := st.subs[ref.Type]; sub != nil {
-			sub.changed(ref.Name, at)
-		}
-	}
-	for t, sub := range st.subs {
-		if sub != nil && sub.isDue() {
-			messages[t] = sub.respond()
-		}
-	}
-	return messages
 }

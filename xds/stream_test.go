@@ -3,6 +3,7 @@ package xds_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -107,9 +108,12 @@ func TestReflectionListsTheServices(t *testing.T) {
 func TestAStreamThatStopsReadingDelaysNoOtherAndIsDropped(t *testing.T) {
 	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
 		r.set(padded(cluster("a", "1"), 1<<20), padded(resource(eds, "a", "0"), 1<<20))
-		stuck := dial(t, r.conn, r.variant, aggregated)
-		stuck.want(cds)
-		stuck.want(eds, "a")
+		moreThanCores := runtime.GOMAXPROCS(0) + 2
+		for range moreThanCores {
+			stuck := dial(t, r.conn, r.variant, aggregated)
+			stuck.want(cds)
+			stuck.want(eds, "a")
+		}
 		silent, healthy := r.connect(aggregated), r.connect(aggregated)
 		healthy.want(eds, "a")
 		healthy.accept("EDS a@0")
@@ -121,7 +125,7 @@ func TestAStreamThatStopsReadingDelaysNoOtherAndIsDropped(t *testing.T) {
 		time.Sleep(xds.DefaultStuckAfter * 3 / 2)
 		silent.expectEnd(codes.DeadlineExceeded, "no discovery request")
 		healthy.expect()
-		if stats := r.Stats(); stats.Stuck != 2 || stats.Streams != 1 || r.openViews() != 1 {
+		if stats := r.Stats(); stats.Stuck != int64(moreThanCores)+1 || stats.Streams != 1 || r.openViews() != 1 {
 			t.Errorf("got %+v and %d views, want only the healthy stream left", stats, r.openViews())
 		}
 	})

@@ -2,6 +2,7 @@ package xds
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -15,16 +16,17 @@ type subscription struct {
 	stream *stream
 	typ    snapshot.Type
 
-	watches  map[string]*watch
-	named    int
-	wildcard bool
+	watches map[string]*watch
+	named   int
+	// wildcard is nil unless the client wants every resource that is meant for it.
+	wildcard snapshot.Watch
 
 	// dirty holds the watches that may differ from what was sent, so that a change scans no others.
 	dirty []*watch
 	// owed asks for a response even if it is empty: a proxy does not start without one.
 	owed bool
 	// pending is the one unanswered response. Changes merge while they wait behind it.
-	pending *response
+	pending response
 	// held are routes that wait for their clusters, and retained are clusters that wait for their routes to go.
 	held     map[*watch]*hold
 	retained map[*watch]struct{}
@@ -37,16 +39,19 @@ type subscription struct {
 
 // watch is one resource on one stream.
 type watch struct {
+	sub  *subscription
 	name string
+	// named is nil unless the resource is asked for by name, and not only through the wildcard.
+	named snapshot.Watch
 	// sent and accepted are nil where the resource does not exist.
 	sent, accepted *snapshot.Resource
 	changedAt      time.Time
 
-	named      bool // asked for by name, not only through the wildcard
 	dirty      bool
 	resend     bool // to be sent even if unchanged
 	unanswered bool
 	dropped    bool
+	inInbox    bool // under the inbox's lock
 }
 
 func sameVersion(a, b *snapshot.Resource) bool {
@@ -69,11 +74,17 @@ func (s *subscription) routes() bool {
 func (s *subscription) sendsAll() bool { return s.stream.variant == StateOfTheWorld && s.isRoot() }
 
 // latest is what the client should hold for a watch.
-func (s *subscription) latest(w *watch) *snapshot.Resource {
-	if view := s.stream.view; w.named || s.wildcard && view.InWildcard(s.ref(w.name)) {
-		return view.Get(s.ref(w.name))
+func (s *subscription) latest(w *watch) *snapshot.Resource { return s.latestIn(s.stream.view, w) }
+
+func (s *subscription) latestIn(source snapshot.Reader, w *watch) *snapshot.Resource {
+	if w.named != nil || s.wildcardHolds(source, w.name) {
+		return source.Get(s.ref(w.name))
 	}
 	return nil
+}
+
+func (s *subscription) wildcardHolds(source snapshot.Reader, name string) bool {
+	return s.wildcard != nil && source.InWildcard(s.ref(name))
 }
 
 // update applies a request's names. It does so whatever the nonce: requests come in order, so the last one says
@@ -88,9 +99,9 @@ func (s *subscription) update(req request, first bool) error {
 	} else if !req.sameNames { // So an empty list stays a wildcard until the client names something.
 		err = s.replace(req.names)
 	}
-	if !s.wildcard && len(s.watches) == 0 {
+	if s.wildcard == nil && len(s.watches) == 0 {
 		// Envoy does not answer a response of a type that it no longer wants.
-		s.pending, s.owed = nil, false
+		s.pending, s.owed = response{}, false
 	}
 	return err
 }
@@ -99,18 +110,10 @@ func (s *subscription) replace(names []string) error {
 	if len(names) > s.stream.server.opts.MaxNames || s.isFlooded() {
 		return s.tooManyNames()
 	}
-	wanted := make(map[string]bool, len(names))
+	s.setWildcard(s.isRoot() && slices.Contains(names, snapshot.Wildcard))
+	s.unnameAllBut(names)
 	for _, name := range names {
-		wanted[name] = true
-	}
-	s.setWildcard(s.isRoot() && wanted[snapshot.Wildcard])
-	for name, w := range s.watches {
-		if w.named && !wanted[name] {
-			s.unname(w)
-		}
-	}
-	for _, name := range names {
-		if w := s.watches[name]; name != snapshot.Wildcard && (w == nil || !w.named) {
+		if w := s.watches[name]; name != snapshot.Wildcard && (w == nil || w.named == nil) {
 			if err := s.name(name); err != nil {
 				return err
 			}
@@ -119,11 +122,26 @@ func (s *subscription) replace(names []string) error {
 	return nil
 }
 
+func (s *subscription) unnameAllBut(names []string) {
+	if s.named == 0 {
+		return
+	}
+	wanted := make(map[string]bool, len(names))
+	for _, name := range names {
+		wanted[name] = true
+	}
+	for name, w := range s.watches {
+		if w.named != nil && !wanted[name] {
+			s.unname(w)
+		}
+	}
+}
+
 func (s *subscription) amend(req request, first bool) error {
 	for _, name := range req.unsubscribe {
 		if name == snapshot.Wildcard {
 			s.setWildcard(false)
-		} else if w := s.watches[name]; w != nil && w.named {
+		} else if w := s.watches[name]; w != nil && w.named != nil {
 			s.unname(w)
 		}
 	}
@@ -176,14 +194,13 @@ func (s *subscription) name(name string) error {
 		return fmt.Errorf("the %v name %.40q… is longer than the limit of %d bytes", s.typ, name, maxNameBytes)
 	}
 	w := s.watches[name]
-	if w == nil || !w.named {
+	if w == nil || w.named == nil {
 		if s.named >= s.stream.server.opts.MaxNames {
 			return s.tooManyNames()
 		}
 		w = s.ensure(name)
-		w.named = true
+		w.named = s.stream.view.Watch(s.ref(name), w)
 		s.named++
-		s.stream.view.Watch(s.ref(name))
 	}
 	s.sendAgain(w)
 	return nil
@@ -194,10 +211,10 @@ func (s *subscription) tooManyNames() error {
 }
 
 func (s *subscription) unname(w *watch) {
-	w.named = false
+	w.named.Stop()
+	w.named = nil
 	s.named--
-	s.stream.view.Unwatch(s.ref(w.name))
-	if s.wildcard {
+	if s.wildcard != nil {
 		// The client cannot tell whether the wildcard covers the name, so it is told.
 		s.sendAgain(w)
 	} else {
@@ -206,29 +223,42 @@ func (s *subscription) unname(w *watch) {
 }
 
 func (s *subscription) setWildcard(on bool) {
-	if on == s.wildcard {
+	if on == (s.wildcard != nil) {
 		return
 	}
-	s.wildcard = on
 	view := s.stream.view
 	if on {
 		s.owed = true
-		view.Watch(s.ref(snapshot.Wildcard))
+		s.wildcard = view.Watch(s.ref(snapshot.Wildcard), s)
 		for _, resource := range view.All(s.typ) {
 			s.touch(s.ensure(resource.Name))
 		}
 		return
 	}
-	view.Unwatch(s.ref(snapshot.Wildcard))
+	s.wildcard.Stop()
+	s.wildcard = nil
 	for _, w := range s.watches {
-		if !w.named {
+		if w.named == nil {
 			s.drop(w)
 		}
 	}
 }
 
-func (s *subscription) changed(name string, at time.Time) {
-	if w := s.find(name); w != nil {
+// stopWatching is called when the stream has ended.
+func (s *subscription) stopWatching() {
+	if s.wildcard != nil {
+		s.wildcard.Stop()
+	}
+	for _, w := range s.watches {
+		if w.named != nil {
+			w.named.Stop()
+		}
+	}
+}
+
+// changed ignores news of what the client no longer wants.
+func (s *subscription) changed(w *watch, at time.Time) {
+	if w != nil && !w.dropped {
 		if w.changedAt.IsZero() {
 			w.changedAt = at
 		}
@@ -238,7 +268,7 @@ func (s *subscription) changed(name string, at time.Time) {
 
 // find returns the watch for a name that the subscription may cover, or nil.
 func (s *subscription) find(name string) *watch {
-	if s.wildcard {
+	if s.wildcard != nil {
 		return s.ensure(name)
 	}
 	return s.watches[name]
@@ -247,7 +277,7 @@ func (s *subscription) find(name string) *watch {
 func (s *subscription) ensure(name string) *watch {
 	w := s.watches[name]
 	if w == nil {
-		w = &watch{name: name}
+		w = &watch{sub: s, name: name}
 		s.watches[name] = w
 	}
 	return w
@@ -279,7 +309,15 @@ func (s *subscription) drop(w *watch) {
 
 // dropIfGone forgets a resource that the client neither holds nor asks for.
 func (s *subscription) dropIfGone(w *watch) {
-	if w.sent == nil && !w.named && !w.dirty && !w.unanswered && s.held[w] == nil {
+	if w.sent == nil && w.named == nil && !w.dirty && !w.unanswered && s.held[w] == nil {
 		s.drop(w)
 	}
+}
+
+// put makes a map when it is first needed, since most subscriptions never use most of theirs.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
 }

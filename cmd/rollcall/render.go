@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"github.com/spf13/cobra"
@@ -86,7 +85,7 @@ func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error
 	}
 	source := catalog.New(reg, catalog.Options{Policy: loader.Current().Policy})
 	source.SetViewPorts(loader.Current().Views.Ports())
-	view, err := source.Open(node, func(snapshot.Ref, time.Time) {})
+	view, err := source.Open(node)
 	if err != nil {
 		return nil, err
 	}

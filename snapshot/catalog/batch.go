@@ -27,6 +27,13 @@ func (c *Catalog) newBatch() batch { return batch{Catalog: c, touched: map[strin
 
 // catchUp takes in all that the registry has published.
 func (c *Catalog) catchUp() {
+	// The read lock waits for changes that another caller has taken, and holds up no push.
+	c.mu.RLock()
+	behind := !c.inbox.isEmpty()
+	c.mu.RUnlock()
+	if !behind {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.newBatch()
@@ -143,7 +150,7 @@ func (b batch) publish() {
 			b.reshaped(name, t.before, after, t.at)
 		case s != nil && t.endpoints:
 			s.forgetEndpoints()
-			b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: name}, t.at)
+			b.watches.notifyAssignments(name, t.at)
 		}
 	}
 	if clustersChanged {
@@ -172,11 +179,15 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 		}
 		for cluster := range state.ClusterNames {
 			ref := snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}
-			b.watches.notifyWildcard(ref, at, func(v *view) bool { return v.group.Holds(cluster, state.Traits) })
+			b.watches.eachWildcard(snapshot.Clusters, func(w *watch) {
+				if w.view.group.Holds(cluster, state.Traits) {
+					w.by.Changed(ref.Name, at)
+				}
+			})
 			b.watches.notify(ref, at)
 		}
 	}
-	b.watches.notify(snapshot.Ref{Type: snapshot.Endpoints, Name: name}, at)
+	b.watches.notifyAssignments(name, at)
 	if before.GRPCPort != after.GRPCPort && b.config.referenced[name] {
 		for _, g := range b.groups {
 			clear(g.routes)

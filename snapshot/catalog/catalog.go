@@ -49,8 +49,11 @@ type Catalog struct {
 	places     places
 	services   map[string]*service
 	emptied    map[string]time.Time
-	groups     map[snapshot.Class]*group
-	views      map[*view]struct{}
+
+	// viewsMu lets readers of the catalog open and close views.
+	viewsMu sync.Mutex
+	groups  map[snapshot.Class]*group
+	views   map[*view]struct{}
 }
 
 // New starts following the registry, which lasts until Run returns.
@@ -65,7 +68,7 @@ func New(reg *registry.Registry, opts Options) *Catalog {
 	c := &Catalog{
 		opts:       opts,
 		inbox:      inbox{filled: make(chan struct{}, 1)},
-		watches:    watches{byTopic: index[snapshot.Ref, watch]{}},
+		watches:    watches{topics: map[snapshot.Ref]*topic{}, assignments: index[string, *topic]{}},
 		candidates: map[registry.Key]*snapshot.Candidate{},
 		places:     newPlaces(),
 		services:   map[string]*service{},

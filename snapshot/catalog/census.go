@@ -1,12 +1,10 @@
 package catalog
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // Count sums up a service. Its Zones are shared, so nothing may modify them.
@@ -103,20 +101,16 @@ func (c *Catalog) Addresses(key registry.Key) []netip.AddrPort {
 // Clusters returns the names under which a proxy may hold a service's endpoints: those of the policy, and any
 // that a proxy still watches from an earlier one.
 func (c *Catalog) Clusters(service string) []string {
-	names := map[string]bool{service: true}
+	names := append(c.watches.assignmentNames(service), service)
 	c.mu.RLock()
+	defer c.mu.RUnlock()
 	if s := c.services[service]; s != nil {
 		for name := range s.ClusterNames {
-			names[name.String()] = true
+			names = append(names, name.String())
 		}
 	}
-	c.mu.RUnlock()
-	c.watches.mu.Lock()
-	defer c.watches.mu.Unlock()
-	for watch := range c.watches.byTopic[snapshot.Ref{Type: snapshot.Endpoints, Name: service}].all {
-		names[watch.name] = true
-	}
-	return slices.Collect(maps.Keys(names))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Unrouted gives the reason for each instance of a service that is no endpoint. It is quick where there are none.

@@ -34,8 +34,8 @@ func TestAChangeConcernsOnlyItsOwnService(t *testing.T) {
 			{"a new service", func() { f.register(instance("new", "a", "10.0.0.5")) }, []snapshot.Ref{cds("new")}},
 			{"silence", func() { time.Sleep(untilSilent) }, nil},
 			{"expiry", func() { time.Sleep(untilSilent) }, []snapshot.Ref{eds("orders")}},
-			{"a change after Unwatch", func() { p.Unwatch(eds("orders")); f.register(instance("orders", "a", "10.0.0.1")) }, nil},
-			{"a change after Close", func() { p.Close(); f.register(instance("billing", "a", "10.0.0.2")) }, nil},
+			{"a change after Stop", func() { p.stop(eds("orders")); f.register(instance("orders", "a", "10.0.0.1")) }, nil},
+			{"a new service after Stop", func() { p.stop(cds("*")); f.register(instance("newer", "a", "10.0.0.6")) }, nil},
 		} {
 			step.do()
 			synctest.Wait()

@@ -83,28 +83,35 @@ func (c *Catalog) configure(next config) {
 // regroup gives each view the group for the new config, and tells it how its wildcards, listeners and routes differ.
 func (c *Catalog) regroup(at time.Time) {
 	c.groups = map[snapshot.Class]*group{}
-	differences := map[[2]*group][]snapshot.Ref{}
+	former := make(map[*view]*group, len(c.views))
 	for v := range c.views {
-		move := [2]*group{v.group, c.join(v.class)}
-		v.group = move[1]
-		if _, known := differences[move]; !known {
-			differences[move] = c.wildcardDifference(move[0], move[1])
-		}
-		c.watches.notifyOne(v, differences[move], at)
+		former[v], v.group = v.group, c.join(v.class)
 	}
+	c.watches.eachWildcard(snapshot.Listeners, func(w *watch) {
+		for _, listener := range slices.Concat(former[w.view].listeners, w.view.group.listeners) {
+			w.by.Changed(listener.Name, at)
+		}
+	})
+	differences := map[[2]*group][]string{}
+	c.watches.eachWildcard(snapshot.Clusters, func(w *watch) {
+		move := [2]*group{former[w.view], w.view.group}
+		if _, known := differences[move]; !known {
+			differences[move] = c.clustersOfOnlyOne(move[0], move[1])
+		}
+		for _, name := range differences[move] {
+			w.by.Changed(name, at)
+		}
+	})
+	c.watches.notifyAllButAssignments(at)
 }
 
-func (c *Catalog) wildcardDifference(before, after *group) []snapshot.Ref {
-	var refs []snapshot.Ref
-	for _, listener := range slices.Concat(before.listeners, after.listeners) {
-		refs = append(refs, listener.Ref)
-	}
+func (c *Catalog) clustersOfOnlyOne(a, b *group) (names []string) {
 	for _, s := range c.services {
 		for name := range s.ClusterNames {
-			if before.Holds(name, s.Traits) != after.Holds(name, s.Traits) {
-				refs = append(refs, snapshot.Ref{Type: snapshot.Clusters, Name: name.String()})
+			if a.Holds(name, s.Traits) != b.Holds(name, s.Traits) {
+				names = append(names, name.String())
 			}
 		}
 	}
-	return refs
+	return names
 }

@@ -100,9 +100,21 @@ func (f *fixture) cancel(app, id string) {
 // proxy is a view that notes what it is told.
 type proxy struct {
 	snapshot.View
-	tb   testing.TB
-	mu   sync.Mutex
-	told map[snapshot.Ref]bool
+	tb      testing.TB
+	mu      sync.Mutex
+	told    map[snapshot.Ref]bool
+	watches map[snapshot.Ref]snapshot.Watch
+}
+
+type watcher struct {
+	*proxy
+	of snapshot.Type
+}
+
+func (w watcher) Changed(name string, _ time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.told[snapshot.Ref{Type: w.of, Name: name}] = true
 }
 
 const (
@@ -114,17 +126,31 @@ func (f *fixture) open(node string, watched ...snapshot.Ref) *proxy {
 	f.tb.Helper()
 	parsed, err := bootstrap.Node([]byte("node: " + node))
 	must(f.tb, err)
-	p := &proxy{tb: f.tb, told: map[snapshot.Ref]bool{}}
-	p.View, err = f.Open(parsed, func(ref snapshot.Ref, _ time.Time) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.told[ref] = true
-	})
+	p := &proxy{tb: f.tb, told: map[snapshot.Ref]bool{}, watches: map[snapshot.Ref]snapshot.Watch{}}
+	p.View, err = f.Open(parsed)
 	must(f.tb, err)
 	for _, ref := range watched {
-		p.Watch(ref)
+		p.watch(ref)
 	}
 	return p
+}
+
+func (p *proxy) watch(ref snapshot.Ref) {
+	if p.watches[ref] == nil {
+		p.watches[ref] = p.Watch(ref, watcher{p, ref.Type})
+	}
+}
+
+func (p *proxy) stop(ref snapshot.Ref) {
+	p.watches[ref].Stop()
+	delete(p.watches, ref)
+}
+
+func (p *proxy) Close() {
+	for ref := range p.watches {
+		p.stop(ref)
+	}
+	p.View.Close()
 }
 
 // news returns what the proxy has been told since the last call.

@@ -49,6 +49,12 @@ func (in *inbox) add(c change) {
 	}
 }
 
+func (in *inbox) isEmpty() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.changes) == 0
+}
+
 func (in *inbox) take() []change {
 	in.mu.Lock()
 	defer in.mu.Unlock()

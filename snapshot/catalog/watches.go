@@ -7,84 +7,116 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// watches finds the views that a change concerns. It has its own lock, so that watching waits for no build.
+// watches finds the watchers that a change concerns. It has its own lock, so that watching waits for no build.
 type watches struct {
-	mu      sync.Mutex
-	byTopic index[snapshot.Ref, watch]
+	mu     sync.Mutex
+	topics map[snapshot.Ref]*topic
+	// assignments holds the topics of each service's endpoints, which change together.
+	assignments index[string, *topic]
+}
+
+// topic is a name that has watches.
+type topic struct {
+	snapshot.Ref
+	watches []*watch
 }
 
 type watch struct {
-	*view
-	name string
+	view  *view
+	by    snapshot.Watcher
+	topic *topic
+	// position is the watch's own in its topic.
+	position int
 }
 
-// topicOf puts all of a service's assignments under its name, since they change together.
-func topicOf(ref snapshot.Ref) snapshot.Ref {
-	if ref.Type == snapshot.Endpoints {
-		name, _ := snapshot.ParseClusterName(ref.Name)
-		ref.Name = name.Service
-	}
-	return ref
+func (t *topic) service() string {
+	name, _ := snapshot.ParseClusterName(t.Name)
+	return name.Service
 }
 
-func wildcardOf(t snapshot.Type) snapshot.Ref { return snapshot.Ref{Type: t, Name: snapshot.Wildcard} }
-
-func (w *watches) add(v *view, ref snapshot.Ref) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.byTopic.add(topicOf(ref), watch{v, ref.Name})
-	v.watched[ref] = struct{}{}
-}
-
-func (w *watches) remove(v *view, ref snapshot.Ref) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.byTopic.remove(topicOf(ref), watch{v, ref.Name})
-	delete(v.watched, ref)
-}
-
-func (w *watches) removeAll(v *view) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for ref := range v.watched {
-		w.byTopic.remove(topicOf(ref), watch{v, ref.Name})
-	}
-	clear(v.watched)
-}
-
-// notify tells the views that watch a topic's resources by name.
-func (w *watches) notify(topic snapshot.Ref, at time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for watch := range w.byTopic[topic].all {
-		watch.changed(snapshot.Ref{Type: topic.Type, Name: watch.name}, at)
-	}
-}
-
-// notifyWildcard tells the views whose wildcard holds a resource.
-func (w *watches) notifyWildcard(ref snapshot.Ref, at time.Time, holds func(*view) bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for watch := range w.byTopic[wildcardOf(ref.Type)].all {
-		if holds(watch.view) {
-			watch.changed(ref, at)
+func (v *view) Watch(ref snapshot.Ref, by snapshot.Watcher) snapshot.Watch {
+	ws, w := &v.catalog.watches, &watch{view: v, by: by}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	t := ws.topics[ref]
+	if t == nil {
+		t = &topic{Ref: ref}
+		ws.topics[ref] = t
+		if ref.Type == snapshot.Endpoints {
+			ws.assignments.add(t.service(), t)
 		}
 	}
+	w.topic, w.position = t, len(t.watches)
+	t.watches = append(t.watches, w)
+	return w
 }
 
-// notifyOne tells a view of a new config: of members of its wildcards, and of all that it watches by name and
-// that may exist without a service.
-func (w *watches) notifyOne(v *view, members []snapshot.Ref, at time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, ref := range members {
-		if _, watched := v.watched[wildcardOf(ref.Type)]; watched {
-			v.changed(ref, at)
-		}
+func (w *watch) Stop() {
+	ws, t := &w.view.catalog.watches, w.topic
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	last := len(t.watches) - 1
+	moved := t.watches[last]
+	t.watches[w.position], moved.position = moved, w.position
+	t.watches[last], t.watches = nil, t.watches[:last]
+	if last == 0 {
+		delete(ws.topics, t.Ref)
+		ws.assignments.remove(t.service(), t)
 	}
-	for ref := range v.watched {
+}
+
+func (t *topic) notify(at time.Time) {
+	for _, w := range t.watches {
+		w.by.Changed(t.Name, at)
+	}
+}
+
+// notify tells those that watch a resource by name.
+func (ws *watches) notify(ref snapshot.Ref, at time.Time) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if t := ws.topics[ref]; t != nil {
+		t.notify(at)
+	}
+}
+
+// notifyAssignments tells those that watch the endpoints of any of a service's clusters.
+func (ws *watches) notifyAssignments(service string, at time.Time) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for t := range ws.assignments[service].all {
+		t.notify(at)
+	}
+}
+
+// notifyAllButAssignments tells of all that is watched by name and may exist without a service.
+func (ws *watches) notifyAllButAssignments(at time.Time) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for ref, t := range ws.topics {
 		if ref.Type != snapshot.Endpoints && ref.Name != snapshot.Wildcard {
-			v.changed(ref, at)
+			t.notify(at)
 		}
 	}
+}
+
+// eachWildcard visits the watches of a type's wildcard.
+func (ws *watches) eachWildcard(of snapshot.Type, visit func(*watch)) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if t := ws.topics[snapshot.Ref{Type: of, Name: snapshot.Wildcard}]; t != nil {
+		for _, w := range t.watches {
+			visit(w)
+		}
+	}
+}
+
+// assignmentNames returns the names under which a service's endpoints are watched.
+func (ws *watches) assignmentNames(service string) (names []string) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for t := range ws.assignments[service].all {
+		names = append(names, t.Name)
+	}
+	return names
 }

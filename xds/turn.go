@@ -1,0 +1,63 @@
+package xds
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// takeTurn sends what is due, and reports whether the stream needs another turn. One that fails gets no more.
+func (st *stream) takeTurn() (again bool) {
+	if err := st.sendDue(); err != nil {
+		st.end(err)
+		return false
+	}
+	return st.inbox.endTurn()
+}
+
+func (st *stream) sendDue() error {
+	if err := st.server.passGate(st.ctx); err != nil {
+		return err
+	}
+	messages, err := st.due()
+	for _, message := range messages {
+		if message != nil && err == nil {
+			err = st.wire.SendMsg(message)
+		}
+	}
+	return err
+}
+
+func (s *Server) passGate(ctx context.Context) error {
+	gate := s.opts.Gate
+	if gate.Ready() || s.opts.MaxGateWait == 0 {
+		return gate.Wait(ctx)
+	}
+	limited, cancel := context.WithTimeout(ctx, s.opts.MaxGateWait)
+	defer cancel()
+	if gate.Wait(limited) != nil && ctx.Err() == nil {
+		return status.Errorf(codes.Unavailable, "this server is not ready: %s", gate.Reason())
+	}
+	return ctx.Err()
+}
+
+// due returns the next response of each type, in the order in which a proxy must receive them.
+func (st *stream) due() (messages [snapshot.TypeCount]*message, err error) {
+	st.proxy.mu.Lock()
+	defer st.proxy.mu.Unlock()
+	// The context ends before the view is closed. A request handled since the gate was passed may have closed that,
+	// and the inbox is then still woken.
+	if err := st.ctx.Err(); err != nil || !st.server.opts.Gate.Ready() {
+		return messages, err
+	}
+	st.takeChanges()
+	for t, sub := range st.subs {
+		if sub != nil && sub.isDue() {
+			messages[t] = sub.respond()
+		}
+	}
+	return messages, nil
+}
