@@ -73,7 +73,7 @@ func runAgent(ctx context.Context, options agent.Options, servers []string, conn
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
-	log, err := newLogger("info", "auto")
+	log, err := newLogger(os.Stderr, "info", "auto")
 	if err != nil {
 		return err
 	}

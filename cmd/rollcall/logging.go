@@ -1,15 +1,17 @@
 package main
 
 import (
+	"io"
 	"os"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 )
 
-// newLogger writes to standard error. The format is auto, text or json.
-func newLogger(level, format string) (*zap.Logger, error) {
+// newLogger writes to standard error, or to a buffer in front of it. The format is auto, text or json.
+func newLogger(stderr io.Writer, level, format string) (*zap.Logger, error) {
 	threshold, err := zapcore.ParseLevel(level)
 	if err != nil {
 		return nil, err
@@ -22,5 +24,11 @@ func newLogger(level, format string) (*zap.Logger, error) {
 		style.ConsoleSeparator = "  "
 		encoder = zapcore.NewConsoleEncoder(style)
 	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), threshold)), nil
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(stderr), threshold)), nil
+}
+
+// bufferStderr spares a system call for each line. It must be stopped.
+func bufferStderr() *zapcore.BufferedWriteSyncer {
+	withoutSync := struct{ io.Writer }{os.Stderr} // or each flush to a file would wait for the disk
+	return &zapcore.BufferedWriteSyncer{WS: zapcore.AddSync(withoutSync), Size: 64 << 10, FlushInterval: 100 * time.Millisecond}
 }

@@ -28,7 +28,13 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			log, err := newLogger(loader.Current().LogLevel, loader.Current().LogFormat)
+			level, format, buffer := loader.Current().LogLevel, loader.Current().LogFormat, bufferStderr()
+			defer func() { _ = buffer.Stop() }() // there is nowhere left to report a failure
+			log, err := newLogger(os.Stderr, level, format)
+			if err != nil {
+				return err
+			}
+			changeLog, err := newLogger(buffer, level, format)
 			if err != nil {
 				return err
 			}
@@ -36,7 +42,7 @@ func newServeCommand() *cobra.Command {
 				log.Warn("ignored a variable", zap.String("problem", problem))
 			}
 			surviveHangups(log)
-			return node.Run(command.Context(), loader, version, log)
+			return node.Run(command.Context(), loader, version, log, changeLog)
 		},
 	}
 	command.Flags().SortFlags = false

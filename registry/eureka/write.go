@@ -2,7 +2,6 @@ package eureka
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,8 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
@@ -22,11 +19,12 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) e
 	if _, err := h.admit(r, Need{Action: Register, Key: registry.Key{App: app}}); err != nil {
 		return err
 	}
-	body, err := ReadBody(r, codec.MaxBody)
-	if err != nil {
+	body := bodies.Get().(*bytes.Buffer)
+	defer bodies.Put(body)
+	if err := readBody(body, r, codec.MaxBody); err != nil {
 		return err
 	}
-	sent, err := codec.DecodeInstance(body, r.Header.Get("Content-Type"))
+	sent, err := codec.DecodeInstance(body.Bytes(), r.Header.Get("Content-Type"))
 	if err != nil {
 		return err
 	}
@@ -40,7 +38,7 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) e
 	}
 	if h.opts.Forward != nil {
 		inflated := r.Clone(r.Context())
-		inflated.Body, inflated.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		inflated.Body, inflated.ContentLength = io.NopCloser(strings.NewReader(body.String())), int64(body.Len())
 		inflated.Header.Del("Content-Encoding")
 		return h.forward(w, inflated, origin)
 	}
@@ -49,33 +47,6 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) e
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
-}
-
-// ReadBody returns a request's body, inflated if it is gzipped. The limit applies before and after inflation.
-func ReadBody(r *http.Request, limit int64) ([]byte, error) {
-	tooLarge := func() error { return fmt.Errorf("the body is %w: the limit is %d bytes", codec.ErrTooLarge, limit) }
-	if r.ContentLength > limit {
-		return nil, tooLarge()
-	}
-	reader := http.MaxBytesReader(nil, r.Body, limit)
-	switch coding := strings.ToLower(r.Header.Get("Content-Encoding")); coding {
-	case "", "identity":
-	case "gzip", "x-gzip":
-		inflated, err := gzip.NewReader(reader)
-		if err != nil {
-			return nil, fmt.Errorf("cannot inflate the body: %w", err)
-		}
-		reader = http.MaxBytesReader(nil, inflated, limit)
-	default:
-		return nil, fmt.Errorf("%w Content-Encoding %.80q: send gzip or none", codec.ErrUnsupported, coding)
-	}
-	body, err := io.ReadAll(reader)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge()
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot read the body: %w", err)
-	}
-	return body, nil
 }
 
 // renew answers 404 whenever the client should register again. Its status parameter is ignored, as in Eureka.

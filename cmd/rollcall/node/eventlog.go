@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -13,15 +14,15 @@ import (
 const eventLogBacklog = 4096
 
 // logEvents logs each change that an operator would want to find later.
-func (n *node) logEvents() {
-	backlog := make(chan *registry.Event, eventLogBacklog)
+func (n *node) logEvents(log *zap.Logger) {
+	backlog := make(chan *change, eventLogBacklog)
 	var unlogged atomic.Int64
 	n.closers = append(n.closers, n.registry.Follow(nil, func(event registry.Event) {
 		if !n.newsworthy(event) {
 			return
 		}
 		select {
-		case backlog <- new(event):
+		case backlog <- changeOf(event):
 		default:
 			unlogged.Add(1)
 		}
@@ -30,10 +31,10 @@ func (n *node) logEvents() {
 		for ctx.Err() == nil || len(backlog) > 0 {
 			select {
 			case <-ctx.Done():
-			case event := <-backlog:
-				n.logEvent(event)
+			case c := <-backlog:
+				log.Info(string(c.kind), zap.Inline(c))
 				if len(backlog) == 0 && unlogged.Load() > 0 {
-					n.log.Warn("changes came faster than they could be logged", zap.Int64("unlogged", unlogged.Swap(0)))
+					log.Warn("changes came faster than they could be logged", zap.Int64("unlogged", unlogged.Swap(0)))
 				}
 			}
 		}
@@ -55,17 +56,30 @@ func (n *node) newsworthy(event registry.Event) bool {
 	}
 }
 
-func (n *node) logEvent(event *registry.Event) {
-	fields := []zap.Field{zap.String("app", event.Record.App), zap.String("id", event.Record.ID)}
+// change is what is logged of an event. Its status is empty once the instance is gone.
+type change struct {
+	kind   registry.EventKind
+	key    registry.Key
+	status registry.Status
+	origin registry.Origin
+}
+
+func changeOf(event registry.Event) *change {
+	c := &change{kind: event.Kind, key: event.Record.Key, origin: event.Origin}
 	if event.After != nil {
-		fields = append(fields, zap.String("status", string(event.After.Status)))
+		c.status = event.After.Status
 	}
-	fields = append(fields, zap.String("source", string(event.Origin.Source)))
-	if event.Origin.Actor != "" {
-		fields = append(fields, zap.String("by", event.Origin.Actor))
+	return c
+}
+
+func (c *change) MarshalLogObject(line zapcore.ObjectEncoder) error {
+	for _, field := range [...][2]string{
+		{"app", c.key.App}, {"id", c.key.ID}, {"status", string(c.status)},
+		{"source", string(c.origin.Source)}, {"by", c.origin.Actor}, {"from", c.origin.Addr},
+	} {
+		if field[1] != "" {
+			line.AddString(field[0], field[1])
+		}
 	}
-	if event.Origin.Addr != "" {
-		fields = append(fields, zap.String("from", event.Origin.Addr))
-	}
-	n.log.Info(string(event.Kind), fields...)
+	return nil
 }

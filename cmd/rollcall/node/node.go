@@ -66,15 +66,15 @@ type node struct {
 	reloaders []func(*config.Config)
 }
 
-// Run serves until ctx is done, then stops gracefully.
-func Run(ctx context.Context, loader *config.Loader, version string, log *zap.Logger) error {
+// Run serves until ctx is done, then stops gracefully. changeLog gets a line for each change to an instance.
+func Run(ctx context.Context, loader *config.Loader, version string, log, changeLog *zap.Logger) error {
 	n := &node{version: version, settings: loader.Current().Settings, loader: loader, log: log, mux: http.NewServeMux()}
 	defer func() {
 		for _, closer := range slices.Backward(n.closers) {
 			closer()
 		}
 	}()
-	if err := n.assemble(); err != nil {
+	if err := n.assemble(changeLog); err != nil {
 		return err
 	}
 	log.Info("serving", zap.String("version", version), zap.Stringer("eureka", n.eurekaListener.Addr()),
@@ -82,7 +82,7 @@ func Run(ctx context.Context, loader *config.Loader, version string, log *zap.Lo
 	return n.run(ctx)
 }
 
-func (n *node) assemble() error {
+func (n *node) assemble(changeLog *zap.Logger) error {
 	n.registryOptions = n.settings.RegistryOptions()
 	n.registryOptions.Log = n.log
 	if err := n.guardAccess(); err != nil {
@@ -103,7 +103,7 @@ func (n *node) assemble() error {
 	if err := fill(); err != nil {
 		return err
 	}
-	n.logEvents()
+	n.logEvents(changeLog)
 	n.buildMesh()
 	if err := n.serveAdmin(); err != nil {
 		return err

@@ -47,8 +47,8 @@ type Item struct {
 	*registry.Entry
 	// Action is Added if empty.
 	Action Action
-	// EndedAt is when a Deleted instance's lease ended.
-	EndedAt time.Time
+	// ChangedAt is when the action was taken. That of a Deleted instance is written as the end of its lease.
+	ChangedAt time.Time
 }
 
 // Header is what a list says about itself.

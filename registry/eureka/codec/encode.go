@@ -220,7 +220,11 @@ func (w *writer) lease(item Item) {
 	w.number("durationInSecs", seconds(cmp.Or(item.LeaseDuration, registry.DefaultLeaseDuration)))
 	w.number("registrationTimestamp", millis(item.RegisteredAt))
 	w.number("lastRenewalTimestamp", millis(item.RenewedAt()))
-	w.number("evictionTimestamp", millis(item.EndedAt))
+	var ended time.Time
+	if item.Action == Deleted {
+		ended = item.ChangedAt
+	}
+	w.number("evictionTimestamp", millis(ended))
 	w.number("serviceUpTimestamp", millis(item.UpAt))
 	w.close("leaseInfo")
 }

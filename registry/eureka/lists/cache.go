@@ -31,8 +31,7 @@ type Cache struct {
 // New returns an empty cache.
 func New() *Cache {
 	return &Cache{
-		changes: newChangeLog(),
-		counts:  map[registry.Status]int{},
+		counts: map[registry.Status]int{},
 		// py-eureka-client skips a delta with the version and hash of its last, so versions must not repeat after a restart.
 		version: 2 + rand.Int64N(1<<29),
 		byID:    appIndex{}, byVIP: appIndex{}, bySecureVIP: appIndex{},
@@ -47,7 +46,7 @@ func (c *Cache) Put(entry *registry.Entry) {
 	if c.put(entry) {
 		action = codec.Modified // eureka-js-client ignores ADDED for an instance that it has
 	}
-	c.changes.add(codec.Item{Entry: entry, Action: action}, time.Now())
+	c.changes.add(entry, action)
 }
 
 // Preload adds an instance that every client has had for a whole Retention, so deltas leave it out.
@@ -61,11 +60,10 @@ func (c *Cache) Preload(entry *registry.Entry) {
 func (c *Cache) Remove(entry *registry.Entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if old := c.live.remove(codec.Item{Entry: entry}); old != nil {
+	if old := c.live.remove(place{Key: entry.Key}); old != nil {
 		c.count(old, -1)
 	}
-	now := time.Now()
-	c.changes.add(codec.Item{Entry: entry, Action: codec.Deleted, EndedAt: now}, now)
+	c.changes.add(entry, codec.Deleted)
 	c.changed()
 }
 

@@ -50,14 +50,14 @@ func TestPagesJoinIntoTheListEncodedWhole(t *testing.T) {
 			if round < 20 {
 				cache.Put(entry)
 				live[entry.Key] = codec.Item{Entry: entry}
-			} else if sorted := slices.SortedFunc(maps.Values(live), compareItems); len(sorted) > 0 && random.IntN(3) == 0 {
+			} else if sorted := slices.SortedFunc(maps.Values(live), inReplyOrder); len(sorted) > 0 && random.IntN(3) == 0 {
 				gone := sorted[random.IntN(len(sorted))]
 				cache.Remove(gone.Entry)
 				delete(live, gone.Key)
 			}
 		}
 		style, reply := codec.Style{Format: codec.Format(round % 2), Compact: round%5 == 0}, cache.Full()
-		want := style.AppendList(nil, reply.Header, slices.SortedFunc(maps.Values(live), compareItems))
+		want := style.AppendList(nil, reply.Header, slices.SortedFunc(maps.Values(live), inReplyOrder))
 		if !bytes.Equal(bytes.Join(reply.Plain(style), nil), want) || !bytes.Equal(inflate(t, reply.Gzip(style)), want) {
 			t.Fatalf("round %d: the pages differ from the whole", round)
 		}
@@ -112,7 +112,7 @@ func TestALargeAppSharesPagesAndStaysFresh(t *testing.T) {
 		cache.Put(live[instance.Key].Entry)
 	}
 	sorted := func(keep func(codec.Item) bool) []codec.Item {
-		return slices.DeleteFunc(slices.SortedFunc(maps.Values(live), compareItems), func(item codec.Item) bool { return !keep(item) })
+		return slices.DeleteFunc(slices.SortedFunc(maps.Values(live), inReplyOrder), func(item codec.Item) bool { return !keep(item) })
 	}
 	for id := range 900 {
 		put([]string{"a", "large", "large", "large", "z"}[id%5], id, "shop")
@@ -177,3 +177,5 @@ func TestLookupsFollowChanges(t *testing.T) {
 		t.Errorf("by id: got %v after its removal", found)
 	}
 }
+
+func inReplyOrder(a, b codec.Item) int { return placeOf(a).compare(placeOf(b)) }

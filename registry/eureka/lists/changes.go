@@ -1,7 +1,6 @@
 package lists
 
 import (
-	"container/list"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -14,37 +13,33 @@ const Retention = 3 * time.Minute
 // changeLog holds the latest change to each instance.
 type changeLog struct {
 	items     pagedList
-	byKey     map[registry.Key]*list.Element
-	byAge     *list.List
 	keepUntil time.Time
 }
 
-type change struct {
-	item codec.Item
-	at   time.Time
-}
-
-func newChangeLog() changeLog {
-	return changeLog{byKey: map[registry.Key]*list.Element{}, byAge: list.New()}
-}
-
-func (l *changeLog) add(item codec.Item, now time.Time) {
-	if earlier := l.byKey[item.Key]; earlier != nil {
-		l.drop(earlier)
-	}
+func (l *changeLog) add(entry *registry.Entry, action codec.Action) {
+	item := codec.Item{Entry: entry, Action: action, ChangedAt: time.Now()}
+	opposite := placeOf(item)
+	opposite.deleted = !opposite.deleted
+	l.items.remove(opposite)
 	l.items.put(item)
-	l.byKey[item.Key] = l.byAge.PushBack(&change{item, now})
-	l.prune(now)
+	l.prune(item.ChangedAt)
 }
 
+// prune looks at every item, so it waits a while between looks, and until one can be due.
 func (l *changeLog) prune(now time.Time) {
-	for now.After(l.keepUntil) && l.byAge.Len() > 0 && now.Sub(l.byAge.Front().Value.(*change).at) > Retention {
-		l.drop(l.byAge.Front())
+	if !now.After(l.keepUntil) {
+		return
 	}
-}
-
-func (l *changeLog) drop(element *list.Element) {
-	item := l.byAge.Remove(element).(*change).item
-	delete(l.byKey, item.Key)
-	l.items.remove(item)
+	oldest, due := now, []place(nil)
+	for item := range l.items.all {
+		if now.Sub(item.ChangedAt) > Retention {
+			due = append(due, placeOf(item))
+		} else if item.ChangedAt.Before(oldest) {
+			oldest = item.ChangedAt
+		}
+	}
+	for _, at := range due {
+		l.items.remove(at)
+	}
+	l.keepUntil = now.Add(max(oldest.Add(Retention).Sub(now), replyLife))
 }

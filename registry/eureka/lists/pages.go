@@ -15,23 +15,33 @@ import (
 const pageSize = 64
 
 // pagedList keeps items in reply order, in pages that are encoded apart. No page is empty.
-type pagedList struct{ pages []*page }
+type pagedList struct{ pages []page }
 
 type page struct {
+	// from follows every item of the page before and no item of this one, so finding a page reads no instance.
+	from   place
 	items  []codec.Item
 	frozen *frozenPage // nil after a change
 }
 
-// compareItems puts an app's deletions last. A Java client that lacks the app adopts the delta's object for it
+// place is an item's position in a list.
+type place struct {
+	registry.Key
+	deleted bool
+}
+
+func placeOf(item codec.Item) place { return place{item.Key, item.Action == codec.Deleted} }
+
+// compare puts an app's deletions last. A Java client that lacks the app adopts the delta's object for it
 // whole, with any deleted instances that it has already passed.
-func compareItems(a, b codec.Item) int {
+func (a place) compare(b place) int {
 	if order := strings.Compare(a.App, b.App); order != 0 {
 		return order
 	}
-	switch aDeleted, bDeleted := a.Action == codec.Deleted, b.Action == codec.Deleted; {
-	case aDeleted == bDeleted:
+	switch {
+	case a.deleted == b.deleted:
 		return strings.Compare(a.ID, b.ID)
-	case aDeleted:
+	case a.deleted:
 		return +1
 	default:
 		return -1
@@ -39,20 +49,21 @@ func compareItems(a, b codec.Item) int {
 }
 
 // locate returns where an item is, or belongs. The list must have a page.
-func (l *pagedList) locate(item codec.Item) (pageIndex, index int, found bool) {
-	pageIndex = sort.Search(len(l.pages)-1, func(i int) bool { return compareItems(item, l.pages[i+1].items[0]) < 0 })
-	index, found = slices.BinarySearchFunc(l.pages[pageIndex].items, item, compareItems)
+func (l *pagedList) locate(at place) (pageIndex, index int, found bool) {
+	pageIndex = sort.Search(len(l.pages)-1, func(i int) bool { return at.compare(l.pages[i+1].from) < 0 })
+	items := l.pages[pageIndex].items
+	index, found = sort.Find(len(items), func(i int) int { return at.compare(placeOf(items[i])) })
 	return pageIndex, index, found
 }
 
 // put returns the entry that it replaced, if any.
 func (l *pagedList) put(item codec.Item) (old *registry.Entry) {
 	if len(l.pages) == 0 {
-		l.pages = []*page{{items: []codec.Item{item}}}
+		l.pages = []page{{items: []codec.Item{item}}}
 		return nil
 	}
-	pageIndex, index, found := l.locate(item)
-	p := l.pages[pageIndex]
+	pageIndex, index, found := l.locate(placeOf(item))
+	p := &l.pages[pageIndex]
 	p.frozen = nil
 	if found {
 		old, p.items[index] = p.items[index].Entry, item
@@ -60,22 +71,23 @@ func (l *pagedList) put(item codec.Item) (old *registry.Entry) {
 	}
 	p.items = slices.Insert(p.items, index, item)
 	if len(p.items) >= pageSize {
-		l.pages = slices.Insert(l.pages, pageIndex+1, &page{items: slices.Clone(p.items[pageSize/2:])})
+		upper := slices.Clone(p.items[pageSize/2:])
 		p.items = slices.Clone(p.items[:pageSize/2])
+		l.pages = slices.Insert(l.pages, pageIndex+1, page{from: placeOf(upper[0]), items: upper})
 	}
 	return nil
 }
 
 // remove returns the entry that it removed, if any.
-func (l *pagedList) remove(item codec.Item) (old *registry.Entry) {
+func (l *pagedList) remove(at place) (old *registry.Entry) {
 	if len(l.pages) == 0 {
 		return nil
 	}
-	pageIndex, index, found := l.locate(item)
+	pageIndex, index, found := l.locate(at)
 	if !found {
 		return nil
 	}
-	p := l.pages[pageIndex]
+	p := &l.pages[pageIndex]
 	old = p.items[index].Entry
 	p.items, p.frozen = slices.Delete(p.items, index, index+1), nil
 	if len(p.items) == 0 {
@@ -90,29 +102,35 @@ func (l *pagedList) joinIfSmall(first int) bool {
 	if first < 0 || first+1 >= len(l.pages) || len(l.pages[first].items)+len(l.pages[first+1].items) > pageSize*3/4 {
 		return false
 	}
-	l.pages[first] = &page{items: slices.Concat(l.pages[first].items, l.pages[first+1].items)}
+	l.pages[first] = page{from: l.pages[first].from, items: slices.Concat(l.pages[first].items, l.pages[first+1].items)}
 	l.pages = slices.Delete(l.pages, first+1, first+2)
 	return true
 }
 
-func itemAt(key registry.Key) codec.Item {
-	return codec.Item{Entry: &registry.Entry{Instance: &registry.Instance{Key: key}}}
-}
-
 func (l *pagedList) get(key registry.Key) *registry.Entry {
 	if len(l.pages) > 0 {
-		if pageIndex, index, found := l.locate(itemAt(key)); found {
+		if pageIndex, index, found := l.locate(place{Key: key}); found {
 			return l.pages[pageIndex].items[index].Entry
 		}
 	}
 	return nil
 }
 
+func (l *pagedList) all(yield func(codec.Item) bool) {
+	for _, p := range l.pages {
+		for _, item := range p.items {
+			if !yield(item) {
+				return
+			}
+		}
+	}
+}
+
 // freeze returns the pages as they are now.
 func (l *pagedList) freeze(now time.Time) []*frozenPage {
 	frozen := make([]*frozenPage, 0, len(l.pages))
-	for _, p := range l.pages {
-		frozen = append(frozen, p.freeze(lastApp(frozen), now))
+	for i := range l.pages {
+		frozen = append(frozen, l.pages[i].freeze(lastApp(frozen), now))
 	}
 	return frozen
 }
@@ -123,9 +141,10 @@ func (l *pagedList) freezeApp(frozen []*frozenPage, app string, keep func(codec.
 	if len(l.pages) == 0 {
 		return frozen
 	}
-	first, _, _ := l.locate(itemAt(registry.Key{App: app}))
+	first, _, _ := l.locate(place{Key: registry.Key{App: app}})
 	kept := make([]codec.Item, 0, pageSize)
-	for _, p := range l.pages[first:] {
+	for i := first; i < len(l.pages); i++ {
+		p := &l.pages[i]
 		if p.items[0].App > app {
 			break
 		}
