@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,6 +31,7 @@ func (s *Store) write() {
 			s.flush(true)
 			return
 		case <-s.wake:
+			runtime.Gosched() // requests that are ready to run join this write, rather than wait for the next
 		case <-chores.C:
 			s.mu.Lock()
 			s.prune()
