@@ -10,8 +10,7 @@ import (
 
 func TestCredentials(t *testing.T) {
 	t.Parallel()
-	made := harness.Rollcall(t, "credential", "orders", "--role", "register")
-	token := made.Stderr[strings.LastIndex(made.Stderr, " ")+1 : len(made.Stderr)-1]
+	token, entry := harness.NewCredential(t, "orders", "--role", "register")
 	authority := harness.NewAuthority(t, "test")
 	serverPair, clientPair := authority.Issue("127.0.0.1"), authority.Issue("orders.test")
 	ca := harness.WriteFile(t, "ca.pem", authority.Cert)
@@ -19,7 +18,7 @@ func TestCredentials(t *testing.T) {
 	server := harness.NewServer(t, "--tls-client-ca", ca,
 		"--tls-cert", harness.WriteFile(t, "cert.pem", serverPair.Cert), "--tls-key", harness.WriteFile(t, "key.pem", serverPair.Key))
 	server.URL, server.Client = "https://"+server.EurekaAddr, harness.NewClient(authority.ClientConfig())
-	server.WriteConfig(made.Stdout + `    - {name: machine, certificates: [orders.test], roles: [register], names: [orders]}
+	server.WriteConfig(harness.CredentialsHeader + entry + `    - {name: machine, certificates: [orders.test], roles: [register], names: [orders]}
   anonymous: {roles: [read]}
 `).Start()
 

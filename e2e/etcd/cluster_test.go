@@ -208,21 +208,10 @@ func registerBrief(eureka *harness.Eureka, name string, count int) []*harness.Le
 	return leases
 }
 
-// wantNoLeaseLost fails if any lease has ever had a 404.
-func wantNoLeaseLost(t *testing.T, leases ...*harness.Lease) {
-	t.Helper()
-	for _, lease := range leases {
-		harness.Must(t, lease.Renew().OK())
-		if lease.Reregistrations() > 0 {
-			t.Errorf("%s lost its lease", lease.ID)
-		}
-	}
-}
-
 func wantStatus(t *testing.T, what string, reply harness.Reply, status int) {
 	t.Helper()
-	if reply.Status != status {
-		t.Fatalf("%s: got %d %q (%v), want %d", what, reply.Status, reply.Body, reply.Err, status)
+	if err := reply.HasStatus(status); err != nil {
+		t.Fatalf("%s: %v", what, err)
 	}
 }
 

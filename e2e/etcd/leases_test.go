@@ -49,7 +49,7 @@ func TestHeartbeatsBehindABalancerKeepLeasesWithoutAWriteEach(t *testing.T) {
 	}
 
 	wantEvictedOnTime(t, leases[0], c.nodes...)
-	wantNoLeaseLost(t, leases[1:]...)
+	harness.WantNoLeaseLost(t, leases[1:]...)
 }
 
 func TestANodesDeathEvictsNothingAliveAndDelaysEvictionByOneDuration(t *testing.T) {
@@ -64,7 +64,7 @@ func TestANodesDeathEvictsNothingAliveAndDelaysEvictionByOneDuration(t *testing.
 	if late := time.Since(deadline); late > duration+2*time.Second {
 		t.Errorf("the dead instance was evicted %v after its deadline", late)
 	}
-	wantNoLeaseLost(t, leases[1:]...)
+	harness.WantNoLeaseLost(t, leases[1:]...)
 	wantMember(t, survivors[0], victim, "neither reports")
 }
 
@@ -80,7 +80,7 @@ func TestANodeThatIsStoppedLeavesAndDelaysNothing(t *testing.T) {
 		t.Fatalf("the node exited with %d", code)
 	}
 	wantEvictedOnTime(t, leases[0], other)
-	wantNoLeaseLost(t, leases[1])
+	harness.WantNoLeaseLost(t, leases[1])
 	if v, err := other.view(); err != nil || len(v.Members) > 0 {
 		t.Errorf("the other node still lists %v (%v)", v.Members, err)
 	}
@@ -114,7 +114,7 @@ func TestTheFleetHearsThroughANodeThatHasLostEtcd(t *testing.T) {
 
 	cutOff.heal()
 	harness.Eventually(t, allUp(all[1:]...).on(c.nodes...))
-	wantNoLeaseLost(t, all[1:]...)
+	harness.WantNoLeaseLost(t, all[1:]...)
 }
 
 func TestANodeWithdrawsTheExpiryOfWhatItWasHearing(t *testing.T) {
@@ -136,7 +136,7 @@ func TestANodeWithdrawsTheExpiryOfWhatItWasHearing(t *testing.T) {
 	want := statuses{drainedBefore.ID: "OUT_OF_SERVICE", drainedDuring.ID: "OUT_OF_SERVICE", changed.ID: "OUT_OF_SERVICE"}
 	harness.Eventually(t, want.on(c.nodes...))
 	harness.Consistently(t, duration+interval, want.on(c.nodes...))
-	wantNoLeaseLost(t, drainedBefore, drainedDuring, changed)
+	harness.WantNoLeaseLost(t, drainedBefore, drainedDuring, changed)
 }
 
 func TestAnOverrideEndsWithItsLease(t *testing.T) {

@@ -66,7 +66,7 @@ func TestLosingQuorumForLongerThanTheLeasesEvictsNothingAlive(t *testing.T) {
 	c.etcd[0].Launch()
 	harness.Eventually(t, allUp(alive...).on(c.nodes...))
 	harness.Consistently(t, duration, allUp(alive...).on(c.nodes...))
-	wantNoLeaseLost(t, alive...)
+	harness.WantNoLeaseLost(t, alive...)
 }
 
 func TestAnEtcdMemberThatHangsIsLeftBehind(t *testing.T) {
@@ -85,7 +85,7 @@ func TestAnEtcdMemberThatHangsIsLeftBehind(t *testing.T) {
 	want := allUp(leases[2:]...)
 	want[leases[0].ID] = "OUT_OF_SERVICE"
 	harness.Eventually(t, want.on(c.nodes...))
-	wantNoLeaseLost(t, slices.Delete(leases, 1, 2)...)
+	harness.WantNoLeaseLost(t, slices.Delete(leases, 1, 2)...)
 }
 
 func TestAWipedEtcdIsRefilledAndNoViewIsEverEmpty(t *testing.T) {
@@ -129,7 +129,7 @@ func TestAWipedEtcdIsRefilledAndNoViewIsEverEmpty(t *testing.T) {
 	harness.Must(t, err)
 	harness.Consistently(t, duration, want.on(c.nodes...))
 	harness.Must(t, want.on(c.add(1).nodes...)())
-	wantNoLeaseLost(t, leases...)
+	harness.WantNoLeaseLost(t, leases...)
 }
 
 func TestAnEtcdRestoredFromABackupCatchesUp(t *testing.T) {
@@ -174,7 +174,7 @@ func TestANodeThatStartsWhileEtcdIsDownWaitsForIt(t *testing.T) {
 	want := statuses{earlier.ID: "OUT_OF_SERVICE", meanwhile.ID: "UP"}
 	harness.Must(t, want.on(n)())
 	harness.Eventually(t, want.on(c.add(1).nodes...))
-	wantNoLeaseLost(t, earlier, meanwhile)
+	harness.WantNoLeaseLost(t, earlier, meanwhile)
 }
 
 func TestWhatCameAndWentDuringAnOutageReachesNoOtherNode(t *testing.T) {
@@ -198,7 +198,7 @@ func TestAFrozenNodeEvictsNothingAliveWhenItResumes(t *testing.T) {
 	harness.Consistently(t, duration+2*interval, allUp(leases...).on(c.nodes[1]))
 	frozen.Resume()
 	harness.Consistently(t, duration, allUp(leases...).on(c.nodes...))
-	wantNoLeaseLost(t, leases...)
+	harness.WantNoLeaseLost(t, leases...)
 }
 
 func TestAWatcherCatchesUpAfterWhatItMissedIsCompacted(t *testing.T) {

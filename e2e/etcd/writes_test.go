@@ -150,19 +150,11 @@ type follower statuses
 
 func (f follower) fetchDelta(t *testing.T, n *node) {
 	t.Helper()
-	var delta struct {
-		Applications struct {
-			Application []struct {
-				Instance []struct{ InstanceID, Status, ActionType string }
-			}
-		}
-	}
-	harness.Must(t, n.Eureka().Do(http.MethodGet, "apps/delta", "").JSON(&delta))
-	for _, app := range delta.Applications.Application {
-		for _, instance := range app.Instance {
-			if f[instance.InstanceID] = instance.Status; instance.ActionType == "DELETED" {
-				delete(f, instance.InstanceID)
-			}
+	delta, _, err := harness.List[struct{ InstanceID, Status, ActionType string }](n.Eureka(), "apps/delta")
+	harness.Must(t, err)
+	for _, instance := range delta {
+		if f[instance.InstanceID] = instance.Status; instance.ActionType == "DELETED" {
+			delete(f, instance.InstanceID)
 		}
 	}
 	harness.Must(t, statuses(f).on(n)())

@@ -152,21 +152,12 @@ func (r *run) keepsPromises(listed map[string]harness.Object) error {
 
 // instancesOf returns every field of every instance but the two that are each node's own.
 func instancesOf(node *harness.Server) (map[string]harness.Object, error) {
-	var list struct {
-		Applications struct {
-			Application []struct{ Instance []harness.Object }
-		}
-	}
-	if err := node.Eureka().Do(http.MethodGet, "apps", "").JSON(&list); err != nil {
-		return nil, err
-	}
+	list, _, err := harness.List[harness.Object](node.Eureka(), "apps")
 	instances := map[string]harness.Object{}
-	for _, app := range list.Applications.Application {
-		for _, instance := range app.Instance {
-			delete(instance, "actionType")
-			delete(harness.Dig(instance, "leaseInfo"), "lastRenewalTimestamp")
-			instances[instance["instanceId"].(string)] = instance
-		}
+	for _, instance := range list {
+		delete(instance, "actionType")
+		delete(harness.Dig(instance, "leaseInfo"), "lastRenewalTimestamp")
+		instances[instance["instanceId"].(string)] = instance
 	}
-	return instances, nil
+	return instances, err
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 )
 
@@ -95,11 +94,5 @@ func (e *Etcd) Backup() (restore func()) {
 // Metric returns one of the member's metrics that has no labels.
 func (e *Etcd) Metric(name string) float64 {
 	e.t.Helper()
-	_, rest, _ := strings.Cut(Get(e.statusURL+"/metrics").Body, "\n"+name+" ")
-	text, _, _ := strings.Cut(rest, "\n")
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		e.t.Fatalf("etcd's metric %s: %v", name, err)
-	}
-	return value
+	return Get(e.statusURL+"/metrics").Metric(e.t, name)
 }

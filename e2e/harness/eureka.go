@@ -117,23 +117,29 @@ type Listed struct {
 	Metadata map[string]string
 }
 
-// Instances returns the whole registry by instance id.
-func (e *Eureka) Instances() (map[string]Listed, error) {
+// List fetches a list, such as "apps/delta", and returns its instances and its hash.
+func List[Instance any](e *Eureka, path string) (instances []Instance, hash string, err error) {
 	var list struct {
 		Applications struct {
-			Application []struct{ Instance []Listed }
+			Hash        string `json:"apps__hashcode"`
+			Application []struct{ Instance []Instance }
 		}
 	}
-	if err := e.Do(http.MethodGet, "apps", "").JSON(&list); err != nil {
-		return nil, err
-	}
-	instances := map[string]Listed{}
+	err = e.Do(http.MethodGet, path, "").JSON(&list)
 	for _, app := range list.Applications.Application {
-		for _, instance := range app.Instance {
-			instances[instance.ID] = instance
-		}
+		instances = append(instances, app.Instance...)
 	}
-	return instances, nil
+	return instances, list.Applications.Hash, err
+}
+
+// Instances returns the whole registry by instance id.
+func (e *Eureka) Instances() (map[string]Listed, error) {
+	list, _, err := List[Listed](e, "apps")
+	instances := map[string]Listed{}
+	for _, instance := range list {
+		instances[instance.ID] = instance
+	}
+	return instances, err
 }
 
 // Absent is the status of an instance that is not registered.

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
@@ -68,6 +70,29 @@ func (r Reply) OK() error {
 		return fmt.Errorf("status %d: %.500s", r.Status, r.Body)
 	}
 	return r.Err
+}
+
+// HasStatus returns nil for a reply with the status, or with 0 for no reply, and otherwise an error that describes it.
+func (r Reply) HasStatus(want int) error {
+	if r.Status != want {
+		return errors.Join(fmt.Errorf("status %d, want %d: %.500s", r.Status, want, r.Body), r.Err)
+	}
+	if want/100 == 2 {
+		return r.Err // only a success must arrive whole
+	}
+	return nil
+}
+
+// Metric returns one of a Prometheus scrape's metrics that has no labels.
+func (r Reply) Metric(t T, name string) float64 {
+	t.Helper()
+	_, rest, _ := strings.Cut(r.Body, "\n"+name+" ")
+	text, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		t.Fatalf("the metric %s: %v", name, cmp.Or(r.OK(), err))
+	}
+	return value
 }
 
 // JSON decodes the body of a 2xx reply.

@@ -94,6 +94,17 @@ func (l *Lease) Reregistrations() int {
 	return l.reregistrations
 }
 
+// WantNoLeaseLost sends a heartbeat for each lease, and fails the test if any has ever had a 404.
+func WantNoLeaseLost(t T, leases ...*Lease) {
+	t.Helper()
+	for _, lease := range leases {
+		Must(t, lease.Renew().OK())
+		if lease.Reregistrations() > 0 {
+			t.Errorf("%s of %s lost its lease", lease.ID, lease.App)
+		}
+	}
+}
+
 // Cancel stops the heartbeats and deregisters.
 func (l *Lease) Cancel() {
 	l.eureka.t.Helper()

@@ -191,32 +191,3 @@ func (p *Process) WaitLog(text string) {
 		return nil
 	})
 }
-
-// Result is the outcome of a command that has ended.
-type Result struct {
-	Code           int
-	Stdout, Stderr string
-}
-
-// Run runs a command to its end, killing it if that takes longer than Patience.
-func Run(t T, command Command) Result {
-	t.Helper()
-	var stdout, stderr strings.Builder
-	cmd := command.cmd()
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
-	runtime.LockOSThread() // as in Process.Start
-	defer runtime.UnlockOSThread()
-	Must(t, cmd.Start())
-	timeout := time.AfterFunc(Patience, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
-	_ = cmd.Wait() // the outcome is in ProcessState
-	if !timeout.Stop() {
-		t.Fatalf("%s was still running after %v:\n%s%s", cmd, Patience, &stdout, &stderr)
-	}
-	return Result{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
-}
-
-// Rollcall runs the built binary to its end.
-func Rollcall(t T, args ...string) Result {
-	t.Helper()
-	return Run(t, Command{Path: Binary(t), Args: args})
-}

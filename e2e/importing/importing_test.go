@@ -19,9 +19,7 @@ func imported(t *testing.T, text string, variables []string, flags ...string) st
 		Path: harness.Binary(t), Args: append([]string{"import", "application.yml"}, flags...),
 		Env: variables, Dir: filepath.Dir(harness.WriteFile(t, "application.yml", text)),
 	})
-	if result.Code != 0 {
-		t.Fatalf("exit %d: %s", result.Code, result.Stderr)
-	}
+	harness.Expect(t, result, 0)
 	return result.Stdout
 }
 

@@ -39,7 +39,7 @@ func TestLastInstanceGoesAndReturns(t *testing.T) {
 
 		lease.Cancel()
 		m.envoy.WaitHosts("orders")
-		harness.Must(t, hasStatus(m.envoy.Get("orders", "/"), http.StatusServiceUnavailable))
+		harness.Must(t, m.envoy.Get("orders", "/").HasStatus(http.StatusServiceUnavailable))
 
 		m.eureka.Register(lease.Instance)
 		m.expectTraffic(t, "orders", backend)
@@ -88,7 +88,7 @@ func (m mesh) registerAndCall(instance harness.Instance) error {
 }
 
 func isUnknownService(reply harness.Reply) error {
-	if err := hasStatus(reply, http.StatusNotFound); err != nil {
+	if err := reply.HasStatus(http.StatusNotFound); err != nil {
 		return err
 	}
 	if !strings.Contains(strings.ToLower(reply.Body), "registered") {

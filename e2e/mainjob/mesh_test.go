@@ -2,7 +2,6 @@
 package mainjob
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -64,11 +63,4 @@ func (m mesh) expectTraffic(t *testing.T, service string, backends ...*harness.B
 			t.Fatalf("%s has too small a share of %s: %v", backend.Name, service, answered)
 		}
 	}
-}
-
-func hasStatus(reply harness.Reply, want int) error {
-	if reply.Err == nil && reply.Status != want {
-		return fmt.Errorf("got status %d (%q), want %d", reply.Status, reply.Body, want)
-	}
-	return reply.Err
 }

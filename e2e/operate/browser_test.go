@@ -92,7 +92,7 @@ func (b browser) shows(wanted ...string) {
 		if err != nil {
 			return err
 		}
-		return contains(text, wanted...)
+		return harness.Contains(text, wanted...)
 	})
 }
 

@@ -25,35 +25,35 @@ func TestExplainFollowsAnInstanceToEachProxy(t *testing.T) {
 		client.Register(instance)
 	}
 	harness.Must(t, client.Post(harness.Instance{App: "orders", ID: "crashed", Addr: idle(5), Interval: time.Second, Duration: 2 * time.Second}).OK())
-	expect(t, cli(t, server, "explain", "near"), 0, "no proxy is known to have it", "no proxy subscribes to orders")
+	harness.Expect(t, cli(t, server, "explain", "near"), 0, "no proxy is known to have it", "no proxy subscribes to orders")
 	harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, NodeID: "web-1", Zone: "east"})
 
 	await(t, server, "explain crashed", "no longer registered", "expired")
 	await(t, server, "explain near", "It gets traffic from 1 proxy", "ok lease renewed", "ok status UP", "orders uses the default policy",
 		idle(1)+" in orders, weight 1, zone east", "web-1", "yes in-sync")
-	expect(t, cli(t, server, "explain", "far"), 0, "It is on standby", "standby in-sync")
-	expect(t, cli(t, server, "explain", "down"), 0, "no traffic from proxies, because its status is DOWN", "stop status DOWN")
-	expect(t, cli(t, server, "explain", "portless"), 0, "neither its port nor its secure port is enabled")
-	expect(t, cli(t, server, "explain", "ORDERS"), 0, "Traffic goes to 2 of 4 instances. 1 of 1 proxy in sync.", "balancing: round-robin")
-	expect(t, cli(t, server, "explain", "nobody"), 3, `nothing registered is named "nobody"`)
+	harness.Expect(t, cli(t, server, "explain", "far"), 0, "It is on standby", "standby in-sync")
+	harness.Expect(t, cli(t, server, "explain", "down"), 0, "no traffic from proxies, because its status is DOWN", "stop status DOWN")
+	harness.Expect(t, cli(t, server, "explain", "portless"), 0, "neither its port nor its secure port is enabled")
+	harness.Expect(t, cli(t, server, "explain", "ORDERS"), 0, "Traffic goes to 2 of 4 instances. 1 of 1 proxy in sync.", "balancing: round-robin")
+	harness.Expect(t, cli(t, server, "explain", "nobody"), 3, `nothing registered is named "nobody"`)
 
-	expect(t, cli(t, server, "drain", "far", "--wait"), 0)
-	expect(t, cli(t, server, "explain", "far"), 0, "because it is drained", "by operator at 127.0.0.1; it reports itself UP")
-	expect(t, cli(t, server, "services"), 0, "orders degraded 1 4 1 0 east=1")
-	expect(t, cli(t, server, "instances", "orders", "--only", "unrouted"), 0, "ORDERS/down", "ORDERS/far", "no: neither its port")
+	harness.Expect(t, cli(t, server, "drain", "far", "--wait"), 0)
+	harness.Expect(t, cli(t, server, "explain", "far"), 0, "because it is drained", "by operator at 127.0.0.1; it reports itself UP")
+	harness.Expect(t, cli(t, server, "services"), 0, "orders degraded 1 4 1 0 east=1")
+	harness.Expect(t, cli(t, server, "instances", "orders", "--only", "unrouted"), 0, "ORDERS/down", "ORDERS/far", "no: neither its port")
 	if listed := cli(t, server, "instances", "--search", "WEST").Stdout; strings.Count(listed, "ORDERS/") != 1 || !strings.Contains(listed, "ORDERS/far") {
 		t.Errorf("a search for a zone listed:\n%s", listed)
 	}
-	expect(t, cli(t, server, "instances", "payments"), 3, "no service or app is named")
-	expect(t, cli(t, server, "events", "payments"), 3, "no service or app is named")
+	harness.Expect(t, cli(t, server, "instances", "payments"), 3, "no service or app is named")
+	harness.Expect(t, cli(t, server, "events", "payments"), 3, "no service or app is named")
 	client.Register(harness.Instance{App: "billing", ID: "b", VIP: "pay", Addr: idle(6)})
-	expect(t, cli(t, server, "explain", "billing"), 0, "BILLING is an app", "BILLING/b pay")
-	expect(t, cli(t, server, "instances", "--only", "sideways"), 2, "sideways")
-	expect(t, cli(t, server, "drain", "orders"), 2, "orders is a service")
-	expect(t, cli(t, server, "evict", "down"), 0, "Evicted ORDERS/down")
-	expect(t, cli(t, server, "evict", "down"), 3)
-	expect(t, harness.Rollcall(t, "__complete", "drain", "--server", server.URL, "ORDERS/n"), 0, "ORDERS/near :4")
-	expect(t, harness.Rollcall(t, "version"), 0, "rollcall ")
+	harness.Expect(t, cli(t, server, "explain", "billing"), 0, "BILLING is an app", "BILLING/b pay")
+	harness.Expect(t, cli(t, server, "instances", "--only", "sideways"), 2, "sideways")
+	harness.Expect(t, cli(t, server, "drain", "orders"), 2, "orders is a service")
+	harness.Expect(t, cli(t, server, "evict", "down"), 0, "Evicted ORDERS/down")
+	harness.Expect(t, cli(t, server, "evict", "down"), 3)
+	harness.Expect(t, harness.Rollcall(t, "__complete", "drain", "--server", server.URL, "ORDERS/n"), 0, "ORDERS/near :4")
+	harness.Expect(t, harness.Rollcall(t, "version"), 0, "rollcall ")
 }
 
 func TestExplainNamesAProxyThatRejectsTheCluster(t *testing.T) {
@@ -64,8 +64,8 @@ func TestExplainNamesAProxyThatRejectsTheCluster(t *testing.T) {
 	})
 	harness.LaunchEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}}).ExpectRejections()
 	await(t, server, "explain pay", "0 of 1 proxy in sync, 1 rejecting", "missing.pem")
-	expect(t, cli(t, server, "explain", "p"), 0, "rejected by 1 of 1 proxy", "missing.pem")
-	expect(t, cli(t, server, "drain", "p", "--wait"), 0)
+	harness.Expect(t, cli(t, server, "explain", "p"), 0, "rejected by 1 of 1 proxy", "missing.pem")
+	harness.Expect(t, cli(t, server, "drain", "p", "--wait"), 0)
 }
 
 func TestEventsAreFollowedThroughARestart(t *testing.T) {
@@ -75,7 +75,7 @@ func TestEventsAreFollowedThroughARestart(t *testing.T) {
 	events := startCLI(t, server, "events", "orders", "--follow", "-o", "json")
 	events.WaitLog(`"id":"b"`)
 	server.Eureka().Register(harness.Instance{App: "payments", Addr: idle(1)})
-	expect(t, cli(t, server, "drain", "a"), 0)
+	harness.Expect(t, cli(t, server, "drain", "a"), 0)
 	events.WaitLog("drained")
 
 	stopping := time.Now()
@@ -130,13 +130,13 @@ func TestRegisteredTextCannotSteerTheTerminal(t *testing.T) {
 
 func TestTheCLIUsesCredentialsAndNeverPrintsThem(t *testing.T) {
 	t.Parallel()
-	reader, readerEntry := newCredential(t, "viewer", "read")
-	operator, operatorEntry := newCredential(t, "alice", "operate")
+	reader, readerEntry := harness.NewCredential(t, "viewer", "--role", "read")
+	operator, operatorEntry := harness.NewCredential(t, "alice", "--role", "operate")
 	authority := harness.NewAuthority(t, "ca")
 	pair := authority.Issue("127.0.0.1")
 	server := harness.NewServer(t, "--tls-cert", harness.WriteFile(t, "cert", pair.Cert), "--tls-key", harness.WriteFile(t, "key", pair.Key))
 	server.URL, server.Client = "https://"+server.EurekaAddr, harness.NewClient(authority.ClientConfig())
-	server.WriteConfig(credentialsHeader + readerEntry + operatorEntry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
+	server.WriteConfig(harness.CredentialsHeader + readerEntry + operatorEntry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
 	startOrders(t, server)
 
 	ca := "ROLLCALL_CA=" + harness.WriteFile(t, "ca", authority.Cert)
@@ -162,7 +162,7 @@ func TestTheCLIUsesCredentialsAndNeverPrintsThem(t *testing.T) {
 		{"services --help", []string{at("https://viewer:" + reader + "@HOST"), "ROLLCALL_TOKEN=" + operator}, 0, "--server"},
 	} {
 		result := harness.Run(t, harness.Command{Path: harness.Binary(t), Args: strings.Fields(test.command), Env: test.env})
-		if err := ended(result, test.code, test.want); err != nil {
+		if err := result.Ended(test.code, test.want); err != nil {
 			t.Errorf("%s with %q: %v", test.command, test.env, err)
 		}
 		if output := result.Stdout + result.Stderr; strings.Contains(output, reader) || strings.Contains(output, operator) {
@@ -178,7 +178,7 @@ func TestAWarmingNodeListsNothingAsIfItWereAll(t *testing.T) {
 	server.Eureka().Do("PUT", "apps/ORDERS/a", "")
 	await(t, server, "status", "not ready")
 	for _, command := range []string{"services", "instances", "explain a", "drain a"} {
-		expect(t, cli(t, server, strings.Fields(command)...), 1, "not ready")
+		harness.Expect(t, cli(t, server, strings.Fields(command)...), 1, "not ready")
 	}
-	harness.Must(t, contains(server.Get("/metrics").Body, "rollcall_ready 0"))
+	harness.Must(t, harness.Contains(server.Get("/metrics").Body, "rollcall_ready 0"))
 }

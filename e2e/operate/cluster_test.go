@@ -10,8 +10,8 @@ import (
 
 // coversEveryNode starts two nodes that refuse anonymous reads of the API, with the flags that join returns for each.
 func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, credentials string) (here, there *harness.Server) {
-	token, entry := newCredential(t, "alice", "operate")
-	config := credentialsHeader + credentials + entry + "  anonymous: {roles: [register], names: ['*']}\n"
+	token, entry := harness.NewCredential(t, "alice", "--role", "operate")
+	config := harness.CredentialsHeader + credentials + entry + "  anonymous: {roles: [register], names: ['*']}\n"
 	nodes := []*harness.Server{harness.NewServer(t, "--node-name", "here"), harness.NewServer(t, "--node-name", "there")}
 	for _, node := range nodes {
 		node.WriteConfig(config).Args = append(node.Args, join(nodes)...)
@@ -39,17 +39,17 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 
 	there.WriteConfig(config + "defaults: {balancing: random}\n")
 	await(t, here, "status", "there "+there.URL, "(differs)")
-	harness.Must(t, contains(here.Get("/metrics").Body, "rollcall_cluster_policy_mismatches 1"))
+	harness.Must(t, harness.Contains(here.Get("/metrics").Body, "rollcall_cluster_policy_mismatches 1"))
 
 	there.Freeze()
-	expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
+	harness.Expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
 	there.Resume()
 	return here, there
 }
 
 func TestCommandsCoverEveryPeer(t *testing.T) {
 	t.Parallel()
-	token, entry := newCredential(t, "node", "peer")
+	token, entry := harness.NewCredential(t, "node", "--role", "peer")
 	coversEveryNode(t, func(nodes []*harness.Server) (flags []string) {
 		for _, node := range nodes {
 			flags = append(flags, "--peer", "http://node:"+token+"@"+node.EurekaAddr+"/eureka/")
@@ -82,8 +82,8 @@ func TestAMirrorPassesADrainOnAndWaitsForItsCallers(t *testing.T) {
 	drain := startCLI(t, mirror, "drain", "a", "--wait")
 	drain.WaitLog("Proxies are done. Callers may poll " + source.URL)
 	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
-	expect(t, cli(t, source, "instances", "--only", "drained"), 0, "ORDERS/a")
-	expect(t, cli(t, mirror, "explain", "b"), 0, "kept by the mirrored server")
+	harness.Expect(t, cli(t, source, "instances", "--only", "drained"), 0, "ORDERS/a")
+	harness.Expect(t, cli(t, mirror, "explain", "b"), 0, "kept by the mirrored server")
 
 	source.Kill()
 	await(t, mirror, "status", "mirror mode", "synced", "cluster problem")

@@ -41,7 +41,7 @@ func fromEmptyToDrained(t *testing.T, b browser) {
 	_, body, _ := strings.Cut(curl, "-d '")
 	harness.Must(t, server.Eureka().Do("POST", "apps/hello", strings.TrimSuffix(body, "'")).OK())
 	b.shows("hello Healthy 1 / 1")
-	expect(t, cli(t, server, "evict", "hello-1"), 0)
+	harness.Expect(t, cli(t, server, "evict", "hello-1"), 0)
 
 	o := startOrders(t, server)
 	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "web-1"}, server.XDSAddr)
@@ -59,7 +59,7 @@ func fromEmptyToDrained(t *testing.T, b browser) {
 	b.shows("Drain ORDERS/a?")
 	b.press(kb.Enter) // Cancel has the focus
 	b.holds(`!document.querySelector("dialog").open`)
-	expect(t, cli(t, server, "services"), 0, "orders healthy 2 2 0")
+	harness.Expect(t, cli(t, server, "services"), 0, "orders healthy 2 2 0")
 	b.press(kb.Enter, kb.Tab, kb.Enter)
 	b.shows("Drained ORDERS/a.", "Traffic goes to 1 of 2 instances")
 	envoy.WaitHosts("orders", o.b.Addr)
@@ -119,14 +119,14 @@ func faultsAreShown(t *testing.T, b browser) {
 
 	b.open(server.URL+"/#/proxies", "Rejecting", "Address already in use", "Part of the configuration is not in force", "services.orders.balancing",
 		"Self-preservation is on", "12 held: no instance of its service is renewing")
-	harness.Must(t, contains(server.Get("/metrics").Body, "rollcall_config_problems 1", "rollcall_self_preservation_active 1",
+	harness.Must(t, harness.Contains(server.Get("/metrics").Body, "rollcall_config_problems 1", "rollcall_self_preservation_active 1",
 		`rollcall_self_preservation_held_leases{reason="none-renewing"} 12`, `rollcall_xds_proxies{state="rejecting"} 1`, "rollcall_silent_instances 12"))
-	expect(t, cli(t, server, "explain", idle(1)), 0, "self-preservation holds it")
+	harness.Expect(t, cli(t, server, "explain", idle(1)), 0, "self-preservation holds it")
 	b.click(".banner button")
 	b.shows("Release 12 held leases?")
 	b.click("dialog .danger")
 	b.shows("Evicted 12 held leases.")
-	expect(t, cli(t, server, "status"), 0, "1 instance,", "config problem")
+	harness.Expect(t, cli(t, server, "status"), 0, "1 instance,", "config problem")
 
 	server.Kill()
 	b.shows("Offline", "The server cannot be reached", "Rejecting")
@@ -147,8 +147,8 @@ func membersAndViews(t *testing.T, b browser) {
 }
 
 func readerCannotAct(t *testing.T, b browser) {
-	token, entry := newCredential(t, "viewer", "read")
-	server := harness.NewServer(t).WriteConfig(credentialsHeader + entry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
+	token, entry := harness.NewCredential(t, "viewer", "--role", "read")
+	server := harness.NewServer(t).WriteConfig(harness.CredentialsHeader + entry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
 	startOrders(t, server)
 	b.open("http://viewer:"+token+"@"+server.EurekaAddr+"/#/instances", "viewer on", "ORDERS")
 	b.holds(`document.querySelectorAll("td button:disabled").length === 4`)

@@ -26,20 +26,20 @@ func TestNoRequestReachesAnInstanceAfterDrainReturns(t *testing.T) {
 		loads = append(loads, harness.StartLoad(t, envoy.Request("orders", "/")))
 	}
 	for range 3 {
-		expect(t, cli(t, server, "drain", "--wait", o.a.Addr), 0, "Drained ORDERS/a", "2 proxies acknowledged")
+		harness.Expect(t, cli(t, server, "drain", "--wait", o.a.Addr), 0, "Drained ORDERS/a", "2 proxies acknowledged")
 		for _, load := range loads {
 			if calls := load.Next(12); calls.ByBackend()["b"] != len(calls) {
 				t.Fatalf("after the drain, %d calls went to %v", len(calls), calls.ByBackend())
 			}
 		}
-		expect(t, cli(t, server, "undrain", "a"), 0, "Undrained ORDERS/a.")
+		harness.Expect(t, cli(t, server, "undrain", "a"), 0, "Undrained ORDERS/a.")
 		await(t, server, "explain a", "in use on 2 of 2 proxies")
 	}
 	for _, load := range loads {
 		harness.Must(t, load.Stop().OK())
 	}
-	expect(t, cli(t, server, "drain", "a"), 0)
-	expect(t, cli(t, server, "drain", "b"), 0, "no endpoint is left in orders")
+	harness.Expect(t, cli(t, server, "drain", "a"), 0)
+	harness.Expect(t, cli(t, server, "drain", "b"), 0, "no endpoint is left in orders")
 }
 
 func TestDrainNamesAProxyThatIsBehind(t *testing.T) {
@@ -52,7 +52,7 @@ func TestDrainNamesAProxyThatIsBehind(t *testing.T) {
 	frozen.Freeze()
 
 	result := cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "-o", "json")
-	expect(t, result, 4, "proxy frozen", "has not acknowledged", "may still get traffic")
+	harness.Expect(t, result, 4, "proxy frozen", "has not acknowledged", "may still get traffic")
 	var outcome struct {
 		Confirmed bool
 		Last      struct {
@@ -64,7 +64,7 @@ func TestDrainNamesAProxyThatIsBehind(t *testing.T) {
 	if outcome.Confirmed || outcome.Last.Acknowledged != 1 || len(outcome.Last.Waiting) != 1 {
 		t.Errorf("got %+v", outcome)
 	}
-	expect(t, cli(t, server, "explain", "a"), 0, "because it is drained, but its address is still on 1 proxy", "yes behind", "no in-sync")
+	harness.Expect(t, cli(t, server, "explain", "a"), 0, "because it is drained, but its address is still on 1 proxy", "yes behind", "no in-sync")
 
 	// The wait is for an address, so it outlasts the lease.
 	drain := startCLI(t, server, "drain", "a", "--wait")
@@ -84,7 +84,7 @@ func TestDrainNamesAProxyThatIsBehind(t *testing.T) {
 func succeeds(t *testing.T, command *harness.Process, wanted ...string) {
 	t.Helper()
 	code := command.Wait()
-	expect(t, harness.Result{Code: code, Stdout: command.Log()}, 0, wanted...)
+	harness.Expect(t, harness.Result{Code: code, Stdout: command.Log()}, 0, wanted...)
 }
 
 func TestDrainWaitsForADisconnectedProxy(t *testing.T) {
@@ -107,7 +107,7 @@ func TestDrainWaitsForADisconnectedProxy(t *testing.T) {
 
 	envoy.Kill()
 	await(t, server, "proxies", "disconnected")
-	expect(t, cli(t, server, "drain", "b", "--wait", "--proxy-grace", "1s"), 0, "proxy cut-off", "presumed to have stopped")
+	harness.Expect(t, cli(t, server, "drain", "b", "--wait", "--proxy-grace", "1s"), 0, "proxy cut-off", "presumed to have stopped")
 }
 
 // Envoy rejects no endpoints that Rollcall can be made to send, so this proxy is a bare stream.
@@ -132,11 +132,11 @@ func TestDrainQuotesAProxyThatRejects(t *testing.T) {
 	}
 	harness.Must(t, stream.Send(request))
 	answer(nil)
-	expect(t, cli(t, server, "drain", "a"), 0)
+	harness.Expect(t, cli(t, server, "drain", "a"), 0)
 	answer(&rpcstatus.Status{Message: "not today"})
 
 	await(t, server, "proxies --state rejecting", "fussy", "rejecting: EDS orders: not today")
-	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s"), 4, "proxy fussy", "rejected the update: not today")
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s"), 4, "proxy fussy", "rejected the update: not today")
 }
 
 func TestDrainWaitsOutCallersThatPollEureka(t *testing.T) {
@@ -145,22 +145,22 @@ func TestDrainWaitsOutCallersThatPollEureka(t *testing.T) {
 	o := startOrders(t, server)
 	// A client that reads its own registration back keeps no list.
 	harness.Must(t, server.Eureka().Do("GET", o.leaseA.Path(), "").OK())
-	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "30s"), 0, "No connected proxy")
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "30s"), 0, "No connected proxy")
 
 	harness.Must(t, server.Eureka().Do("GET", "apps", "").OK())
 	started := time.Now()
-	expect(t, cli(t, server, "drain", "a", "--wait", "--caller-cache", "2s"), 0, "Callers also poll the Eureka API, most lately 127.0.0.1")
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--caller-cache", "2s"), 0, "Callers also poll the Eureka API, most lately 127.0.0.1")
 	if took := time.Since(started); took < 2*time.Second {
 		t.Errorf("returned after %v", took)
 	}
-	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s"), 4, "callers that poll the Eureka API may keep it")
-	expect(t, cli(t, server, "drain", "a", "--wait", "--caller-cache", "0"), 0)
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s"), 4, "callers that poll the Eureka API may keep it")
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--caller-cache", "0"), 0)
 
 	drain := startCLI(t, server, "drain", "a", "--wait", "--caller-cache", "4s", "--timeout", "6s")
 	drain.WaitLog("Callers also poll")
 	o.leaseA.RemoveOverride()
 	code := drain.Wait()
-	expect(t, harness.Result{Code: code, Stdout: drain.Log()}, 4, "shows the instance as UP")
+	harness.Expect(t, harness.Result{Code: code, Stdout: drain.Log()}, 4, "shows the instance as UP")
 }
 
 func TestDrainNoticesAnotherInstanceAtTheAddress(t *testing.T) {
@@ -168,8 +168,8 @@ func TestDrainNoticesAnotherInstanceAtTheAddress(t *testing.T) {
 	server := harness.StartServer(t)
 	o := startOrders(t, server)
 	server.Eureka().Register(harness.Instance{App: "orders", ID: "a-again", Addr: o.a.Addr})
-	expect(t, cli(t, server, "drain", o.a.Addr), 2, "fits 2 instances", "ORDERS/a or ORDERS/a-again")
-	expect(t, cli(t, server, "drain", "orders/a-again", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/a")
+	harness.Expect(t, cli(t, server, "drain", o.a.Addr), 2, "fits 2 instances", "ORDERS/a or ORDERS/a-again")
+	harness.Expect(t, cli(t, server, "drain", "orders/a-again", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/a")
 }
 
 func TestARestartedServerDoesNotTakeSilenceForAcknowledgement(t *testing.T) {
@@ -177,5 +177,5 @@ func TestARestartedServerDoesNotTakeSilenceForAcknowledgement(t *testing.T) {
 	server := harness.StartServer(t)
 	startOrders(t, server)
 	server.Restart()
-	expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "--proxy-grace", "1m"), 4, "its proxies may not have reconnected")
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "--proxy-grace", "1m"), 4, "its proxies may not have reconnected")
 }

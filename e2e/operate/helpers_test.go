@@ -21,33 +21,10 @@ func startCLI(t *testing.T, server *harness.Server, args ...string) *harness.Pro
 	return harness.Start(t, harness.Command{Name: args[0], Path: harness.Binary(t), Args: append(args, "--server", server.URL)})
 }
 
-// contains looks for each text, with runs of white space taken as one space.
-func contains(text string, wanted ...string) error {
-	squeezed := strings.Join(strings.Fields(text), " ")
-	for _, want := range wanted {
-		if !strings.Contains(squeezed, want) {
-			return fmt.Errorf("%q is missing from:\n%s", want, text)
-		}
-	}
-	return nil
-}
-
-func ended(result harness.Result, code int, wanted ...string) error {
-	if result.Code != code {
-		return fmt.Errorf("exit code %d, want %d:\n%s%s", result.Code, code, result.Stdout, result.Stderr)
-	}
-	return contains(result.Stdout+result.Stderr, wanted...)
-}
-
-func expect(t *testing.T, result harness.Result, code int, wanted ...string) {
-	t.Helper()
-	harness.Must(t, ended(result, code, wanted...))
-}
-
 // await repeats a command until it succeeds with the texts.
 func await(t *testing.T, server *harness.Server, command string, wanted ...string) {
 	t.Helper()
-	harness.Eventually(t, func() error { return ended(cli(t, server, strings.Fields(command)...), 0, wanted...) })
+	harness.Eventually(t, func() error { return cli(t, server, strings.Fields(command)...).Ended(0, wanted...) })
 }
 
 // orders is a service of two instances, a and b.
@@ -74,13 +51,3 @@ func (o orders) startProxy(t *testing.T, options harness.EnvoyOptions, xds ...st
 
 // idle returns the nth address of instances that get no requests.
 func idle(n int) string { return fmt.Sprintf("127.1.%d.%d:9", n/250, n%250+1) }
-
-// newCredential returns a token, and its entry for the list of credentials.
-func newCredential(t *testing.T, name, role string) (token, entry string) {
-	made := harness.Rollcall(t, "credential", name, "--role", role)
-	expect(t, made, 0)
-	_, token, _ = strings.Cut(strings.TrimSpace(made.Stderr), ": ")
-	return token, strings.TrimPrefix(made.Stdout, credentialsHeader)
-}
-
-const credentialsHeader = "access:\n  credentials:\n"

@@ -40,7 +40,7 @@ func TestGrafanaQueriesParse(t *testing.T) {
 			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
 		}
 	}
-	harness.Must(t, contains(rules, "rollcall_heartbeats_total"))
+	harness.Must(t, harness.Contains(rules, "rollcall_heartbeats_total"))
 	promtool(t, "", "check", "rules", harness.WriteFile(t, "panels.yaml", rules))
 }
 
@@ -57,10 +57,10 @@ func TestMetricsCountWhatHappensInAFixedSetOfSeries(t *testing.T) {
 	o := startOrders(t, server)
 	o.startProxy(t, harness.EnvoyOptions{}, server.XDSAddr)
 	o.leaseA.Renew()
-	expect(t, cli(t, server, "drain", "a", "--wait"), 0)
+	harness.Expect(t, cli(t, server, "drain", "a", "--wait"), 0)
 	harness.Must(t, server.Eureka().Do("GET", "apps", "").OK())
 	busy := server.Get("/metrics").Body
-	harness.Must(t, contains(busy,
+	harness.Must(t, harness.Contains(busy,
 		"rollcall_ready 1", "rollcall_store_healthy 1", "rollcall_services 1", "rollcall_endpoints 1", "rollcall_eureka_fetches_total 1",
 		`rollcall_instances{status="UP"} 1`, `rollcall_instances{status="OUT_OF_SERVICE"} 1`, `rollcall_events_total{kind="registered"} 2`,
 		`rollcall_xds_proxies{state="in-sync"} 1`, `rollcall_xds_acknowledgement_seconds_count{type="EDS"} 1`))

@@ -14,7 +14,7 @@ const password = "rollcall_S3CRET"
 
 // withCredentials gives a node one credential for each role, whose token is password and the role's name.
 func withCredentials(node *harness.Server) *harness.Server {
-	config := "access:\n  credentials:\n"
+	config := harness.CredentialsHeader
 	for role, names := range map[string]string{"read": "", "register": `"*"`, "peer": "", "operate": ""} {
 		config += fmt.Sprintf("    - {name: %s, roles: [%[1]s], names: [%s], hashes: [\"sha256:%x\"]}\n", role, names, sha256.Sum256([]byte(password+role)))
 	}
@@ -22,7 +22,7 @@ func withCredentials(node *harness.Server) *harness.Server {
 }
 
 func as(role, url string) string {
-	return strings.Replace(url, "://", "://"+role+":"+password+role+"@", 1)
+	return harness.WithUser(url, role, password+role)
 }
 
 func TestOnlyThePeerRoleReplicates(t *testing.T) {

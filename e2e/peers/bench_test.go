@@ -54,7 +54,7 @@ func BenchmarkFirstCopy(b *testing.B) {
 						if err := node.Get("/api/v1/status").JSON(&status); err != nil || status.Instances != size {
 							b.Fatalf("a ready node has %d instances (error: %v)", status.Instances, err)
 						}
-						b.ReportMetric(cpuSeconds(b, node), "cpu-s")
+						b.ReportMetric(node.Get("/metrics").Metric(b, "process_cpu_seconds_total"), "cpu-s")
 						node.Kill()
 						b.StartTimer()
 					}
@@ -62,12 +62,4 @@ func BenchmarkFirstCopy(b *testing.B) {
 			}
 		})
 	}
-}
-
-// cpuSeconds is what a node has used since it started.
-func cpuSeconds(b *testing.B, node *harness.Server) (seconds float64) {
-	_, value, _ := strings.Cut(node.Get("/metrics").Body, "\nprocess_cpu_seconds_total ")
-	_, err := fmt.Sscan(value, &seconds)
-	harness.Must(b, err)
-	return seconds
 }

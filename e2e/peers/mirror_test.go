@@ -23,9 +23,7 @@ func TestAMirrorWaitsForItsServerPassesOnDrainsAndShowsItsAge(t *testing.T) {
 	lease := mirror.Eureka().Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)})
 	harness.Eventually(t, func() error { return mirror.Eureka().HasStatus(lease.ID, "UP") })
 
-	if result := harness.Rollcall(t, "drain", lease.ID, "--server", mirror.URL); result.Code != 0 {
-		t.Fatalf("drain: %+v", result)
-	}
+	harness.Succeed(t, "drain", lease.ID, "--server", mirror.URL)
 	harness.Must(t, upstream.Eureka().HasStatus(lease.ID, "OUT_OF_SERVICE"))
 	harness.Eventually(t, func() error { return mirror.Eureka().HasStatus(lease.ID, "OUT_OF_SERVICE") })
 

@@ -144,19 +144,11 @@ func TestASwapIsStillInTheDeltaAfterAKill(t *testing.T) {
 	eureka.Register(harness.Instance{App: "orders", ID: "new", Addr: harness.FreeAddr(t)})
 	server.Restart()
 
-	var delta struct {
-		Applications struct {
-			Application []struct {
-				Instance []struct{ InstanceID, ActionType string }
-			}
-		}
-	}
-	harness.Must(t, eureka.Do(http.MethodGet, "apps/delta", "").JSON(&delta))
+	delta, _, err := harness.List[struct{ InstanceID, ActionType string }](eureka, "apps/delta")
+	harness.Must(t, err)
 	deleted := map[string]bool{}
-	for _, app := range delta.Applications.Application {
-		for _, instance := range app.Instance {
-			deleted[instance.InstanceID] = instance.ActionType == "DELETED"
-		}
+	for _, instance := range delta {
+		deleted[instance.InstanceID] = instance.ActionType == "DELETED"
 	}
 	if len(deleted) != 2 || !deleted["old"] || deleted["new"] {
 		t.Errorf("the delta is %+v", delta)

@@ -90,16 +90,10 @@ func (m *mesh) routed() error {
 	return errors.Join(errs...)
 }
 
-// wantNoLeaseLost sends a heartbeat for each instance in m.services, and fails if any has ever had a 404.
 func (m *mesh) wantNoLeaseLost() {
 	m.t.Helper()
-	for service, leases := range m.services {
-		for _, lease := range leases {
-			harness.Must(m.t, lease.Renew().OK())
-			if lease.Reregistrations() > 0 {
-				m.t.Errorf("%s of %s lost its lease", lease.ID, service)
-			}
-		}
+	for _, leases := range m.services {
+		harness.WantNoLeaseLost(m.t, leases...)
 	}
 }
 

@@ -63,7 +63,7 @@ func TestRenderShowsWhatANodeWouldGet(t *testing.T) {
 		"--bootstrap ../../envoy-configs/gateway.yaml":            "Cluster billing, ClusterLoadAssignment billing, Listener gateway, RouteConfiguration gateway",
 	} {
 		var got []string
-		out := succeed(t, append([]string{"render", "--config", proposed, "--server", m.URL}, strings.Fields(flags)...)...)
+		out := harness.Succeed(t, append([]string{"render", "--config", proposed, "--server", m.URL}, strings.Fields(flags)...)...)
 		for _, match := range names.FindAllStringSubmatch(out, -1) {
 			got = append(got, match[1]+" "+match[2])
 		}

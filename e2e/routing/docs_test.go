@@ -15,13 +15,13 @@ func TestExamplesInTheManualLoad(t *testing.T) {
 	if len(examples) == 0 {
 		t.Fatal("the page has no examples")
 	}
-	plain := succeed(t, "render")
+	plain := harness.Succeed(t, "render")
 	for _, example := range examples {
 		flags := []string{"--name", "checkout"}
 		if strings.HasPrefix(example[1], "gateways:") {
 			flags = []string{"--role", "gateway", "--name", "edge"}
 		}
-		if succeed(t, append([]string{"render", "--config", harness.WriteFile(t, "rollcall.yaml", example[1])}, flags...)...) == plain {
+		if harness.Succeed(t, append([]string{"render", "--config", harness.WriteFile(t, "rollcall.yaml", example[1])}, flags...)...) == plain {
 			t.Errorf("this changes nothing:\n%s", example[1])
 		}
 	}

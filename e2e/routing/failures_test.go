@@ -73,7 +73,7 @@ func TestLimitsRefuseAtOnce(t *testing.T) {
 	refused := request.Send()
 	close(release)
 	held.Wait()
-	harness.Must(t, hasStatus(refused, http.StatusServiceUnavailable))
+	harness.Must(t, refused.HasStatus(http.StatusServiceUnavailable))
 	wantStatus(t, request, http.StatusOK)
 }
 

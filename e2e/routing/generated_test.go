@@ -50,7 +50,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 		marker := fmt.Sprintf("seed-%d-", seed)
 		mark(tree, marker)
 		text := toYAML(t, tree)
-		succeed(t, "check", harness.WriteFile(t, "policy.yaml", text))
+		harness.Succeed(t, "check", harness.WriteFile(t, "policy.yaml", text))
 		m.WriteConfig(text)
 		for _, envoy := range proxies {
 			harness.Eventually(t, func() error {

@@ -33,16 +33,7 @@ func (m mesh) proxy(flags ...string) *harness.Envoy {
 
 func bootstrap(t *testing.T, flags ...string) string {
 	t.Helper()
-	return succeed(t, append([]string{"bootstrap"}, flags...)...)
-}
-
-func succeed(t *testing.T, args ...string) string {
-	t.Helper()
-	result := harness.Rollcall(t, args...)
-	if result.Code != 0 {
-		t.Fatalf("rollcall %v: exit %d: %s", args, result.Code, result.Stderr)
-	}
-	return result.Stdout
+	return harness.Succeed(t, append([]string{"bootstrap"}, flags...)...)
 }
 
 type instance struct {
@@ -104,17 +95,10 @@ func wantShare(t *testing.T, calls harness.Calls, backend string, low, high int)
 	}
 }
 
-func hasStatus(reply harness.Reply, status int) error {
-	if reply.Err == nil && reply.Status != status {
-		return fmt.Errorf("status %d from %q, want %d: %s", reply.Status, reply.Backend(), status, reply.Body)
-	}
-	return reply.Err
-}
-
 func wantStatus(t *testing.T, request harness.Request, status int) harness.Reply {
 	t.Helper()
 	reply := request.Send()
-	if err := hasStatus(reply, status); err != nil {
+	if err := reply.HasStatus(status); err != nil {
 		t.Fatalf("%s (Host %s): %v", request.URL, request.Host, err)
 	}
 	return reply

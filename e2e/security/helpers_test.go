@@ -4,13 +4,10 @@ package security_test
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -29,33 +26,23 @@ const nowhere = "127.0.0.1:9"
 // credential is what `rollcall credential` made.
 type credential struct{ name, token, entry string }
 
-const configHeader = "access:\n  credentials:\n"
-
 func newCredential(t *testing.T, name string, args ...string) credential {
 	t.Helper()
-	return parseCredential(t, name, harness.Rollcall(t, append([]string{"credential", name}, args...)...))
+	token, entry := harness.NewCredential(t, name, args...)
+	return credential{name, token, entry}
 }
 
 // withPassword pipes text to `rollcall credential --password`.
 func withPassword(t *testing.T, name, text string, args ...string) credential {
 	t.Helper()
-	return parseCredential(t, name, harness.Run(t, harness.Command{Path: "/bin/sh", Args: append([]string{
+	token, entry := harness.ParseCredential(t, harness.Run(t, harness.Command{Path: "/bin/sh", Args: append([]string{
 		"-c", `exec "$@" < "$0"`, harness.WriteFile(t, "password", text), harness.Binary(t), "credential", name, "--password",
 	}, args...)}))
-}
-
-func parseCredential(t *testing.T, name string, result harness.Result) credential {
-	t.Helper()
-	entry, ok := strings.CutPrefix(result.Stdout, configHeader)
-	if result.Code != 0 || !ok {
-		t.Fatalf("rollcall credential: %+v", result)
-	}
-	_, token, _ := strings.Cut(strings.TrimSpace(result.Stderr), ": ")
 	return credential{name, token, entry}
 }
 
 func configOf(all ...credential) string {
-	text := configHeader
+	text := harness.CredentialsHeader
 	for _, c := range all {
 		text += c.entry
 	}
@@ -85,22 +72,9 @@ func (c credential) context(t *testing.T) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
 }
 
-func withUser(server *harness.Server, user, password string) *url.URL {
-	address, _ := url.Parse(server.EurekaURL())
-	address.User = url.UserPassword(user, password)
-	return address
-}
-
-func hasStatus(reply harness.Reply, want int) error {
-	if reply.Status != want {
-		return fmt.Errorf("got %d %.200q (%v), want %d", reply.Status, reply.Body, reply.Err, want) //nolint:errorlint // often nil
-	}
-	return nil
-}
-
 func expect(t *testing.T, what string, reply harness.Reply, want int) {
 	t.Helper()
-	if err := hasStatus(reply, want); err != nil {
+	if err := reply.HasStatus(want); err != nil {
 		t.Errorf("%s: %v", what, err)
 	}
 }

@@ -50,7 +50,7 @@ func TestSecretsWorkAndAreNeverShown(t *testing.T) {
 		{"ops", ops.token, http.StatusForbidden},
 		{ops.token, "ops", http.StatusUnauthorized},
 	} {
-		reply := harness.NewEureka(t, withUser(server, c.user, c.secret).String()).Post(harness.Instance{App: "cart", Addr: nowhere})
+		reply := harness.NewEureka(t, harness.WithUser(server.EurekaURL(), c.user, c.secret)).Post(harness.Instance{App: "cart", Addr: nowhere})
 		expect(t, c.user+":"+c.secret, reply, c.want)
 		fmt.Fprint(&shown, reply)
 	}

@@ -115,7 +115,7 @@ func TestCertificatesReload(t *testing.T) {
 		t.Errorf("the stream of a withdrawn authority ended with %v", err)
 	}
 	s.WaitLog("private key does not match")
-	harness.Eventually(t, func() error { return hasStatus(client.Do("GET", "apps", ""), http.StatusUnauthorized) })
+	harness.Eventually(t, func() error { return client.Do("GET", "apps", "").HasStatus(http.StatusUnauthorized) })
 	harness.Must(t, client.Do("GET", "apps", "").OK())
 	harness.Eventually(t, func() error { _, err := subscribe(credential{}.context(t), conn); return err })
 

@@ -62,22 +62,8 @@ func startCaller(t harness.T, view string, servers ...*harness.Server) *caller {
 	return c
 }
 
-func (c *caller) fetch(path string) (instances []listed, hash string, err error) {
-	var list struct {
-		Applications struct {
-			Hash        string `json:"apps__hashcode"`
-			Application []struct{ Instance []listed }
-		}
-	}
-	err = c.eureka.Do(http.MethodGet, path, "").JSON(&list)
-	for _, app := range list.Applications.Application {
-		instances = append(instances, app.Instance...)
-	}
-	return instances, list.Applications.Hash, err
-}
-
 func (c *caller) fetchAll() error {
-	instances, _, err := c.fetch("apps/")
+	instances, _, err := harness.List[listed](c.eureka, "apps/")
 	if err == nil {
 		c.instances = map[string]listed{}
 		c.fullFetches++
@@ -100,7 +86,7 @@ func (c *caller) refresh() error {
 	if c.paused {
 		return nil
 	}
-	changes, want, err := c.fetch("apps/delta")
+	changes, want, err := harness.List[listed](c.eureka, "apps/delta")
 	if err != nil {
 		return err
 	}

@@ -17,29 +17,28 @@ func TestDiff(t *testing.T) {
 	instance := harness.Instance{App: "orders", ID: "o1", Addr: nowhere, Metadata: map[string]string{"password": "hunter2"}}
 	drained := a.Eureka().Register(instance)
 	b.Eureka().Register(instance)
-	expect(t, harness.Rollcall(t, "diff", a.EurekaURL(), b.EurekaAddr), 0, "1 instance", "No differences.")
+	harness.Expect(t, harness.Rollcall(t, "diff", a.EurekaURL(), b.EurekaAddr), 0, "1 instance", "No differences.")
 
 	drained.Override("OUT_OF_SERVICE")
 	instance.Addr, instance.Metadata = "127.0.0.1:7", map[string]string{"password": "hunter3"}
 	b.Eureka().Register(instance)
 	b.Eureka().Register(harness.Instance{App: "cart", ID: "c1", Addr: nowhere})
 	result := harness.Rollcall(t, "diff", "--wait", "1ms", a.URL, b.URL)
-	expect(t, result, 1, "CART/c1 instance (absent) UP", "ORDERS/o1 port 9 7", "ORDERS/o1 status OUT_OF_SERVICE UP",
+	harness.Expect(t, result, 1, "CART/c1 instance (absent) UP", "ORDERS/o1 port 9 7", "ORDERS/o1 status OUT_OF_SERVICE UP",
 		"ORDERS/o1 overriddenStatus OUT_OF_SERVICE (absent)", "ORDERS/o1 metadata.password (set) (set)")
 	if strings.Contains(result.Stdout, "hunter") {
 		t.Errorf("a metadata value is shown:\n%s", result.Stdout)
 	}
-	expect(t, harness.Rollcall(t, "diff", "-o", "json", a.URL, b.URL), 1, `"instances":[1,2]`, `"id":"c1","field":"instance"`)
-	expect(t, harness.Rollcall(t, "diff", a.URL, a.EurekaURL()), 2, "two different registries")
+	harness.Expect(t, harness.Rollcall(t, "diff", "-o", "json", a.URL, b.URL), 1, `"instances":[1,2]`, `"id":"c1","field":"instance"`)
+	harness.Expect(t, harness.Rollcall(t, "diff", a.URL, a.EurekaURL()), 2, "two different registries")
 	b.Kill()
-	expect(t, harness.Rollcall(t, "diff", a.URL, b.URL), 4, "connection refused")
+	harness.Expect(t, harness.Rollcall(t, "diff", a.URL, b.URL), 4, "connection refused")
 }
 
 func TestDiffWaitsOutALagAndKeepsTheTokenFromEureka(t *testing.T) {
 	t.Parallel()
-	credential := harness.Rollcall(t, "credential", "reader", "--role", "read")
-	_, token, _ := strings.Cut(strings.TrimSpace(credential.Stderr), ": ")
-	server := harness.NewServer(t).WriteConfig(credential.Stdout).Start()
+	token, entry := harness.NewCredential(t, "reader", "--role", "read")
+	server := harness.NewServer(t).WriteConfig(harness.CredentialsHeader + entry).Start()
 
 	// Each reply lists an instance that Rollcall lacks, but never the same one.
 	var fetches atomic.Int32
@@ -52,8 +51,8 @@ func TestDiffWaitsOutALagAndKeepsTheTokenFromEureka(t *testing.T) {
 	}))
 	defer eureka.Close()
 
-	expect(t, harness.Rollcall(t, "diff", eureka.URL, server.URL), 4, "status 401")
+	harness.Expect(t, harness.Rollcall(t, "diff", eureka.URL, server.URL), 4, "status 401")
 	args := []string{"diff", "--token-file", harness.WriteFile(t, "token", token), eureka.URL, server.URL}
-	expect(t, harness.Rollcall(t, args...), 1, "instance UP (absent)")
-	expect(t, harness.Rollcall(t, append(args, "--wait", "1m")...), 0, "No differences.")
+	harness.Expect(t, harness.Rollcall(t, args...), 1, "instance UP (absent)")
+	harness.Expect(t, harness.Rollcall(t, append(args, "--wait", "1m")...), 0, "No differences.")
 }

@@ -87,16 +87,3 @@ func answers(addr, backend string) error {
 	}
 	return fmt.Errorf("%s answered at %s, want %s", reply.Backend(), addr, backend)
 }
-
-func expect(t harness.T, result harness.Result, code int, texts ...string) {
-	t.Helper()
-	output := result.Stdout + result.Stderr
-	if result.Code != code {
-		t.Errorf("exit code %d, want %d:\n%s", result.Code, code, output)
-	}
-	for _, text := range texts {
-		if !strings.Contains(strings.Join(strings.Fields(output), " "), text) {
-			t.Errorf("the output lacks %q:\n%s", text, output)
-		}
-	}
-}

@@ -33,7 +33,7 @@ func TestAMoveAndItsRollbackFailNoCall(t *testing.T) {
 			harness.Must(t, caller.sees("cart", cart.Addr))
 			harness.Must(t, server.Eureka().HasStatus(orders.Addr, "UP"))
 			awaitClosed(t, first)
-			expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 0, "View canary: 1 caller", "connected", "moved 1 of 1")
+			harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 0, "View canary: 1 caller", "connected", "moved 1 of 1")
 
 			withdrawn := time.Now()
 			server.WriteConfig(canary(nil))
@@ -159,7 +159,7 @@ func TestAMoveWaitsForEverySidecar(t *testing.T) {
 	envoy := startSidecar(t, server)
 	envoy.ExpectRejections()
 	stillDirect("no sidecar is connected from where these callers are: 127.0.0.2")
-	expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "View canary: 2 callers", "NONE", "! view canary: no sidecar")
+	harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "View canary: 2 callers", "NONE", "! view canary: no sidecar")
 
 	const anyCaller = "require-sidecars: false"
 	server.WriteConfig(canary(ports{"orders": taken}, anyCaller))
@@ -190,7 +190,7 @@ func TestAnUnsafeServiceIsRefused(t *testing.T) {
 		"split":    {map[string]any{"hostName": "localhost", "ipAddr": "127.0.0.3"}, "(hostName localhost, ipAddr 127.0.0.3)"},
 	} {
 		server.Eureka().Register(harness.Instance{App: service, ID: service, Addr: nowhere, Fields: c.fields})
-		expect(t, harness.Rollcall(t, "migration", "--server", server.URL, "canary", service), 4, service+" - direct", c.reason)
+		harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL, "canary", service), 4, service+" - direct", c.reason)
 		listed[service], reasons[service] = harness.FreeAddr(t), c.reason
 	}
 	server.WriteConfig(canary(listed))
@@ -227,12 +227,12 @@ func TestWritesThroughAViewReachTheRegistry(t *testing.T) {
 	if reply := mistyped.Do(http.MethodGet, "apps", ""); reply.Status != http.StatusNotFound || !strings.Contains(reply.Body, `no view named "canery"`) {
 		t.Errorf("a mistyped view answered %d %s", reply.Status, reply.Body)
 	}
-	expect(t, harness.Rollcall(t, "migration", "--server", server.URL, "canery"), 3, "the views are: canary")
+	harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL, "canery"), 3, "the views are: canary")
 
 	server.WriteConfig("{}")
 	awaitState(t, server, "orders", "closing", "")
 	harness.Must(t, view.HasStatus(lease.ID, "OUT_OF_SERVICE"))
-	expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "callers fetch it, but it is not in the config")
+	harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "callers fetch it, but it is not in the config")
 	if status := server.Get("/api/v1/status"); !strings.Contains(status.Body, `"name":"canary","callers":1`) {
 		t.Errorf("the status lacks the view: %s", status.Body)
 	}
@@ -252,5 +252,5 @@ func TestMistakesInAViewAreNamed(t *testing.T) {
 	for _, field := range []string{"a.services.orders", "a.services.x/y", "a.services.zero", "a.services.main", "b.address", "b.linger", "b.services.cart"} {
 		want = append(want, fmt.Sprintf("views.%s:", field))
 	}
-	expect(t, harness.Rollcall(t, "check", path), 1, append(want, "port 15101 already leads to orders in view a")...)
+	harness.Expect(t, harness.Rollcall(t, "check", path), 1, append(want, "port 15101 already leads to orders in view a")...)
 }

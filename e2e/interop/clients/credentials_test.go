@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -27,9 +26,5 @@ access:
     - {name: shop, hashes: ["sha256:%x"], roles: [read, register], names: [shop]}
     - {name: operator, hashes: ["sha256:%x"], roles: [read, register, operate], names: ["*"]}
 `, sha256.Sum256([]byte(shopToken)), sha256.Sum256([]byte(operatorToken)))).Start()
-	return guardedServer{server, harness.NewEureka(t, withUser(server.EurekaURL(), "operator", operatorToken)), shopToken}
-}
-
-func withUser(eurekaURL, user, token string) string {
-	return strings.Replace(eurekaURL, "//", "//"+user+":"+token+"@", 1)
+	return guardedServer{server, harness.NewEureka(t, harness.WithUser(server.EurekaURL(), "operator", operatorToken)), shopToken}
 }

@@ -24,7 +24,7 @@ func TestEachClientLivesItsWholeLife(t *testing.T) {
 			registerAwkwardNeighbours(t, eureka)
 			first := eureka.Register(harness.Instance{App: "catalog", Addr: harness.FreeAddr(t), Metadata: catalogMetadata})
 			requests := startRecorder(t, server.EurekaAddr)
-			service := c.start(t, "shop", withUser(requests.EurekaURL, "shop", server.shopToken))
+			service := c.start(t, "shop", harness.WithUser(requests.EurekaURL, "shop", server.shopToken))
 
 			// It registers, renews and discovers.
 			requests.wait(0, registered, renewed, renewed)

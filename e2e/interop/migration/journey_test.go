@@ -106,14 +106,14 @@ func (j *journey) pointCanaryAtView() {
 	j.awaitRoutes(false)
 	// The new callers have registered with Java, through the view.
 	harness.Eventually(j, func() error { return j.registeredWith(j.java.Eureka(), j.canary) })
-	j.run("migration", "--server", j.rollcall.URL, "canary", "orders")
+	harness.Succeed(j, "migration", "--server", j.rollcall.URL, "canary", "orders")
 }
 
 func (j *journey) move() {
 	j.rollcall.WriteConfig(j.documented("orders: 15101"))
 	j.awaitRoutes(true)
 	harness.Must(j, j.canary.sees("orders", j.port))
-	if output := j.run("migration", "--server", j.rollcall.URL); !strings.Contains(output, "moved") {
+	if output := harness.Succeed(j, "migration", "--server", j.rollcall.URL); !strings.Contains(output, "moved") {
 		j.Errorf("rollcall migration printed:\n%s", output)
 	}
 }
@@ -172,18 +172,9 @@ func (j *journey) documented(text string) string {
 	return strings.ReplaceAll(harness.DocExample(j, "migration.md", "yaml", text), "15101", fmt.Sprint(port))
 }
 
-func (j *journey) run(args ...string) string {
-	j.Helper()
-	result := harness.Rollcall(j, args...)
-	if result.Code != 0 {
-		j.Fatalf("rollcall %s: exit code %d\n%s%s", args[0], result.Code, result.Stdout, result.Stderr)
-	}
-	return result.Stdout
-}
-
 func (j *journey) assertSameRegistries() {
 	j.Helper()
-	j.run("diff", "--wait", "45s", j.java.EurekaURL(), j.rollcall.EurekaURL())
+	harness.Succeed(j, "diff", "--wait", "45s", j.java.EurekaURL(), j.rollcall.EurekaURL())
 }
 
 func (j *journey) registeredWith(registry *harness.Eureka, g *group) error {

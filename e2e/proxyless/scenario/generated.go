@@ -87,9 +87,7 @@ func RunGeneratedPolicies(t *testing.T, start StartCaller, services, rounds int)
 		// The sentinel's calls show when the round's policy is in force.
 		name := fmt.Sprint("round-", round)
 		config := generatePolicy(random, services, StartBackend(t, name))
-		if result := harness.Rollcall(t, "check", harness.WriteFile(t, "policy.yaml", config)); result.Code != 0 {
-			t.Fatalf("the generated policy is not valid: %s%s", result.Stdout, result.Stderr)
-		}
+		harness.Succeed(t, "check", harness.WriteFile(t, "policy.yaml", config))
 		m.WriteConfig("self-preservation: true\n" + config)
 		waitFor(t, m.request("sentinel", ""), name)
 		for i := range services {

@@ -41,11 +41,7 @@ type mesh struct {
 
 func startMesh(t *testing.T, config string, start StartCaller) mesh {
 	m := mesh{Server: harness.NewServer(t).WriteConfig(config).Start(), callerAddr: harness.FreeAddr(t)}
-	bootstrap := harness.Rollcall(t, "bootstrap", "--role", "proxyless", "--zone", "near", "--xds-addr", m.XDSAddr)
-	if bootstrap.Code != 0 {
-		t.Fatalf("rollcall bootstrap: %s", bootstrap.Stderr)
-	}
-	start(t, bootstrap.Stdout, m.callerAddr)
+	start(t, harness.Succeed(t, "bootstrap", "--role", "proxyless", "--zone", "near", "--xds-addr", m.XDSAddr), m.callerAddr)
 	harness.Eventually(t, func() error { return harness.Listening(m.callerAddr) })
 	t.Cleanup(func() { harness.Must(t, m.noRejections()) })
 	return m
