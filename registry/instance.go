@@ -2,6 +2,7 @@
 package registry
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -38,6 +39,11 @@ type Key struct {
 func NewKey(app, id string) Key { return Key{App: strings.ToUpper(app), ID: id} }
 
 func (k Key) String() string { return k.App + "/" + k.ID }
+
+// Compare orders keys by app, then by id.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.App, other.App), cmp.Compare(k.ID, other.ID))
+}
 
 // Port is a declared port, which may be switched off.
 type Port struct {

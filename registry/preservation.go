@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -77,9 +76,7 @@ func (r *Registry) Preservation() PreservationState {
 		state.Held = append(state.Held, r.describeHold(l))
 	}
 	r.mu.Unlock()
-	slices.SortFunc(state.Held, func(a, b Hold) int {
-		return cmp.Or(cmp.Compare(a.Key.App, b.Key.App), cmp.Compare(a.Key.ID, b.Key.ID))
-	})
+	slices.SortFunc(state.Held, func(a, b Hold) int { return a.Key.Compare(b.Key) })
 	return state
 }
 

@@ -10,12 +10,13 @@ import (
 // ready refuses a read while the node warms up. On a 503 clients keep their copy and try their next server,
 // whereas Eureka's 403 on a delta makes them ask for everything first.
 func (h *Handler) ready(w http.ResponseWriter) error {
-	if h.opts.Gate.Ready() {
+	err := h.opts.Gate.Err()
+	if err == nil {
 		return nil
 	}
 	h.opts.Lists.Withheld()
 	w.Header().Set("Retry-After", "5")
-	return &Refusal{Status: http.StatusServiceUnavailable, Message: "not ready: " + h.opts.Gate.Reason()}
+	return &Refusal{Status: http.StatusServiceUnavailable, Message: err.Error()}
 }
 
 func (h *Handler) readAll(w http.ResponseWriter, r *http.Request) error {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // maxEnded bounds the tombstones under a flood of cancels.
@@ -112,10 +113,7 @@ func (s *Store) queue(r *row) {
 // wakeWriter leaves a failing disk to the next round of chores.
 func (s *Store) wakeWriter() {
 	if s.health.Err == nil && len(s.next.rows) > 0 {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		wait.Wake(s.wake)
 	}
 }
 

@@ -55,6 +55,9 @@ func (g *Gate) Ready() bool { return !g.closed.Load() }
 
 // Reason says why the gate is closed, or is empty.
 func (g *Gate) Reason() string {
+	if g.Ready() {
+		return "" // without the lock, since every read asks
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.reasons) == 0 {

@@ -38,7 +38,7 @@ func TestPagesListEachInstanceOnceAndInOrder(t *testing.T) {
 			}
 			query["after"], more = []string{page.Next}, page.Next != ""
 		}
-		if len(keys) != 300 || !slices.IsSortedFunc(keys, compareKeys) || len(slices.Compact(keys)) != 300 {
+		if len(keys) != 300 || !slices.IsSortedFunc(keys, registry.Key.Compare) || len(slices.Compact(keys)) != 300 {
 			t.Errorf("pages of %s gave %d keys: %v", limit, len(keys), keys)
 		}
 	}

@@ -80,7 +80,7 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 		if page.Total += len(entries); page.Next != "" {
 			continue
 		}
-		start := sort.Search(len(entries), func(i int) bool { return compareKeys(entries[i].Key, after) > 0 })
+		start := sort.Search(len(entries), func(i int) bool { return entries[i].Key.Compare(after) > 0 })
 		for _, entry := range entries[start:] {
 			if len(page.Instances) == limit {
 				page.Next = KeyQuery(page.Instances[limit-1].Key).Encode()
@@ -90,10 +90,6 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 		}
 	}
 	return page, nil
-}
-
-func compareKeys(a, b registry.Key) int {
-	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.ID, b.ID))
 }
 
 // instanceFilter returns a function that picks an app's matching entries. Their slice may be shared.

@@ -80,7 +80,7 @@ func Lists(first, second []codec.Decoded) []Difference {
 }
 
 func compare(a, b Difference) int {
-	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Field, b.Field))
+	return cmp.Or(a.Compare(b.Key), cmp.Compare(a.Field, b.Field))
 }
 
 func appendFields(differences []Difference, a, b codec.Decoded) []Difference {

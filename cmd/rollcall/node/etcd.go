@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/etcd"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // openEtcd keeps the registry in etcd. It loads in the background, so a node can start while etcd is down.
@@ -85,7 +86,7 @@ func (n *node) caughtUp(fleet *etcd.Fleet, authorize eureka.Authorize) eureka.Au
 		case err != nil, need.Action == eureka.Register, need.Action == eureka.Replicate,
 			known && (need.Action == eureka.Renew || need.Action == eureka.Cancel):
 			return actor, err
-		case need.Action != eureka.Read && !known && !isClosed(fleet.Loaded()):
+		case need.Action != eureka.Read && !known && !wait.Closed(fleet.Loaded()):
 			return actor, notLoaded
 		}
 		fleet.CatchUp(r.Context())

@@ -33,7 +33,7 @@ func (n *node) withholdUntilComplete(fleet *etcd.Fleet) {
 		}
 		filling := n.gate.Hold("the prefix in etcd is new, and waits to be filled by other nodes or by a warm-up")
 		loading()
-		if !isClosed(fleet.Complete()) && n.settings.WarmUp > 0 {
+		if !wait.Closed(fleet.Complete()) && n.settings.WarmUp > 0 {
 			n.warmUpFleet(ctx, fleet, signs)
 		}
 		if ctx.Err() == nil {
@@ -70,13 +70,4 @@ func (n *node) warmUpFleet(ctx context.Context, fleet *etcd.Fleet, signs <-chan 
 		}
 	}
 	warmup.Begin(&n.gate, n.registry, warmup.Options{Limit: n.settings.WarmUp, Because: because, Vouched: vouched, Log: n.log}).Run(ctx)
-}
-
-func isClosed(event <-chan struct{}) bool {
-	select {
-	case <-event:
-		return true
-	default:
-		return false
-	}
 }

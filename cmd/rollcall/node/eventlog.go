@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // eventLogBacklog is how far the log may fall behind. Past it events go unlogged, so a stalled log stalls no client.
@@ -44,7 +45,7 @@ func (n *node) logEvents(log *zap.Logger) {
 // newsworthy leaves out the first load from etcd, silences, bare tombstones, and registrations that repeat the last.
 func (n *node) newsworthy(event registry.Event) bool {
 	switch {
-	case n.loaded != nil && !event.Origin.Source.Local() && !isClosed(n.loaded):
+	case n.loaded != nil && !event.Origin.Source.Local() && !wait.Closed(n.loaded):
 		return false
 	case !event.ChangesRecord() || event.Kind == registry.Reconciled:
 		return false
