@@ -47,12 +47,13 @@ type lease struct {
 	renewed   time.Duration
 	renewedAt *atomic.Int64 // renewed as a time of day, shared with each Entry
 	frozen    time.Duration // the clock's, as of the renewal
-	beating   bool          // it has sent a heartbeat, which some clients never do
 	hold      *hold
 
 	// due is when Run next looks at the lease. Heartbeats leave it alone, so they cost no heap operation.
 	due   time.Duration
-	index int
+	index int32
+
+	beating bool // it has sent a heartbeat, which some clients never do
 }
 
 func (l *lease) silentAt() time.Duration { return l.renewed + l.timing.silentAfter() }
@@ -153,7 +154,7 @@ func (r *Registry) keepLease(l *lease, record Record, registered bool, now time.
 
 func (r *Registry) endLease(l *lease, expired bool) {
 	r.guard.ended(l, expired, len(r.leases))
-	heap.Remove(&r.queue, l.index)
+	heap.Remove(&r.queue, int(l.index))
 	delete(r.leases, l.record.Key)
 }
 

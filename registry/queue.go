@@ -13,12 +13,12 @@ func (q leaseQueue) Less(i, j int) bool { return q[i].due < q[j].due }
 
 func (q leaseQueue) Swap(i, j int) {
 	q[i], q[j] = q[j], q[i]
-	q[i].index, q[j].index = i, j
+	q[i].index, q[j].index = int32(i), int32(j)
 }
 
 func (q *leaseQueue) Push(item any) {
 	l := item.(*lease)
-	l.index = len(*q)
+	l.index = int32(len(*q))
 	*q = append(*q, l)
 }
 
@@ -32,5 +32,5 @@ func (q *leaseQueue) Pop() any {
 
 func (q *leaseQueue) reschedule(l *lease, due time.Duration) {
 	l.due = due
-	heap.Fix(q, l.index)
+	heap.Fix(q, int(l.index))
 }

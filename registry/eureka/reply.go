@@ -47,21 +47,16 @@ func sendList(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
 	send(w, style.Format, reply.Gzip(style))
 }
 
-func sendPlain(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
-	style := listStyle(r)
-	send(w, style.Format, reply.Plain(style)...)
-}
-
 // gatherers join a list's many small pieces, each of which would otherwise cost a system call.
 var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
-func send(w http.ResponseWriter, format codec.Format, pieces ...[]byte) {
-	length := 0
+func sendPlain(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
+	style := listStyle(r)
+	pieces, length := reply.Plain(style), 0
 	for _, piece := range pieces {
 		length += len(piece)
 	}
-	w.Header().Set("Content-Type", format.ContentType())
-	w.Header().Set("Content-Length", strconv.Itoa(length))
+	describe(w, style.Format, length)
 
 	out := gatherers.Get().(*bufio.Writer)
 	out.Reset(w)
@@ -72,4 +67,14 @@ func send(w http.ResponseWriter, format codec.Format, pieces ...[]byte) {
 	_ = out.Flush()
 	out.Reset(nil)
 	gatherers.Put(out)
+}
+
+func send(w http.ResponseWriter, format codec.Format, body []byte) {
+	describe(w, format, len(body))
+	_, _ = w.Write(body) // the client has gone
+}
+
+func describe(w http.ResponseWriter, format codec.Format, length int) {
+	w.Header().Set("Content-Type", format.ContentType())
+	w.Header().Set("Content-Length", strconv.Itoa(length))
 }

@@ -63,7 +63,7 @@ func initialise(db *bolt.DB, mark *marker) error {
 }
 
 func putState(tx *bolt.Tx, now state) error {
-	value, err := seal(stateKey, now)
+	value, err := new(sealer).seal(stateKey, now)
 	if err != nil {
 		return err
 	}
@@ -71,8 +71,9 @@ func putState(tx *bolt.Tx, now state) error {
 }
 
 // writeRows is one transaction. The bucket's sequence number counts its records, so that lost ones are noticed.
-func writeRows(db *bolt.DB, rows []row, now state) error {
-	return db.Update(func(tx *bolt.Tx) error {
+func (s *Store) writeRows(rows []row, now state) error {
+	defer s.values.reset()
+	return s.db.Update(func(tx *bolt.Tx) error {
 		records := tx.Bucket(recordsBucket)
 		records.FillPercent = 0.9 // new records go at the end, so pages need little room to spare
 		count := records.Sequence()
@@ -88,7 +89,7 @@ func writeRows(db *bolt.DB, rows []row, now state) error {
 				continue
 			}
 			count++
-			value, err := seal(key, &rows[i].record)
+			value, err := s.values.seal(key, &rows[i].record)
 			if err == nil {
 				err = records.Put(key, value)
 			}

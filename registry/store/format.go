@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -36,10 +37,24 @@ func checksum(key, payload []byte) uint32 {
 
 func rowKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
 
-// seal encodes a value as JSON followed by a checksum.
-func seal(key []byte, value any) ([]byte, error) {
-	payload, err := json.Marshal(value)
-	return binary.BigEndian.AppendUint32(payload, checksum(key, payload)), err
+// sealer encodes values as JSON followed by a checksum. They share its buffer, and last until it is reset.
+type sealer struct{ bytes.Buffer }
+
+func (s *sealer) seal(key []byte, value any) ([]byte, error) {
+	start := s.Len()
+	if err := json.NewEncoder(s).Encode(value); err != nil {
+		return nil, err
+	}
+	s.Truncate(s.Len() - len("\n"))
+	s.Write(binary.BigEndian.AppendUint32(s.AvailableBuffer(), checksum(key, s.Bytes()[start:])))
+	return s.Bytes()[start:], nil
+}
+
+// reset keeps the room that a usual write needs.
+func (s *sealer) reset() {
+	if s.Reset(); s.Cap() > 1<<20 {
+		*s = sealer{}
+	}
 }
 
 // unseal returns the JSON of a sealed value.

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +10,9 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sync/errgroup"
@@ -18,6 +20,9 @@ import (
 
 // decodeShare is how many records one goroutine decodes.
 const decodeShare = 1000
+
+// asWritten reads what encoding/json writes.
+var asWritten = json.JoinOptions(jsonv1.FormatDurationAsNano(true), jsontext.AllowDuplicateNames(true))
 
 // contents is what a file holds. Rows are in order of id. A new file has no Alive time.
 type contents struct {
@@ -135,12 +140,12 @@ func (c *contents) readRecords(records *bolt.Bucket) error {
 	if uint64(len(c.rows)) != records.Sequence() {
 		return fmt.Errorf("found %d of %d records", len(c.rows), records.Sequence())
 	}
-	// Decoding is most of a start, so it uses every core.
+	// Decoding is most of a start, so it uses every core, and the JSON package that reads fastest.
 	var decoders errgroup.Group
 	for first := 0; first < len(payloads); first += decodeShare {
 		decoders.Go(func() error {
 			for i := first; i < min(first+decodeShare, len(payloads)); i++ {
-				if err := json.Unmarshal(payloads[i], &c.rows[i].record); err != nil {
+				if err := json.Unmarshal(payloads[i], &c.rows[i].record, asWritten); err != nil {
 					return err
 				}
 			}

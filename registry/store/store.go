@@ -52,6 +52,7 @@ type Store struct {
 	wake     chan struct{}
 	stop     chan struct{}
 	writer   sync.WaitGroup
+	values   sealer // the writer's own
 	unfollow func()
 
 	// mu is taken under the registry's lock, so it is never held over a disk operation.
@@ -71,7 +72,7 @@ type row struct {
 	record  registry.Record
 	removed bool
 	// endings counts the row's places in the queue for pruning, of which the last counts.
-	endings int
+	endings int32
 	// batch is the write that will bring the disk up to date, or nil if it is.
 	batch *batch
 }

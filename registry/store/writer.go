@@ -65,13 +65,13 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 
 	now, written := s.state(), 0
 	for b.err == nil && len(applied)-written > maxTransaction {
-		if b.err = writeRows(s.db, applied[written:written+maxTransaction], now); b.err == nil {
+		if b.err = s.writeRows(applied[written:written+maxTransaction], now); b.err == nil {
 			written += maxTransaction
 		}
 	}
 	if b.err == nil {
 		// Proposals go in the last transaction, so that they are on disk only if the whole batch succeeds.
-		b.err = writeRows(s.db, append(applied[written:], proposed...), now)
+		b.err = s.writeRows(append(applied[written:], proposed...), now)
 	}
 	if b.err != nil {
 		b.err = fmt.Errorf("cannot write to the data directory: %w", b.err)

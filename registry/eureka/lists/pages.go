@@ -11,8 +11,8 @@ import (
 )
 
 // pageSize bounds what a change re-encodes, whether it is in an app of thousands or among thousands of apps.
-// A page is about the size of deflate's window, so compressing pages apart costs little.
-const pageSize = 64
+// Half of it would make replies a tenth larger, and twice would make them a twentieth smaller.
+const pageSize = 128
 
 // pagedList keeps items in reply order, in pages that are encoded apart. No page is empty.
 type pagedList struct{ pages []page }
@@ -21,7 +21,14 @@ type page struct {
 	// from follows every item of the page before and no item of this one, so finding a page reads no instance.
 	from   place
 	items  []codec.Item
-	frozen *frozenPage // nil after a change
+	frozen *frozenPage // nil after a change; until then it shares items
+}
+
+// thaw readies the page for a change.
+func (p *page) thaw() {
+	if p.frozen != nil {
+		p.items, p.frozen = append(make([]codec.Item, 0, len(p.items)+1), p.items...), nil
+	}
 }
 
 // place is an item's position in a list.
@@ -64,7 +71,7 @@ func (l *pagedList) put(item codec.Item) (old *registry.Entry) {
 	}
 	pageIndex, index, found := l.locate(placeOf(item))
 	p := &l.pages[pageIndex]
-	p.frozen = nil
+	p.thaw()
 	if found {
 		old, p.items[index] = p.items[index].Entry, item
 		return old
@@ -89,7 +96,8 @@ func (l *pagedList) remove(at place) (old *registry.Entry) {
 	}
 	p := &l.pages[pageIndex]
 	old = p.items[index].Entry
-	p.items, p.frozen = slices.Delete(p.items, index, index+1), nil
+	p.thaw()
+	p.items = slices.Delete(p.items, index, index+1)
 	if len(p.items) == 0 {
 		l.pages = slices.Delete(l.pages, pageIndex, pageIndex+1)
 	} else if !l.joinIfSmall(pageIndex) {
@@ -142,7 +150,7 @@ func (l *pagedList) freezeApp(frozen []*frozenPage, app string, keep func(codec.
 		return frozen
 	}
 	first, _, _ := l.locate(place{Key: registry.Key{App: app}})
-	kept := make([]codec.Item, 0, pageSize)
+	var kept []codec.Item
 	for i := first; i < len(l.pages); i++ {
 		p := &l.pages[i]
 		if p.items[0].App > app {
@@ -157,7 +165,7 @@ func (l *pagedList) freezeApp(frozen []*frozenPage, app string, keep func(codec.
 		if len(kept) == len(p.items) && lastApp(frozen) == app {
 			frozen = append(frozen, p.freeze(app, now))
 		} else if len(kept) > 0 {
-			frozen = append(frozen, newFrozenPage(lastApp(frozen), kept, now))
+			frozen = append(frozen, newFrozenPage(lastApp(frozen), slices.Clone(kept), now))
 		}
 	}
 	return frozen

@@ -3,7 +3,6 @@ package lists
 import (
 	"bytes"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -48,7 +47,7 @@ func newFrozenPage(previousApp string, items []codec.Item, now time.Time) *froze
 	return &frozenPage{
 		previousApp: previousApp,
 		lastApp:     items[len(items)-1].App,
-		items:       slices.Clone(items),
+		items:       items,
 		// Pages go stale at different times, so that no one reader pays for all of them.
 		staleAt: now.Add(maxLeaseLag - replyLife - rand.N(maxLeaseLag/2)),
 	}
