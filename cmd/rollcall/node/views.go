@@ -58,9 +58,9 @@ func (n *node) viewsDir() (string, error) {
 	return dataDir(n.settings.DataDir)
 }
 
-func describeViews(summary []views.ViewReport) (described []admin.View) {
+func describeViews(summary []views.ViewSummary) (described []admin.View) {
 	for _, v := range summary {
-		view := admin.View{Name: v.Name, Callers: len(v.Callers), Services: []admin.ViewService{}}
+		view := admin.View{Name: v.Name, Callers: v.Callers, Services: []admin.ViewService{}}
 		for _, s := range v.Services {
 			view.Services = append(view.Services, admin.ViewService{
 				Name: s.Name, Port: s.Port, State: string(s.State), Problem: cmp.Or(s.Reason, s.Sidecars.Rejection),

@@ -74,6 +74,19 @@ func (c *callers) list(period time.Duration) []CallerState {
 	return list
 }
 
+// count is the length of list.
+func (c *callers) count(period time.Duration) (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	for _, v := range c.last {
+		if now.Sub(v.at) < period {
+			n++
+		}
+	}
+	return n
+}
+
 // prune forgets the callers that are gone. It reports whether any is left, and whether any is new since the last call.
 func (c *callers) prune() (left, added bool) {
 	c.mu.Lock()

@@ -141,6 +141,12 @@ func TestOnlyAClientThatFetchesAListIsACaller(t *testing.T) {
 		if got := fmt.Sprint(r.Local().Views[0].Callers); got != "[{127.0.0.1 Java 0s}]" {
 			t.Errorf("the callers are %s", got)
 		}
+		for _, want := range []int{1, 1, 0} {
+			if got := r.Summary()[0].Callers; got != want {
+				t.Errorf("%d callers are present, want %d", got, want)
+			}
+			time.Sleep(time.Minute)
+		}
 	})
 }
 

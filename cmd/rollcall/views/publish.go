@@ -28,6 +28,7 @@ func (m *Manager) decided() *published {
 	return p
 }
 
+// state leaves out the callers, of which there may be very many, and the sidecars.
 func (p *published) state(node string) NodeState {
 	state, now := NodeState{Node: node, Views: []ViewState{}}, time.Now()
 	ports := map[string][]PortState{}
@@ -43,8 +44,15 @@ func (p *published) state(node string) NodeState {
 		ports[v.View] = append(ports[v.View], port)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.views)) {
-		s := p.views[name]
-		state.Views = append(state.Views, ViewState{Name: name, Configured: s.configured, Callers: s.callers.list(callerRemembered), Ports: ports[name]})
+		state.Views = append(state.Views, ViewState{Name: name, Configured: p.views[name].configured, Ports: ports[name]})
+	}
+	return state
+}
+
+func (p *published) stateWithCallers(node string) NodeState {
+	state := p.state(node)
+	for i, v := range state.Views {
+		state.Views[i].Callers = p.views[v.Name].callers.list(callerRemembered)
 	}
 	return state
 }
@@ -100,7 +108,7 @@ func (m *Manager) save() {
 	if !m.unsaved || m.opts.Dir == "" {
 		return
 	}
-	err := saveState(m.opts.Dir, m.decided().state(m.opts.Node))
+	err := saveState(m.opts.Dir, m.decided().stateWithCallers(m.opts.Node))
 	if err != nil && !m.saveFailed {
 		m.opts.Log.Error("view ports cannot be stored, so a restart would close those that have left the config", zap.Error(err))
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // ErrNoView is wrapped in the error for a name that no node has.
@@ -178,11 +177,19 @@ func (m *Manager) risks(ctx context.Context, service string) (risks []string) {
 	return risks
 }
 
-// Summary is like Report for this node alone, and waits for no network.
-func (m *Manager) Summary() (summary []ViewReport) {
-	c := cluster{askedAt: time.Now(), nodes: []NodeState{m.Local()}}
+// ViewSummary is one view on this node.
+type ViewSummary struct {
+	Name     string
+	Callers  int
+	Services []ServiceReport
+}
+
+// Summary is quick enough for every status request: it waits for no network, and only counts the callers.
+func (m *Manager) Summary() (summary []ViewSummary) {
+	p := m.published.Load()
+	c := cluster{nodes: []NodeState{m.withSidecars(p.state(m.opts.Node))}}
 	for _, name := range c.viewNames() {
-		summary = append(summary, ViewReport{Name: name, Callers: c.callers(name), Services: c.services(name)})
+		summary = append(summary, ViewSummary{name, p.views[name].callers.count(callerPresent), c.services(name)})
 	}
 	return summary
 }

@@ -11,7 +11,10 @@ import (
 
 // Local describes this node's views, and what its sidecars make of their ports.
 func (m *Manager) Local() NodeState {
-	state := m.published.Load().state(m.opts.Node)
+	return m.withSidecars(m.published.Load().stateWithCallers(m.opts.Node))
+}
+
+func (m *Manager) withSidecars(state NodeState) NodeState {
 	for i := range state.Views {
 		v := &state.Views[i]
 		surveyed := false
