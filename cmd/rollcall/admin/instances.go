@@ -80,7 +80,7 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 		if page.Total += len(entries); page.Next != "" {
 			continue
 		}
-		start := sort.Search(len(entries), func(i int) bool { return entries[i].Key.Compare(after) > 0 })
+		start := sort.Search(len(entries), func(i int) bool { return entries[i].Compare(after) > 0 })
 		for _, entry := range entries[start:] {
 			if len(page.Instances) == limit {
 				page.Next = KeyQuery(page.Instances[limit-1].Key).Encode()
