@@ -13,7 +13,7 @@ type Entry struct {
 	Status   Status
 	Override Status
 	// Metadata has operators' edits applied.
-	Metadata map[string]string
+	Metadata Metadata
 	Services []string
 	// Registrant is the IP address that the registration came from, if known.
 	Registrant string
@@ -37,10 +37,10 @@ func (e *Entry) RenewedAt() time.Time {
 
 // Zone is the `zone` metadata, else the Amazon availability zone.
 func (e *Entry) Zone() string {
-	if zone := e.Metadata["zone"]; zone != "" {
+	if zone := e.Metadata.Get("zone"); zone != "" {
 		return zone
 	}
-	return e.DataCenter.Metadata["availability-zone"]
+	return e.DataCenter.Metadata.Get("availability-zone")
 }
 
 // shownStatus lets an instance that knows it cannot serve say so, whatever an operator has set.

@@ -53,8 +53,8 @@ type Port struct {
 
 // DataCenter says where an instance runs. Only Amazon has metadata.
 type DataCenter struct {
-	Name     string            `json:"name"`
-	Metadata map[string]string `json:"metadata,omitempty"`
+	Name     string   `json:"name"`
+	Metadata Metadata `json:"metadata,omitzero"`
 }
 
 // Instance is what a client said about itself. It is never modified once registered.
@@ -74,15 +74,15 @@ type Instance struct {
 	RenewalInterval time.Duration `json:"renewalInterval,omitempty"`
 	LeaseDuration   time.Duration `json:"leaseDuration,omitempty"`
 
-	Metadata             map[string]string `json:"metadata,omitempty"`
-	AppGroupName         string            `json:"appGroupName,omitempty"`
-	ASGName              string            `json:"asgName,omitempty"`
-	HomePageURL          string            `json:"homePageUrl,omitempty"`
-	StatusPageURL        string            `json:"statusPageUrl,omitempty"`
-	HealthCheckURL       string            `json:"healthCheckUrl,omitempty"`
-	SecureHealthCheckURL string            `json:"secureHealthCheckUrl,omitempty"`
-	VIPAddress           string            `json:"vipAddress,omitempty"`
-	SecureVIPAddress     string            `json:"secureVipAddress,omitempty"`
+	Metadata             Metadata `json:"metadata,omitzero"`
+	AppGroupName         string   `json:"appGroupName,omitempty"`
+	ASGName              string   `json:"asgName,omitempty"`
+	HomePageURL          string   `json:"homePageUrl,omitempty"`
+	StatusPageURL        string   `json:"statusPageUrl,omitempty"`
+	HealthCheckURL       string   `json:"healthCheckUrl,omitempty"`
+	SecureHealthCheckURL string   `json:"secureHealthCheckUrl,omitempty"`
+	VIPAddress           string   `json:"vipAddress,omitempty"`
+	SecureVIPAddress     string   `json:"secureVipAddress,omitempty"`
 
 	// LastDirty is the client's own count of its changes, in epoch milliseconds.
 	LastDirty int64 `json:"lastDirty"`

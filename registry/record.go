@@ -149,11 +149,11 @@ func (r Record) Entry(naming Naming) *Entry {
 		entry.UpAt = later(r.Registration.Version, r.Override.Version).At()
 	}
 	if len(r.Edits) > 0 {
-		entry.Metadata = make(map[string]string, len(instance.Metadata)+len(r.Edits))
-		maps.Copy(entry.Metadata, instance.Metadata)
+		edited := make(map[string]string, len(r.Edits))
 		for name, edit := range r.Edits {
-			entry.Metadata[name] = edit.Value
+			edited[name] = edit.Value
 		}
+		entry.Metadata = instance.Metadata.With(edited)
 	}
 	return entry
 }

@@ -79,14 +79,14 @@ func TestAStaleRegistrationOnlyRenews(t *testing.T) {
 func TestMetadataEditsLastUntilTheNextRegistration(t *testing.T) {
 	simulate(t, Options{}, func(r *running) {
 		in := instance("a", "1")
-		in.Metadata = map[string]string{"zone": "a", "weight": "1"}
+		in.Metadata = MetadataOf(map[string]string{"zone": "a", "weight": "1"})
 		key := r.add(in)
 		r.must(r.EditMetadata(r.t.Context(), key, map[string]string{"weight": "5"}, client))
 		r.must(r.EditMetadata(r.t.Context(), key, map[string]string{"hint": "x"}, client))
-		if got := r.Get(key).Metadata; !maps.Equal(got, map[string]string{"zone": "a", "weight": "5", "hint": "x"}) {
+		if got := maps.Collect(r.Get(key).Metadata.All); !maps.Equal(got, map[string]string{"zone": "a", "weight": "5", "hint": "x"}) {
 			r.t.Errorf("edited metadata = %v", got)
 		}
-		if got := r.Get(r.add(in)).Metadata; !maps.Equal(got, map[string]string{"zone": "a", "weight": "1"}) {
+		if got := maps.Collect(r.Get(r.add(in)).Metadata.All); !maps.Equal(got, map[string]string{"zone": "a", "weight": "1"}) {
 			r.t.Errorf("metadata after registering again = %v", got)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"net/url"
 	"strconv"
@@ -56,12 +55,12 @@ func NewCandidate(entry *registry.Entry) *Candidate {
 		c.Port = uint16(port.Number)
 	}
 	c.GRPCPort = c.Port
-	if port, ok := address.ParsePort(cmp.Or(entry.Metadata["gRPC_port"], entry.Metadata["gRPC.port"])); ok {
+	if port, ok := address.ParsePort(cmp.Or(entry.Metadata.Get("gRPC_port"), entry.Metadata.Get("gRPC.port"))); ok {
 		c.GRPCPort = port
 	}
 	c.ZoneName = foldZone(validText(entry.Zone()))
 	// As in Spring Cloud LoadBalancer, a weight that is missing, malformed or below 1 is 1.
-	weight, _ := strconv.ParseInt(strings.TrimSpace(entry.Metadata["weight"]), 10, 32)
+	weight, _ := strconv.ParseInt(strings.TrimSpace(entry.Metadata.Get("weight")), 10, 32)
 	c.Weight = uint32(max(weight, 1))
 	c.readHealthURL()
 	c.plain = c.up && c.Port != 0 && !entry.Silent && c.ipAddr.IP.IsValid() && address.Check(c.ipAddr.IP, entry.Registrant) == nil
@@ -91,7 +90,7 @@ func StaticCandidates(service string, endpoints []policy.Endpoint) []*Candidate 
 				SecurePort: registry.Port{Number: int(port), Enabled: endpoint.TLS},
 			},
 			Status:   registry.Up,
-			Metadata: endpoint.Metadata,
+			Metadata: registry.MetadataOf(endpoint.Metadata),
 			Services: []string{service},
 		})
 		c.everyIP = true
@@ -142,7 +141,7 @@ func (c *Candidate) Hosts() [2]address.Host { return [2]address.Host{c.ipAddr, c
 // Has reports whether the instance has all the metadata that defines a subset.
 func (c *Candidate) Has(metadata map[string]string) bool {
 	for key, value := range metadata {
-		if c.Metadata[key] != value {
+		if c.Metadata.Get(key) != value {
 			return false
 		}
 	}
@@ -154,7 +153,7 @@ func (c *Candidate) RoutesLike(other *Candidate) bool {
 	if !c.up || !other.up {
 		return c.up == other.up
 	}
-	return c.declared == other.declared && c.Registrant == other.Registrant && maps.Equal(c.Metadata, other.Metadata)
+	return c.declared == other.declared && c.Registrant == other.Registrant && c.Metadata == other.Metadata
 }
 
 // Displaces reports whether c, at the same address and port, shows that a silent instance is no longer there.

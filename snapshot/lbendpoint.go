@@ -98,7 +98,7 @@ func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_He
 
 // metadata holds only what routing uses: an instance's own may be large or private.
 func (b assignmentBuilder) metadata(e Endpoint) *corev3.Metadata {
-	hinted := b.Policy.HintHeader != nil && e.Metadata[hintKey] != ""
+	hinted := b.Policy.HintHeader != nil && e.Metadata.Get(hintKey) != ""
 	if !e.TLS && !hinted && !b.InstanceIDs {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (b assignmentBuilder) metadata(e Endpoint) *corev3.Metadata {
 		namespaces[transportNamespace] = overTLS
 	}
 	if hinted {
-		namespaces[balancerNamespace] = stringStruct(hintKey, validText(e.Metadata[hintKey]))
+		namespaces[balancerNamespace] = stringStruct(hintKey, validText(e.Metadata.Get(hintKey)))
 	}
 	if b.InstanceIDs {
 		namespaces[ownNamespace] = stringStruct(instanceKey, validText(e.ID))

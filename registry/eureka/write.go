@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -106,13 +105,7 @@ func (h *Handler) editMetadata(r *http.Request, key registry.Key, origin registr
 	if len(edits) == 0 {
 		return nil
 	}
-	merged := maps.Clone(edits)
-	for name, value := range entry.Metadata {
-		if _, edited := edits[name]; !edited {
-			merged[name] = value
-		}
-	}
-	if err := codec.CheckMetadata("metadata", merged); err != nil {
+	if err := codec.CheckMetadata("metadata", entry.Metadata.With(edits)); err != nil {
 		return err
 	}
 	return h.opts.Registry.EditMetadata(r.Context(), key, edits, origin)

@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"maps"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,7 +116,7 @@ func (r *replica) put(sent codec.Decoded, origin registry.Origin) {
 	if p, passed := r.passed[instance.Key]; passed {
 		origin.Addr = p.from
 	}
-	if held := r.registry.Get(instance.Key); held == nil || held.Override != sent.Override || !reflect.DeepEqual(held.Instance, instance) {
+	if held := r.registry.Get(instance.Key); held == nil || held.Override != sent.Override || *held.Instance != *instance {
 		r.registry.Replace(instance, sent.Override, origin)
 	}
 }

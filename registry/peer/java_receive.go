@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"reflect"
 
 	"go.uber.org/zap"
 
@@ -118,7 +117,7 @@ func (c *Cluster) takeRegistration(sent codec.Decoded, origin registry.Origin) e
 			c.remindJava(instance.Key)
 		}
 		// Batches come twice, and an instance that this node sent comes back in the replies to heartbeats.
-		if reflect.DeepEqual(held.Instance, instance) && reflect.DeepEqual(held.Metadata, instance.Metadata) {
+		if *held.Instance == *instance && held.Metadata == instance.Metadata {
 			c.Registry.Renew(instance.Key, origin)
 			c.seedOverride(instance.Key, sent.Override, origin)
 			return nil

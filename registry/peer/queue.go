@@ -57,9 +57,7 @@ func (t task) size() (bytes int) {
 	if t.record == nil || t.record.Registration.Instance == nil {
 		return 0
 	}
-	for name, value := range t.record.Registration.Instance.Metadata {
-		bytes += len(name) + len(value)
-	}
+	bytes = t.record.Registration.Instance.Metadata.Size()
 	for name, edit := range t.record.Edits {
 		bytes += len(name) + len(edit.Value)
 	}

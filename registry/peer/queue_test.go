@@ -37,7 +37,7 @@ func TestAChangeDoesNotWaitBehindHeartbeats(t *testing.T) {
 
 func TestLargeInstancesMakeSmallBatches(t *testing.T) {
 	q := newQueue()
-	large := &registry.Instance{Metadata: map[string]string{"": strings.Repeat("x", batchBytes/16)}}
+	large := &registry.Instance{Metadata: registry.MetadataOf(map[string]string{"": strings.Repeat("x", batchBytes/16)})}
 	for i := range batchTasks {
 		q.add(task{key: keyOf(i), what: sendRegistration, record: &registry.Record{Registration: registry.Registration{Instance: large}}})
 	}

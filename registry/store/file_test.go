@@ -149,7 +149,7 @@ func sampleRecords() []registry.Record {
 	i := full.Instance
 	i.SID, i.AppGroupName, i.ASGName, i.StatusMasked = "na", "SHOP", "orders-v007", true
 	i.SecurePort.Enabled, i.SecureHealthCheckURL = true, "https://orders.internal.example/health"
-	i.DataCenter = registry.DataCenter{Name: "Amazon", Metadata: map[string]string{"availability-zone": "eu-west-1a"}}
+	i.DataCenter = registry.DataCenter{Name: "Amazon", Metadata: registry.MetadataOf(map[string]string{"availability-zone": "eu-west-1a"})}
 	return []registry.Record{
 		{Key: key("plain"), Registration: registration("plain")},
 		{

@@ -77,7 +77,7 @@ func instance(id string) *registry.Instance {
 		Key: key(id), HostName: "orders-" + id + ".internal.example", IPAddr: "127.0.0.1", Status: registry.Up,
 		Port: registry.Port{Number: 8080, Enabled: true}, SecurePort: registry.Port{Number: 443}, CountryID: 1,
 		DataCenter: registry.DataCenter{Name: "MyOwn"}, RenewalInterval: 30 * time.Second, LeaseDuration: 90 * time.Second,
-		Metadata:    map[string]string{"management.port": "8080", "zone": "a", "version": "1.4.2"},
+		Metadata:    registry.MetadataOf(map[string]string{"management.port": "8080", "zone": "a", "version": "1.4.2"}),
 		HomePageURL: base + "/", StatusPageURL: base + "/actuator/info", HealthCheckURL: base + "/actuator/health",
 		VIPAddress: "orders", SecureVIPAddress: "orders", LastDirty: 1_700_000_000_000,
 	}

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -21,26 +20,26 @@ type Identity struct {
 	// VIPs are spelt as instances spell them, since clients neither trim a VIP nor drop its port.
 	VIPs []string `json:"vips,omitempty"`
 	// Metadata is what all instances have in common, so that a caller which filters on it still finds the service.
-	Metadata map[string]string `json:"metadata,omitempty"`
+	Metadata registry.Metadata `json:"metadata,omitzero"`
 }
 
 // IdentityOf sums up the instances of a service, of which there must be one.
 func IdentityOf(service string, members []*registry.Entry, naming registry.Naming) Identity {
-	identity := Identity{App: members[0].App, Metadata: maps.Clone(members[0].Metadata)}
+	identity := Identity{App: members[0].App}
 	for _, member := range members {
 		if strings.EqualFold(member.App, service) || member.App < identity.App && !strings.EqualFold(identity.App, service) {
 			identity.App = member.App
 		}
-		maps.DeleteFunc(identity.Metadata, func(key, value string) bool { return member.Metadata[key] != value })
 		for vip := range strings.SplitSeq(member.VIPAddress, ",") {
 			if leadsTo(vip, member, naming) == service {
 				identity.VIPs = append(identity.VIPs, vip)
 			}
 		}
 	}
-	for _, key := range portMetadata {
-		delete(identity.Metadata, key)
-	}
+	identity.Metadata = members[0].Metadata.Only(func(name, value string) bool {
+		return !slices.Contains(portMetadata, name) &&
+			!slices.ContainsFunc(members, func(member *registry.Entry) bool { return member.Metadata.Get(name) != value })
+	})
 	slices.Sort(identity.VIPs)
 	identity.VIPs = slices.Clone(slices.Compact(identity.VIPs))
 	return identity
@@ -69,7 +68,7 @@ type Alias struct {
 func (a Alias) key() registry.Key { return registry.NewKey(a.App, aliasPrefix+a.Service) }
 
 func (a Alias) equal(b Alias) bool {
-	return a.key() == b.key() && a.Host == b.Host && a.Port == b.Port && slices.Equal(a.VIPs, b.VIPs) && maps.Equal(a.Metadata, b.Metadata)
+	return a.key() == b.key() && a.Host == b.Host && a.Port == b.Port && slices.Equal(a.VIPs, b.VIPs) && a.Metadata == b.Metadata
 }
 
 func (a Alias) entry(now time.Time) *registry.Entry {

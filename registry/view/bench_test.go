@@ -19,7 +19,7 @@ func fleet(services int) *registry.Registry {
 		instance.HostName, instance.IPAddr, instance.SecureVIPAddress = host, fmt.Sprintf("127.0.%d.%d", i>>8, i&255), service
 		instance.HomePageURL = "http://" + host + ":8080/"
 		instance.StatusPageURL, instance.HealthCheckURL = instance.HomePageURL+"actuator/info", instance.HomePageURL+"actuator/health"
-		instance.Metadata = map[string]string{"management.port": "8080", "zone": "zone-a"}
+		instance.Metadata = registry.MetadataOf(map[string]string{"management.port": "8080", "zone": "zone-a"})
 		register(reg, instance)
 	}
 	return reg

@@ -93,10 +93,10 @@ func TestWhatAViewLists(t *testing.T) {
 
 func TestIdentityOf(t *testing.T) {
 	a, b := newInstance("next", "a", "ORDERS,billing"), newInstance("orders", "b", "orders:8080,http://b/")
-	a.Metadata = map[string]string{"context-path": "/api", "zone": "a", "management.port": "9000"}
-	b.Metadata = map[string]string{"context-path": "/api", "zone": "b", "management.port": "9000"}
+	a.Metadata = registry.MetadataOf(map[string]string{"context-path": "/api", "zone": "a", "management.port": "9000"})
+	b.Metadata = registry.MetadataOf(map[string]string{"context-path": "/api", "zone": "b", "management.port": "9000"})
 	members := register(registry.New(registry.Options{}), a, b).Entries()
-	want := view.Identity{App: "ORDERS", VIPs: []string{"ORDERS", "orders:8080"}, Metadata: map[string]string{"context-path": "/api"}}
+	want := view.Identity{App: "ORDERS", VIPs: []string{"ORDERS", "orders:8080"}, Metadata: registry.MetadataOf(map[string]string{"context-path": "/api"})}
 	for range 2 {
 		if got := view.IdentityOf("orders", members, registry.ByVIP); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)

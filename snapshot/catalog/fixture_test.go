@@ -74,11 +74,11 @@ func must(tb testing.TB, err error) {
 func instance(app, id, ip string, metadata ...string) *registry.Instance {
 	i := &registry.Instance{
 		Key: registry.NewKey(app, id), IPAddr: ip, HostName: ip, Status: registry.Up,
-		Port: registry.Port{Number: 80, Enabled: true}, Metadata: map[string]string{},
+		Port: registry.Port{Number: 80, Enabled: true},
 	}
 	for _, pair := range metadata {
 		key, value, _ := strings.Cut(pair, "=")
-		i.Metadata[key] = value
+		i.Metadata = i.Metadata.With(map[string]string{key: value})
 	}
 	return i
 }

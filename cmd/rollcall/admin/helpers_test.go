@@ -47,7 +47,7 @@ func register(t testing.TB, api *API, n, services int) {
 	app, ip := fmt.Sprintf("service-%d", n%services), fmt.Sprintf("127.%d.%d.%d", 1+n>>16, n>>8&255, n&255)
 	instance := &registry.Instance{
 		Key: registry.Key{App: strings.ToUpper(app), ID: fmt.Sprintf("host-%d:%s:8080", n, app)}, HostName: ip, IPAddr: ip, VIPAddress: app,
-		Status: registry.Up, Port: registry.Port{Number: 8080, Enabled: true}, Metadata: map[string]string{"zone": fmt.Sprint("zone-", n%3)},
+		Status: registry.Up, Port: registry.Port{Number: 8080, Enabled: true}, Metadata: registry.MetadataOf(map[string]string{"zone": fmt.Sprint("zone-", n%3)}),
 	}
 	if n%100 == 99 {
 		instance.Status = registry.Down

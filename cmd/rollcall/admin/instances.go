@@ -32,7 +32,7 @@ type Instance struct {
 	Lease        Lease             `json:"lease"`
 	RegisteredAt time.Time         `json:"registeredAt"`
 	Registrant   string            `json:"registrant,omitempty"`
-	Metadata     map[string]string `json:"metadata,omitempty"`
+	Metadata     registry.Metadata `json:"metadata,omitzero"`
 	// URLs are whatever text the instance sent.
 	HomePageURL    string `json:"homePageUrl,omitempty"`
 	StatusPageURL  string `json:"statusPageUrl,omitempty"`

@@ -113,7 +113,6 @@ func (o Options) instance(ip string) registry.Instance {
 		DataCenter:      registry.DataCenter{Name: "MyOwn"},
 		RenewalInterval: o.Heartbeat,
 		LeaseDuration:   cmp.Or(o.Lease, 3*o.Heartbeat),
-		Metadata:        map[string]string{},
 		HomePageURL:     o.baseURL(ip) + "/",
 		VIPAddress:      cmp.Or(o.VIP, app),
 	}
@@ -125,12 +124,14 @@ func (o Options) instance(ip string) registry.Instance {
 	if strings.HasPrefix(o.Health, "/") && !strings.Contains(o.Health, "?") {
 		instance.HealthCheckURL = o.healthURL(ip)
 	}
+	metadata := map[string]string{}
 	for _, pair := range o.Metadata {
 		key, value, _ := strings.Cut(pair, "=")
-		instance.Metadata[key] = value
+		metadata[key] = value
 	}
 	if o.Zone != "" {
-		instance.Metadata["zone"] = o.Zone
+		metadata["zone"] = o.Zone
 	}
+	instance.Metadata = registry.MetadataOf(metadata)
 	return instance
 }

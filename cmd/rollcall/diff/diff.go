@@ -43,7 +43,7 @@ var fields = []field{
 	{name: "appGroupName", read: func(d codec.Decoded) string { return strings.ToUpper(d.Instance.AppGroupName) }},
 	{name: "asgName", read: func(d codec.Decoded) string { return d.Instance.ASGName }},
 	{name: "dataCenterInfo", read: func(d codec.Decoded) string { return d.Instance.DataCenter.Name }},
-	{name: "availability-zone", read: func(d codec.Decoded) string { return d.Instance.DataCenter.Metadata["availability-zone"] }},
+	{name: "availability-zone", read: func(d codec.Decoded) string { return d.Instance.DataCenter.Metadata.Get("availability-zone") }},
 	{name: "homePageUrl", private: true, read: func(d codec.Decoded) string { return d.Instance.HomePageURL }},
 	{name: "statusPageUrl", private: true, read: func(d codec.Decoded) string { return d.Instance.StatusPageURL }},
 	{name: "healthCheckUrl", private: true, read: func(d codec.Decoded) string { return d.Instance.HealthCheckURL }},
@@ -92,11 +92,10 @@ func appendFields(differences []Difference, a, b codec.Decoded) []Difference {
 	for _, f := range fields {
 		note(f.name, f.read(a), f.read(b), f.private)
 	}
-	keys := map[string]string{}
-	maps.Copy(keys, a.Instance.Metadata)
-	maps.Copy(keys, b.Instance.Metadata)
+	keys := maps.Collect(a.Instance.Metadata.All)
+	maps.Insert(keys, b.Instance.Metadata.All)
 	for key := range keys {
-		note("metadata."+key, a.Instance.Metadata[key], b.Instance.Metadata[key], true)
+		note("metadata."+key, a.Instance.Metadata.Get(key), b.Instance.Metadata.Get(key), true)
 	}
 	return differences
 }

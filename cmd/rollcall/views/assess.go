@@ -64,9 +64,9 @@ func (m *Manager) assess(service string) assessment {
 
 func refusalOf(entry *registry.Entry, p *policy.Service) string {
 	switch {
-	case entry.Metadata["gRPC_port"] != "" || entry.Metadata["gRPC.port"] != "":
+	case entry.Metadata.Get("gRPC_port") != "" || entry.Metadata.Get("gRPC.port") != "":
 		return fmt.Sprintf("%s has a gRPC port, which gRPC callers would no longer find; move them with xds:/// targets instead", entry.Key)
-	case entry.Metadata["configPath"] != "" || slices.Contains(entry.Services, "configserver"):
+	case entry.Metadata.Get("configPath") != "" || slices.Contains(entry.Services, "configserver"):
 		return fmt.Sprintf("%s is a Config Server, which callers need as they start, before a sidecar may be ready", entry.Key)
 	case entry.SecurePort.Enabled && p.TLS.ServerName == "":
 		return fmt.Sprintf("%s has its secure port enabled, so the sidecar must make the TLS connection in the caller's place; "+

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/view"
 )
 
@@ -21,7 +22,7 @@ func TestTheStoredSampleLoadsWhole(t *testing.T) {
 			Service: "orders", Port: 15101, State: Closing, Reason: "callers may have it", Open: true,
 			Sidecars: Tally{Accepted: 3, Pending: 2, Rejecting: 1, Rejection: "in use"},
 			Use: &Use{
-				Identity: view.Identity{App: "ORDERS", VIPs: []string{"Orders"}, Metadata: map[string]string{"zone": "a"}},
+				Identity: view.Identity{App: "ORDERS", VIPs: []string{"Orders"}, Metadata: registry.MetadataOf(map[string]string{"zone": "a"})},
 				Linger:   5 * time.Minute, NamedAgo: 2 * time.Second, HeldAgo: 3 * time.Second,
 			},
 		}},

@@ -46,7 +46,7 @@ func TestAnInstancesLife(t *testing.T) {
 	must(t, c.EditMetadata(ctx, key, map[string]string{"a b": "c&d"}))
 	list, err := c.Fetch(ctx)
 	must(t, err)
-	if got := list.Instances[0]; got.Instance.Key != key || got.Override != registry.OutOfService || got.Instance.Metadata["a b"] != "c&d" {
+	if got := list.Instances[0]; got.Instance.Key != key || got.Override != registry.OutOfService || got.Instance.Metadata.Get("a b") != "c&d" {
 		t.Errorf("got %+v with override %q", got.Instance, got.Override)
 	}
 	must(t, c.RemoveOverride(ctx, key))

@@ -100,19 +100,16 @@ func shared(name string) string { return unique.Make(name).Value() }
 // Early Spring Cloud releases kept it in metadata, where Spring's server looks if JSON has no instanceId at all.
 func identify(instance *registry.Instance, tryMetadata bool) {
 	center := &instance.DataCenter
-	if id := instance.Metadata["instanceId"]; tryMetadata && id != "" {
+	if id := instance.Metadata.Get("instanceId"); tryMetadata && id != "" {
 		instance.ID = id
 		if !strings.HasPrefix(id, instance.HostName) {
 			instance.ID = instance.HostName + ":" + id
 		}
 	} else if strings.TrimSpace(instance.ID) == "" {
-		instance.ID = cmp.Or(center.Metadata[amazonID], instance.HostName)
+		instance.ID = cmp.Or(center.Metadata.Get(amazonID), instance.HostName)
 	}
-	if center.Name == amazon && center.Metadata[amazonID] == "" {
-		if center.Metadata == nil {
-			center.Metadata = map[string]string{}
-		}
-		center.Metadata[amazonID] = instance.ID
+	if center.Name == amazon && center.Metadata.Get(amazonID) == "" {
+		center.Metadata = center.Metadata.With(map[string]string{amazonID: instance.ID})
 	}
 }
 

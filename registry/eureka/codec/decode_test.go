@@ -34,7 +34,7 @@ var sampleInstance = &registry.Instance{
 	Key: registry.Key{App: "CART", ID: "café-1:cart:8080"}, HostName: "localhost", IPAddr: "127.0.0.1", Status: registry.Up,
 	Port: registry.Port{Number: 8080, Enabled: true}, SecurePort: registry.Port{Number: 443}, CountryID: 1,
 	DataCenter: registry.DataCenter{Name: "MyOwn"}, RenewalInterval: 30 * time.Second, LeaseDuration: 90 * time.Second,
-	Metadata:    map[string]string{"management.port": "8080", "zone": "zürich-a", "build_id": "7"},
+	Metadata:    registry.MetadataOf(map[string]string{"management.port": "8080", "zone": "zürich-a", "build_id": "7"}),
 	HomePageURL: "http://localhost:8080/", StatusPageURL: "http://localhost:8080/actuator/info",
 	HealthCheckURL: "http://localhost:8080/actuator/health", VIPAddress: "cart", SecureVIPAddress: "cart", LastDirty: 1700000000001,
 }

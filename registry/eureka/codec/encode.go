@@ -2,6 +2,7 @@ package codec
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -95,10 +96,10 @@ func (s Style) AppendStatus(buf []byte, general, application map[string]string, 
 	w := s.writer(buf)
 	w.either("{", "<"+root+">")
 	w.open("generalStats", "")
-	w.pairs(general)
+	w.pairs(registry.MetadataOf(general))
 	w.close("generalStats")
 	w.open("applicationStats", "")
-	w.pairs(application)
+	w.pairs(registry.MetadataOf(application))
 	w.close("applicationStats")
 	w.open("instanceInfo", "")
 	w.allFields(self)
@@ -133,7 +134,7 @@ func (w *writer) allFields(item Item) {
 	w.number("countryId", int64(item.CountryID))
 	w.dataCenter(item.DataCenter)
 	w.lease(item)
-	if len(item.Metadata) == 0 {
+	if item.Metadata.Len() == 0 {
 		w.open("metadata", emptyClass)
 	} else {
 		w.open("metadata", "")
@@ -153,12 +154,8 @@ func (w *writer) allFields(item Item) {
 }
 
 func (w *writer) compactFields(item Item) {
-	center := registry.DataCenter{Name: item.DataCenter.Name, Metadata: map[string]string{}}
-	for _, key := range compactAmazonKeys {
-		if value, ok := item.DataCenter.Metadata[key]; ok {
-			center.Metadata[key] = value
-		}
-	}
+	center := item.DataCenter
+	center.Metadata = center.Metadata.Only(func(name, _ string) bool { return slices.Contains(compactAmazonKeys, name) })
 	w.text("instanceId", item.ID)
 	w.text("app", item.App)
 	w.text("ipAddr", item.IPAddr)

@@ -7,7 +7,6 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
-	"maps"
 	"strings"
 	"testing"
 	"unicode"
@@ -43,11 +42,12 @@ func checkReadable(t *testing.T, item Item) {
 
 func TestOddMetadataSurvivesBothFormats(t *testing.T) {
 	instance := *sampleInstance
-	instance.Metadata = map[string]string{}
+	metadata := map[string]string{}
 	for _, text := range []string{"a:b", "1st", "-x", "a b", "_", "__", "_-", "_.0041", "$", "</metadata>", "]]>", `"'\`, "&amp;",
 		"😀", "日本語", "×", "a\r\n\tb", " padded ", "xmlns", "instance", "\u2028"} {
-		instance.Metadata[text] = text
+		metadata[text] = text
 	}
+	instance.Metadata = registry.MetadataOf(metadata)
 	checkReadable(t, itemOf(&instance, ""))
 	for _, format := range []Format{JSON, XML} {
 		got, err := DecodeInstance(Style{Format: format}.AppendInstance(nil, itemOf(&instance, registry.Down)), format.ContentType())
@@ -59,17 +59,18 @@ func TestOddMetadataSurvivesBothFormats(t *testing.T) {
 
 func TestNoCharacterMakesAListUnreadable(t *testing.T) {
 	instance := *sampleInstance
-	instance.Metadata = map[string]string{"": "no name", classKey: "java.lang.Thread", "\xff": "\xff"}
+	metadata := map[string]string{"": "no name", classKey: "java.lang.Thread", "\xff": "\xff"}
 	for r := rune(0); r <= 0x10100; r += 64 {
 		var run []rune
 		for c := r; c < r+64; c++ {
 			run = append(run, c)
 		}
-		instance.Metadata[string(run)] = string(run)
+		metadata[string(run)] = string(run)
 	}
 	for _, letters := range nameLetters.R16 {
-		instance.Metadata[string(rune(letters.Lo))], instance.Metadata[string(rune(letters.Hi))] = "first", "last"
+		metadata[string(rune(letters.Lo))], metadata[string(rune(letters.Hi))] = "first", "last"
 	}
+	instance.Metadata = registry.MetadataOf(metadata)
 	instance.App, instance.ID = "<\x00>", "\x1b\uFFFE\""
 	checkReadable(t, itemOf(&instance, ""))
 	if text := (Style{}).AppendInstance(nil, itemOf(&instance, "")); bytes.Contains(text, []byte("java.lang.Thread")) {
@@ -104,13 +105,13 @@ func fuzzReader(f *testing.F, format Format, seeds ...string) {
 		if diff := gocmp.Diff(&want, again.Instance); err != nil || diff != "" {
 			t.Fatalf("JSON does not read back: %v\n%s", err, diff)
 		}
-		for key, value := range want.Metadata {
+		for key, value := range want.Metadata.All {
 			if key == "" || strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsPrint(r) }) {
 				return // XML cannot carry it
 			}
 		}
 		again, err = DecodeInstance(Style{Format: XML}.AppendInstance(nil, item), asXML)
-		if err == nil && !maps.Equal(want.Metadata, again.Instance.Metadata) {
+		if err == nil && want.Metadata != again.Instance.Metadata {
 			t.Fatalf("XML metadata reads back as %q, want %q", again.Instance.Metadata, want.Metadata)
 		}
 	})

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // fields reads typed values from an object, however the client spelled them. It keeps the first fault,
@@ -103,21 +105,22 @@ func (f fields) child(name string) fields {
 }
 
 // metadata reads a map whose values become text: null and nested ones, JSON text.
-func (f fields) metadata() (metadata map[string]string) {
+func (f fields) metadata() registry.Metadata {
+	pairs := make([][2][]byte, 0, 16)
 	for member := range f.child("metadata").object.members() {
-		key := shared(string(member[0].name))
-		if key == classKey {
-			continue
+		text, ok := member.scalar()
+		if !ok || member.is(kindNull) {
+			text = member.jsonText()
 		}
-		if metadata == nil {
-			metadata = map[string]string{}
-		}
-		if text, ok := member.scalar(); ok && !member.is(kindNull) {
-			metadata[key] = string(text)
-		} else {
-			metadata[key] = member.jsonText()
+		if name := member[0].name; string(name) != classKey {
+			pairs = append(pairs, [2][]byte{name, text})
 		}
 	}
+	if len(pairs) > MaxMetadataKeys { // refused before the work of sorting them
+		f.fail(tooManyKeys(f.path+"metadata", len(pairs)))
+		return registry.Metadata{}
+	}
+	metadata := registry.PackMetadata(pairs)
 	f.fail(CheckMetadata(f.path+"metadata", metadata))
 	return metadata
 }

@@ -3,6 +3,8 @@ package codec
 import (
 	"errors"
 	"fmt"
+
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // Limits on one instance. A Spring Boot registration is about 1 KiB, 3 levels deep, with a handful of metadata keys.
@@ -23,22 +25,24 @@ var (
 
 var errTooDeep = fmt.Errorf("the body is nested more than %d levels deep", MaxDepth)
 
-// CheckMetadata enforces the limits on a metadata map, which errors call by the given name.
-func CheckMetadata(name string, metadata map[string]string) error {
-	if len(metadata) > MaxMetadataKeys {
-		return fmt.Errorf("%s is %w: %d keys, and the limit is %d", name, ErrTooLarge, len(metadata), MaxMetadataKeys)
+// CheckMetadata enforces the limits on metadata, which errors call by the given name.
+func CheckMetadata(name string, metadata registry.Metadata) error {
+	if metadata.Len() > MaxMetadataKeys {
+		return tooManyKeys(name, metadata.Len())
 	}
-	size := 0
-	for key, value := range metadata {
+	for key := range metadata.All {
 		if len(key) > MaxNameBytes {
 			return tooLong("a key of "+name, len(key), MaxNameBytes)
 		}
-		size += len(key) + len(value)
 	}
-	if size > MaxMetadataBytes {
-		return tooLong(name, size, MaxMetadataBytes)
+	if metadata.Size() > MaxMetadataBytes {
+		return tooLong(name, metadata.Size(), MaxMetadataBytes)
 	}
 	return nil
+}
+
+func tooManyKeys(name string, keys int) error {
+	return fmt.Errorf("%s is %w: %d keys, and the limit is %d", name, ErrTooLarge, keys, MaxMetadataKeys)
 }
 
 func checkLength(name, value string, limit int) error {

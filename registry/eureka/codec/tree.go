@@ -44,9 +44,9 @@ func (t tree) scalar() (text []byte, ok bool) {
 	return t[0].text, !t.is(kindObject) && !t.is(kindArray)
 }
 
-func (t tree) jsonText() string {
+func (t tree) jsonText() []byte {
 	text, _ := json.Marshal(t.boxed()) // it came from a parser
-	return string(text)
+	return text
 }
 
 func (t tree) boxed() any {

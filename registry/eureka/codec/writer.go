@@ -1,8 +1,9 @@
 package codec
 
 import (
-	"slices"
 	"strconv"
+
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // writer appends named values in either format, so that each document's layout is written down once.
@@ -100,24 +101,17 @@ func (w *writer) quotedNumber(name string, value int64) {
 	w.end(name)
 }
 
-// pairs writes a map's entries in key order.
-func (w *writer) pairs(values map[string]string) {
-	keys := make([]string, 0, 16)
-	for key := range values {
-		// XML has no empty name.
-		if key != classKey && (key != "" || !w.xml) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	for _, key := range keys {
-		if w.xml {
-			w.buf = append(appendXMLName(append(w.buf, '<'), key), '>')
-			w.buf = appendXMLText(w.buf, values[key])
-			w.buf = append(appendXMLName(append(w.buf, '<', '/'), key), '>')
-		} else {
+func (w *writer) pairs(values registry.Metadata) {
+	for key, value := range values.All {
+		switch {
+		case key == classKey:
+		case !w.xml:
 			w.comma()
-			w.buf = appendJSONString(append(appendJSONString(w.buf, key), ':'), values[key])
+			w.buf = appendJSONString(append(appendJSONString(w.buf, key), ':'), value)
+		case key != "": // XML has no empty name
+			w.buf = append(appendXMLName(append(w.buf, '<'), key), '>')
+			w.buf = appendXMLText(w.buf, value)
+			w.buf = append(appendXMLName(append(w.buf, '<', '/'), key), '>')
 		}
 	}
 }

@@ -1,0 +1,135 @@
+package registry
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Metadata is an immutable set of named values, which JSON shows as an object. Equal sets are ==.
+// It takes a third of a small map's memory, and gives the garbage collector one pointer to follow.
+type Metadata struct {
+	// packed is a table of offsets, then the texts that they delimit: each name in order, followed by its value.
+	packed string
+}
+
+const offsetSize = 4
+
+// MetadataOf packs a map.
+func MetadataOf(values map[string]string) Metadata {
+	pairs := make([][2]string, 0, len(values))
+	for name, value := range values {
+		pairs = append(pairs, [2]string{name, value})
+	}
+	return PackMetadata(pairs)
+}
+
+// PackMetadata copies pairs of a name and a value, and reorders them. The last value of a name counts.
+func PackMetadata[Text string | []byte](pairs [][2]Text) Metadata {
+	if len(pairs) == 0 {
+		return Metadata{}
+	}
+	slices.Reverse(pairs)
+	slices.SortStableFunc(pairs, func(a, b [2]Text) int { return strings.Compare(string(a[0]), string(b[0])) })
+	pairs = slices.CompactFunc(pairs, func(a, b [2]Text) bool { return string(a[0]) == string(b[0]) })
+
+	end := (2*len(pairs) + 1) * offsetSize
+	packed := binary.LittleEndian.AppendUint32(make([]byte, 0, 512), uint32(end))
+	for _, pair := range pairs {
+		for _, text := range pair {
+			end += len(text)
+			packed = binary.LittleEndian.AppendUint32(packed, uint32(end))
+		}
+	}
+	packed = slices.Grow(packed, end-len(packed))
+	for _, pair := range pairs {
+		packed = append(append(packed, pair[0]...), pair[1]...)
+	}
+	return Metadata{string(packed)}
+}
+
+func (m Metadata) offset(i int) int {
+	return int(binary.LittleEndian.Uint32([]byte(m.packed[i*offsetSize : (i+1)*offsetSize])))
+}
+
+func (m Metadata) text(i int) string { return m.packed[m.offset(i):m.offset(i+1)] }
+
+// Len counts the names.
+func (m Metadata) Len() int {
+	if m.packed == "" {
+		return 0
+	}
+	return m.offset(0) / offsetSize / 2
+}
+
+// Size is the length of all names and values together.
+func (m Metadata) Size() int {
+	if m.packed == "" {
+		return 0
+	}
+	return len(m.packed) - m.offset(0)
+}
+
+// Get returns a value, which is empty if there is none.
+func (m Metadata) Get(name string) string {
+	if i, found := sort.Find(m.Len(), func(i int) int { return strings.Compare(name, m.text(2*i)) }); found {
+		return m.text(2*i + 1)
+	}
+	return ""
+}
+
+// All yields each name and its value, in order of name.
+func (m Metadata) All(yield func(name, value string) bool) {
+	for i := 0; i < m.Len() && yield(m.text(2*i), m.text(2*i+1)); i++ {
+	}
+}
+
+// With returns the metadata with some values added or replaced.
+func (m Metadata) With(values map[string]string) Metadata {
+	all := maps.Collect(m.All)
+	maps.Copy(all, values)
+	return MetadataOf(all)
+}
+
+// Only returns the pairs that pass a test.
+func (m Metadata) Only(keep func(name, value string) bool) Metadata {
+	var kept [][2]string
+	for name, value := range m.All {
+		if keep(name, value) {
+			kept = append(kept, [2]string{name, value})
+		}
+	}
+	return PackMetadata(kept)
+}
+
+// Equal is ==, for the packages that compare whole records.
+func (m Metadata) Equal(other Metadata) bool { return m == other }
+
+func (m Metadata) String() string { return fmt.Sprint(maps.Collect(m.All)) }
+
+// MarshalJSON replaces bytes that are not UTF-8, as it would in a map.
+func (m Metadata) MarshalJSON() ([]byte, error) {
+	text := append(make([]byte, 0, len(m.packed)+2), '{')
+	for name, value := range m.All {
+		if len(text) > 1 {
+			text = append(text, ',')
+		}
+		text, _ = jsontext.AppendQuote(text, name)
+		text, _ = jsontext.AppendQuote(append(text, ':'), value)
+	}
+	return append(text, '}'), nil
+}
+
+// UnmarshalJSON reads an object of strings.
+func (m *Metadata) UnmarshalJSON(text []byte) error {
+	var values map[string]string
+	err := json.Unmarshal(text, &values, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	*m = MetadataOf(values)
+	return err
+}
