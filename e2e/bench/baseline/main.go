@@ -3,6 +3,7 @@
 //	baseline floor HTTP-ADDR              an empty net/http handler
 //	baseline snapshot HTTP-ADDR XDS-ADDR  registrations in, endpoints out, through go-control-plane's SnapshotCache
 //	baseline linear HTTP-ADDR XDS-ADDR    the same through its LinearCache
+//	baseline bare HTTP-ADDR XDS-ADDR      the same through gRPC alone, as the floor for pushes
 //
 // The control planes have every advantage that is easy to give: no disk, no leases, no log, no debounce,
 // only changed services rebuilt, bursts merged, and Rollcall's own gRPC windows.
@@ -30,20 +31,31 @@ import (
 // publisher takes the assignments that have changed, by service.
 type publisher func(changed map[string]types.Resource) error
 
+type controlPlane func(...grpc.ServerOption) (*grpc.Server, publisher)
+
+var controlPlanes = map[string]controlPlane{"snapshot": cached(snapshotCache), "linear": cached(linearCache), "bare": bareGRPC}
+
 func main() {
 	var handler http.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-	if build := map[string]func() (cache.Cache, publisher){"snapshot": snapshotCache, "linear": linearCache}[os.Args[1]]; build != nil {
-		resources, publish := build()
+	if build := controlPlanes[os.Args[1]]; build != nil {
+		xds, publish := build(grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
 		listener, err := net.Listen("tcp", os.Args[3])
 		if err != nil {
 			log.Fatal(err)
 		}
-		xds := grpc.NewServer(grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
-		discoveryv3.RegisterAggregatedDiscoveryServiceServer(xds, server.NewServer(context.Background(), resources, nil))
 		go func() { log.Fatal(xds.Serve(listener)) }()
 		handler = serveRegistry(publish)
 	}
 	log.Fatal(http.ListenAndServe(os.Args[2], handler))
+}
+
+func cached(build func() (cache.Cache, publisher)) controlPlane {
+	return func(options ...grpc.ServerOption) (*grpc.Server, publisher) {
+		resources, publish := build()
+		xds := grpc.NewServer(options...)
+		discoveryv3.RegisterAggregatedDiscoveryServiceServer(xds, server.NewServer(context.Background(), resources, nil))
+		return xds, publish
+	}
 }
 
 func linearCache() (cache.Cache, publisher) {
