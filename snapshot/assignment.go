@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -35,11 +36,13 @@ func (s Service) Assignment(name ClusterName, subset map[string]string, endpoint
 		endpoints = withDistinctGRPCPorts(endpoints)
 	}
 	builder.weightDivisor = totalWeight(endpoints)/math.MaxInt32 + 1
-	assignment := &endpointv3.ClusterLoadAssignment{ClusterName: name.String()}
+	builder.style = unique.Make(endpointStyle{s, to.Proxyless, to.InstanceIDs})
+	ref := Ref{Endpoints, name.String()}
+	body := marshal(&endpointv3.ClusterLoadAssignment{ClusterName: ref.Name})
 	for priority, tier := range s.tiers(subset, endpoints, to.Zone) {
-		assignment.Endpoints = append(assignment.Endpoints, builder.localities(tier, uint32(priority))...)
+		body = builder.appendLocalities(body, tier, uint32(priority))
 	}
-	return newResource(Endpoints, assignment.ClusterName, assignment)
+	return hashed(ref, body)
 }
 
 // withDistinctGRPCPorts drops repeats, for which gRPC would reject the whole assignment.
@@ -85,14 +88,17 @@ func zoneTiers(endpoints []Endpoint, zone string, zones policy.Zones) [][]Endpoi
 }
 
 func partition(endpoints []Endpoint, test func(Endpoint) bool) (pass, fail []Endpoint) {
-	for _, e := range endpoints {
-		if test(e) {
-			pass = append(pass, e)
-		} else {
-			fail = append(fail, e)
+	both := make([]Endpoint, 0, len(endpoints))
+	add := func(passing bool) []Endpoint {
+		from := len(both)
+		for _, e := range endpoints {
+			if test(e) == passing {
+				both = append(both, e)
+			}
 		}
+		return both[from:]
 	}
-	return pass, fail
+	return add(true), add(false)
 }
 
 func totalWeight(endpoints []Endpoint) (total uint64) {
@@ -105,6 +111,7 @@ func totalWeight(endpoints []Endpoint) (total uint64) {
 type assignmentBuilder struct {
 	Service
 	Audience
+	style     unique.Handle[endpointStyle]
 	subset    map[string]string
 	grpcPorts bool
 	// weightDivisor keeps every sum of weights within 32 bits, past which proxies reject them.
@@ -119,12 +126,17 @@ type locality struct {
 	fallback bool
 }
 
-func (b assignmentBuilder) localities(tier []Endpoint, priority uint32) []*endpointv3.LocalityLbEndpoints {
+// localitiesField is that of a ClusterLoadAssignment.
+const localitiesField = 2
+
+// appendLocalities joins endpoints that are marshalled already, as the last fields of their localities.
+func (b assignmentBuilder) appendLocalities(body []byte, tier []Endpoint, priority uint32) []byte {
 	type group struct {
 		weight    uint32
-		endpoints []byte
+		size      int
+		endpoints []string
 	}
-	groups := map[locality]*group{}
+	groups, size := map[locality]*group{}, 0
 	for _, e := range tier {
 		weight := uint32(max(uint64(e.Weight)/b.weightDivisor, 1))
 		key := locality{zone: e.ZoneName, fallback: b.Proxyless && !e.Has(b.subset)}
@@ -136,16 +148,21 @@ func (b assignmentBuilder) localities(tier []Endpoint, priority uint32) []*endpo
 			g = &group{}
 			groups[key] = g
 		}
-		g.weight += weight
-		g.endpoints = append(g.endpoints, b.encoded(e, weight)...)
+		encoded := b.encoded(e, weight)
+		g.weight, g.size, g.endpoints = g.weight+weight, g.size+len(encoded), append(g.endpoints, encoded)
+		size += len(encoded)
 	}
-	var ordered []*endpointv3.LocalityLbEndpoints
+	const usualHead = 48
+	body = slices.Grow(body, size+usualHead*len(groups))
 	for _, key := range slices.SortedFunc(maps.Keys(groups), locality.compare) {
-		message := &endpointv3.LocalityLbEndpoints{Locality: key.proto(), Priority: priority, LoadBalancingWeight: count(int(groups[key].weight))}
-		message.ProtoReflect().SetUnknown(groups[key].endpoints) // marshalled as they are, and read as lb_endpoints
-		ordered = append(ordered, message)
+		g := groups[key]
+		head := marshal(&endpointv3.LocalityLbEndpoints{Locality: key.proto(), Priority: priority, LoadBalancingWeight: count(int(g.weight))})
+		body = append(appendLength(body, localitiesField, len(head)+g.size), head...)
+		for _, encoded := range g.endpoints {
+			body = append(body, encoded...)
+		}
 	}
-	return ordered
+	return body
 }
 
 func (l locality) compare(other locality) int {

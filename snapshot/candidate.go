@@ -8,8 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
@@ -19,34 +18,31 @@ import (
 // Candidate is an instance, read once for all that routing needs. Only its cache of encodings changes.
 type Candidate struct {
 	*registry.Entry
+	declared
 	// plain says that its ipAddr is an endpoint whatever is around it, which spares a rebuild from reading the entry.
 	plain bool
-	declared
-	// leasedAt is what RenewedAt was when the registration reached this node.
-	leasedAt time.Time
-
-	mu        sync.Mutex
-	encodings []encoding
+	// leasedAt is what RenewedAt was, in Unix nanoseconds, when the registration reached this node.
+	leasedAt  int64
+	encodings atomic.Pointer[encoding]
 }
 
-// declared is the part of a Candidate that can be compared.
+// declared is the part of a Candidate that can be compared. Its fields are in order of size, to leave no gaps.
 type declared struct {
-	up               bool
 	ipAddr, hostName address.Host
+	ZoneName         string
+	healthPath       string
+	Weight           uint32
 	// Port is 0 if there is no usable one. GRPCPort is Port unless the metadata names another.
 	Port, GRPCPort uint16
-	TLS            bool
-	ZoneName       string
-	Weight         uint32
-	healthPath     string
 	healthPort     uint16
+	up, TLS        bool
 	// everyIP makes each address of a host name an endpoint, where an instance has only one.
 	everyIP bool
 }
 
 // NewCandidate reads a registered instance.
 func NewCandidate(entry *registry.Entry) *Candidate {
-	c := &Candidate{Entry: entry, leasedAt: entry.RenewedAt()}
+	c := &Candidate{Entry: entry, leasedAt: entry.RenewedAt().UnixNano()}
 	c.up = entry.Status == registry.Up
 	c.ipAddr, _ = address.ParseHost(entry.IPAddr)
 	c.hostName, _ = address.ParseHost(entry.HostName)
@@ -135,6 +131,14 @@ func (c *Candidate) Host(p *policy.Service) address.Host {
 	return c.ipAddr
 }
 
+// Compare orders instances as their endpoints mostly are, by ipAddr and port. Only two states of one are equal.
+func (c *Candidate) Compare(other *Candidate) int {
+	if order := cmp.Or(c.ipAddr.IP.Compare(other.ipAddr.IP), cmp.Compare(c.Port, other.Port)); order != 0 {
+		return order
+	}
+	return c.Key.Compare(other.Key)
+}
+
 // Hosts returns what Host can, whatever the policy.
 func (c *Candidate) Hosts() [2]address.Host { return [2]address.Host{c.ipAddr, c.hostName} }
 
@@ -160,7 +164,7 @@ func (c *Candidate) RoutesLike(other *Candidate) bool {
 // One that renewed after c had registered is another app in the same process.
 func (c *Candidate) Displaces(silent *Candidate) bool {
 	lastHeard := silent.RenewedAt()
-	if lastHeard.Equal(silent.leasedAt) && !c.Silent {
+	if lastHeard.UnixNano() == silent.leasedAt && !c.Silent {
 		lastHeard = silent.RegisteredAt // a restart of this server gave it a new lease, which it has never renewed
 	}
 	return silent.Silent && c != silent && c.RegisteredAt.After(lastHeard)

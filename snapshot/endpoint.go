@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"net/netip"
 	"slices"
 
@@ -30,10 +29,10 @@ type Surroundings interface {
 }
 
 // Endpoints chooses the candidates that get traffic, sorted by address, and gives the reason for each of the rest.
-func (s Service) Endpoints(candidates iter.Seq[*Candidate], around Surroundings) ([]Endpoint, map[*Candidate]error) {
-	var endpoints []Endpoint
+func (s Service) Endpoints(candidates []*Candidate, around Surroundings) ([]Endpoint, map[*Candidate]error) {
+	endpoints := make([]Endpoint, 0, len(candidates))
 	skipped := map[*Candidate]error{}
-	for c := range candidates {
+	for _, c := range candidates {
 		var err error
 		if endpoints, err = s.appendEndpoints(endpoints, c, around); err != nil {
 			skipped[c] = err
@@ -67,7 +66,7 @@ func byClaim(a, b Endpoint) int {
 		}
 		return -1
 	}
-	return cmp.Or(b.RegisteredAt.Compare(a.RegisteredAt), cmp.Compare(a.App, b.App), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(b.RegisteredAt.Compare(a.RegisteredAt), a.Key.Compare(b.Key))
 }
 
 func (s Service) appendEndpoints(endpoints []Endpoint, c *Candidate, around Surroundings) ([]Endpoint, error) {

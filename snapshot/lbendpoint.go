@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"net/netip"
+	"unique"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -25,39 +26,45 @@ var overTLS = stringStruct(transportKey, "tls")
 // maxEncodings covers an instance with two ports that both Envoy and gRPC call.
 const maxEncodings = 4
 
-// encoding is an instance as one element of lb_endpoints, with all else that those bytes depend on.
+// encoding is an instance as one element of lb_endpoints. A candidate has a list of them, newest first.
 type encoding struct {
 	use   endpointUse
-	bytes []byte
+	bytes string
+	older *encoding
 }
 
+// endpointUse is all else that an encoding depends on.
 type endpointUse struct {
+	style  unique.Handle[endpointStyle]
+	ip     netip.Addr
+	weight uint32
+	port   uint16
+}
+
+// endpointStyle is the part of an endpointUse that an assignment's endpoints share.
+type endpointStyle struct {
 	service                Service
-	addr                   netip.AddrPort
-	weight                 uint32
 	proxyless, instanceIDs bool
 }
 
 // encoded remembers its result in the candidate, so that a change to a large service marshals one endpoint and
-// copies the rest.
-func (b assignmentBuilder) encoded(e Endpoint, weight uint32) []byte {
-	port := e.Port
+// copies the rest. Of two that are stored at the same moment one is lost, and made again when next needed.
+func (b assignmentBuilder) encoded(e Endpoint, weight uint32) string {
+	use := endpointUse{b.style, e.IP, weight, e.Port}
 	if b.grpcPorts {
-		port = e.GRPCPort
+		use.port = e.GRPCPort
 	}
-	use := endpointUse{b.Service, netip.AddrPortFrom(e.IP, port), weight, b.Proxyless, b.InstanceIDs}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for i := range e.encodings {
-		if e.encodings[i].use == use {
-			return e.encodings[i].bytes
+	newest, count := e.encodings.Load(), 0
+	for known := newest; known != nil; known = known.older {
+		if count++; known.use == use {
+			return known.bytes
 		}
 	}
-	bytes := marshal(&endpointv3.LocalityLbEndpoints{LbEndpoints: []*endpointv3.LbEndpoint{b.lbEndpoint(e, port, weight)}})
-	if len(e.encodings) == maxEncodings {
-		e.encodings = e.encodings[1:]
+	if count == maxEncodings {
+		newest = nil
 	}
-	e.encodings = append(e.encodings, encoding{use, bytes})
+	bytes := string(marshal(&endpointv3.LocalityLbEndpoints{LbEndpoints: []*endpointv3.LbEndpoint{b.lbEndpoint(e, use.port, weight)}}))
+	e.encodings.Store(&encoding{use, bytes, newest})
 	return bytes
 }
 

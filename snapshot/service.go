@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"iter"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
@@ -32,7 +31,7 @@ func (t Traits) With(c *Candidate) Traits {
 }
 
 // HealthPathOf returns the policy's path, else the one that most instances have, else the one so far.
-func (s Service) HealthPathOf(candidates iter.Seq[*Candidate]) string {
+func (s Service) HealthPathOf(candidates []*Candidate) string {
 	if s.Policy.HealthCheck == nil {
 		return ""
 	}
@@ -40,7 +39,7 @@ func (s Service) HealthPathOf(candidates iter.Seq[*Candidate]) string {
 		return s.Policy.HealthCheck.Path
 	}
 	best, votes := s.HealthPath, map[string]int{}
-	for c := range candidates {
+	for _, c := range candidates {
 		if path := c.healthPath; path != "" {
 			votes[path]++
 			if votes[path] > votes[best] || (votes[path] == votes[best] && path < best) {

@@ -83,7 +83,7 @@ func (b batch) replace(key registry.Key, entry *registry.Entry, at time.Time) {
 		b.places.remove(before)
 		delete(b.candidates, key)
 		for name := range routable(before) {
-			delete(b.services[name].members, key)
+			b.services[name].remove(before)
 		}
 	}
 	if after != nil {
@@ -93,7 +93,7 @@ func (b batch) replace(key registry.Key, entry *registry.Entry, at time.Time) {
 		for name := range routable(after) {
 			s := b.ensure(name)
 			s.add(after)
-			b.wantHosts(name, s.Policy, slices.Values([]*snapshot.Candidate{after}))
+			b.wantHosts(name, s.Policy, after)
 		}
 	}
 }
@@ -124,8 +124,8 @@ func routable(c *snapshot.Candidate) iter.Seq[string] {
 }
 
 // wantHosts starts to resolve the host names that a service with the policy would connect to.
-func (c *Catalog) wantHosts(service string, p *policy.Service, candidates iter.Seq[*snapshot.Candidate]) {
-	for candidate := range candidates {
+func (c *Catalog) wantHosts(service string, p *policy.Service, candidates ...*snapshot.Candidate) {
+	for _, candidate := range candidates {
 		if name := candidate.Host(p).Name; name != "" {
 			c.resolver.want(name, service)
 		}

@@ -125,7 +125,7 @@ func (c *Catalog) refreshHosts() {
 	defer c.mu.RUnlock()
 	c.resolver.refresh(func() {
 		for _, s := range c.services {
-			c.wantHosts(s.Name, s.Policy, s.candidates())
+			c.wantHosts(s.Name, s.Policy, s.candidates()...)
 		}
 	})
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -34,11 +33,11 @@ func (c *Catalog) SetPolicy(p *policy.Policy) {
 	defer c.reconfigMu.Unlock()
 	c.mu.RLock()
 	for _, name := range p.Names() {
-		c.wantHosts(name, p.Service(name), slices.Values(snapshot.StaticCandidates(name, p.Service(name).Endpoints)))
+		c.wantHosts(name, p.Service(name), snapshot.StaticCandidates(name, p.Service(name).Endpoints)...)
 	}
 	for name, s := range c.services {
 		if next := p.Service(name); next.Address != s.Policy.Address || s.static != nil {
-			c.wantHosts(name, next, maps.Values(s.members))
+			c.wantHosts(name, next, s.members...)
 		}
 	}
 	c.mu.RUnlock()
@@ -63,13 +62,13 @@ func (c *Catalog) configure(next config) {
 	for name := range next.referenced {
 		b.touch(name, now)
 		s := b.ensure(name)
-		c.wantHosts(name, s.Policy, slices.Values(s.static))
+		c.wantHosts(name, s.Policy, s.static...)
 	}
 	for name, s := range c.services {
 		if p := next.policy.Service(name); !reflect.DeepEqual(p, s.Policy) {
 			b.touch(name, now)
 			s.setPolicy(p)
-			c.wantHosts(name, p, s.candidates())
+			c.wantHosts(name, p, s.candidates()...)
 		}
 		if next.logsRequests != previous.logsRequests {
 			b.touch(name, now).endpoints = true

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -90,13 +89,11 @@ func (c *Catalog) placements(s *service) []Placement {
 		placements = append(placements, Placement{Service: s.Name, Instance: candidate.Key, Reason: reason.Error()})
 	}
 	if s.static != nil {
-		for key := range s.members {
-			placements = append(placements, Placement{Service: s.Name, Instance: key, Reason: "the policy gives the service static endpoints"})
+		for _, member := range s.members {
+			placements = append(placements, Placement{Service: s.Name, Instance: member.Key, Reason: "the policy gives the service static endpoints"})
 		}
 	}
-	slices.SortStableFunc(placements, func(a, b Placement) int {
-		return cmp.Or(cmp.Compare(a.Instance.App, b.Instance.App), cmp.Compare(a.Instance.ID, b.Instance.ID))
-	})
+	slices.SortStableFunc(placements, func(a, b Placement) int { return a.Instance.Compare(b.Instance) })
 	return placements
 }
 

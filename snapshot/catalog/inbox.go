@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // inbox holds changes until the catalog takes them in, since they arrive under other packages' locks.
@@ -43,10 +44,7 @@ func (in *inbox) add(c change) {
 	in.mu.Lock()
 	in.changes = append(in.changes, c)
 	in.mu.Unlock()
-	select {
-	case in.filled <- struct{}{}:
-	default:
-	}
+	wait.Wake(in.filled)
 }
 
 func (in *inbox) isEmpty() bool {

@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"hash/maphash"
 	"iter"
 	"net/netip"
+	"slices"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
@@ -13,9 +15,13 @@ type places struct {
 	all, silent index[place, *snapshot.Candidate]
 }
 
-type place struct {
-	host address.Host
-	port uint16
+// place is the hash of a host and port, which is much smaller than they are. A collision only causes a needless rebuild.
+type place uint64
+
+var placeSeed = maphash.MakeSeed()
+
+func placeOf(host address.Host, port uint16) place {
+	return place(maphash.Comparable(placeSeed, host) + uint64(port))
 }
 
 func newPlaces() places {
@@ -25,7 +31,7 @@ func newPlaces() places {
 func placesOf(c *snapshot.Candidate) iter.Seq[place] {
 	return func(yield func(place) bool) {
 		for _, host := range c.Hosts() {
-			if host != (address.Host{}) && c.Port != 0 && !yield(place{host, c.Port}) {
+			if host != (address.Host{}) && c.Port != 0 && !yield(placeOf(host, c.Port)) {
 				return
 			}
 		}
@@ -76,8 +82,8 @@ type surroundings struct{ *Catalog }
 func (s surroundings) Lookup(name string) ([]netip.Addr, error) { return s.resolver.addresses(name) }
 
 func (s surroundings) Successor(silent *snapshot.Candidate, host address.Host) *snapshot.Candidate {
-	for other := range s.places.all[place{host, silent.Port}].all {
-		if other.Displaces(silent) {
+	for other := range s.places.all[placeOf(host, silent.Port)].all {
+		if hosts := other.Hosts(); other.Port == silent.Port && slices.Contains(hosts[:], host) && other.Displaces(silent) {
 			return other
 		}
 	}

@@ -1,12 +1,9 @@
 package catalog
 
 import (
-	"iter"
-	"maps"
 	"slices"
 	"sync"
 
-	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -14,7 +11,8 @@ import (
 // service is one name's instances, and the resources built from them so far.
 type service struct {
 	snapshot.Service
-	members map[registry.Key]*snapshot.Candidate
+	// members are in order, so that a rebuild finds little to sort.
+	members []*snapshot.Candidate
 	static  []*snapshot.Candidate
 	// formerSubsets are those of the policy before this one. Proxies use them until their routes have changed.
 	formerSubsets map[string]map[string]string
@@ -43,7 +41,6 @@ type resourceKey struct {
 func newService(name string, p *policy.Service) *service {
 	s := &service{
 		Service:     snapshot.Service{Name: name},
-		members:     map[registry.Key]*snapshot.Candidate{},
 		zones:       map[string]bool{},
 		assignments: map[assignmentKey]*snapshot.Resource{},
 		others:      map[resourceKey]*snapshot.Resource{},
@@ -57,24 +54,30 @@ func (s *service) setPolicy(p *policy.Service) {
 		s.formerSubsets = s.Policy.Subsets
 	}
 	s.Policy, s.static = p, snapshot.StaticCandidates(s.Name, p.Endpoints)
-	for c := range s.candidates() {
+	for _, c := range s.candidates() {
 		s.Traits = s.With(c)
 	}
 }
 
 func (s *service) add(c *snapshot.Candidate) {
-	s.members[c.Key] = c
+	at, _ := slices.BinarySearchFunc(s.members, c, (*snapshot.Candidate).Compare)
+	s.members = slices.Insert(s.members, at, c)
 	if s.static == nil {
 		s.Traits = s.With(c)
 	}
 }
 
+func (s *service) remove(c *snapshot.Candidate) {
+	at, _ := slices.BinarySearchFunc(s.members, c, (*snapshot.Candidate).Compare)
+	s.members = slices.Delete(s.members, at, at+1)
+}
+
 // candidates leaves out registered instances where there are static ones, so that none can take over the name.
-func (s *service) candidates() iter.Seq[*snapshot.Candidate] {
+func (s *service) candidates() []*snapshot.Candidate {
 	if s.static != nil {
-		return slices.Values(s.static)
+		return s.static
 	}
-	return maps.Values(s.members)
+	return s.members
 }
 
 func (s *service) forgetEndpoints() {
