@@ -47,12 +47,15 @@ func (r *recent) note(event registry.Event) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	*list = append((*list)[max(len(*list)+1-recentLimit, 0):], recentEvent{event.At.UTC(), event.Kind, event.Record.Key})
+	if len(*list) == 2*recentLimit {
+		*list = slices.Delete(*list, 0, recentLimit)
+	}
+	*list = append(*list, recentEvent{event.At.UTC(), event.Kind, event.Record.Key})
 }
 
 func (r *recent) newestFirst() recentEvents {
 	reversed := func(list []recentEvent) []recentEvent {
-		list = append([]recentEvent{}, list...)
+		list = append([]recentEvent{}, list[max(len(list)-recentLimit, 0):]...)
 		slices.Reverse(list)
 		return list
 	}

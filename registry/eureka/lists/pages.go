@@ -18,10 +18,17 @@ const pageSize = 128
 type pagedList struct{ pages []page }
 
 type page struct {
-	// from follows every item of the page before and no item of this one, so finding a page reads no instance.
-	from   place
+	// from follows every item of the page before and no item of this one.
+	from place
+	// places are those of the items. A search that read them from the instances would miss the CPU's cache at each step.
+	places []place
 	items  []codec.Item
 	frozen *frozenPage // nil after a change; until then it shares items
+}
+
+// part copies a run of the page.
+func (p *page) part(from place, start, end int) page {
+	return page{from: from, places: slices.Clone(p.places[start:end]), items: slices.Clone(p.items[start:end])}
 }
 
 // thaw readies the page for a change.
@@ -58,29 +65,27 @@ func (a place) compare(b place) int {
 // locate returns where an item is, or belongs. The list must have a page.
 func (l *pagedList) locate(at place) (pageIndex, index int, found bool) {
 	pageIndex = sort.Search(len(l.pages)-1, func(i int) bool { return at.compare(l.pages[i+1].from) < 0 })
-	items := l.pages[pageIndex].items
-	index, found = sort.Find(len(items), func(i int) int { return at.compare(placeOf(items[i])) })
+	index, found = slices.BinarySearchFunc(l.pages[pageIndex].places, at, place.compare)
 	return pageIndex, index, found
 }
 
 // put returns the entry that it replaced, if any.
 func (l *pagedList) put(item codec.Item) (old *registry.Entry) {
 	if len(l.pages) == 0 {
-		l.pages = []page{{items: []codec.Item{item}}}
-		return nil
+		l.pages = []page{{}}
 	}
-	pageIndex, index, found := l.locate(placeOf(item))
+	at := placeOf(item)
+	pageIndex, index, found := l.locate(at)
 	p := &l.pages[pageIndex]
 	p.thaw()
 	if found {
 		old, p.items[index] = p.items[index].Entry, item
 		return old
 	}
-	p.items = slices.Insert(p.items, index, item)
+	p.places, p.items = slices.Insert(p.places, index, at), slices.Insert(p.items, index, item)
 	if len(p.items) >= pageSize {
-		upper := slices.Clone(p.items[pageSize/2:])
-		p.items = slices.Clone(p.items[:pageSize/2])
-		l.pages = slices.Insert(l.pages, pageIndex+1, page{from: placeOf(upper[0]), items: upper})
+		const half = pageSize / 2
+		l.pages = slices.Replace(l.pages, pageIndex, pageIndex+1, p.part(p.from, 0, half), p.part(p.places[half], half, pageSize))
 	}
 	return nil
 }
@@ -97,7 +102,7 @@ func (l *pagedList) remove(at place) (old *registry.Entry) {
 	p := &l.pages[pageIndex]
 	old = p.items[index].Entry
 	p.thaw()
-	p.items = slices.Delete(p.items, index, index+1)
+	p.places, p.items = slices.Delete(p.places, index, index+1), slices.Delete(p.items, index, index+1)
 	if len(p.items) == 0 {
 		l.pages = slices.Delete(l.pages, pageIndex, pageIndex+1)
 	} else if !l.joinIfSmall(pageIndex) {
@@ -110,8 +115,8 @@ func (l *pagedList) joinIfSmall(first int) bool {
 	if first < 0 || first+1 >= len(l.pages) || len(l.pages[first].items)+len(l.pages[first+1].items) > pageSize*3/4 {
 		return false
 	}
-	l.pages[first] = page{from: l.pages[first].from, items: slices.Concat(l.pages[first].items, l.pages[first+1].items)}
-	l.pages = slices.Delete(l.pages, first+1, first+2)
+	a, b := l.pages[first], l.pages[first+1]
+	l.pages = slices.Replace(l.pages, first, first+2, page{from: a.from, places: slices.Concat(a.places, b.places), items: slices.Concat(a.items, b.items)})
 	return true
 }
 
