@@ -39,11 +39,8 @@ func (s Service) Endpoints(candidates []*Candidate, around Surroundings) ([]Endp
 		}
 	}
 	slices.SortFunc(endpoints, func(a, b Endpoint) int {
-		if order := a.IP.Compare(b.IP); order != 0 {
+		if order := a.Addr().Compare(b.Addr()); order != 0 {
 			return order
-		}
-		if a.Port != b.Port {
-			return cmp.Compare(a.Port, b.Port)
 		}
 		return byClaim(a, b)
 	})

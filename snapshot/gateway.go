@@ -143,13 +143,8 @@ func hide(root, pattern string) *routev3.Route {
 	return &routev3.Route{
 		Match: &routev3.RouteMatch{
 			PathSpecifier: &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: pattern}},
-			Headers: []*routev3.HeaderMatcher{{Name: ":path", HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{
-				StringMatch: &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: root + "/"}},
-			}}},
+			Headers:       []*routev3.HeaderMatcher{headerIs(":path", startingWith(root+"/"))},
 		},
-		Action: &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{
-			Status: http.StatusNotFound,
-			Body:   inline(notExposed + "\n"),
-		}},
+		Action: reply(http.StatusNotFound, notExposed),
 	}
 }

@@ -35,7 +35,7 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 		HttpProtocolOptions: &corev3.Http1ProtocolOptions{
 			AcceptHttp_10: true,
 			// Apache HttpClient 5.4 offers this upgrade on plain requests, and Envoy would answer 403.
-			IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: "TLS/"}}},
+			IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{startingWith("TLS/")},
 		},
 		ServerHeaderTransformation: hcmv3.HttpConnectionManager_PASS_THROUGH,
 		AccessLog:                  accessLogs(p.telemetry.AccessLog),

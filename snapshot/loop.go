@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 )
 
 const (
@@ -19,17 +18,9 @@ const (
 var loopDetected = &routev3.Route{
 	Match: &routev3.RouteMatch{
 		PathSpecifier: prefixMatch("/").PathSpecifier,
-		Headers: []*routev3.HeaderMatcher{{
-			Name: hopsHeader,
-			HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: &matcherv3.StringMatcher{
-				MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: strings.Repeat("x", maxHops)},
-			}},
-		}},
+		Headers:       []*routev3.HeaderMatcher{headerIs(hopsHeader, startingWith(strings.Repeat("x", maxHops)))},
 	},
-	Action: &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{
-		Status: http.StatusLoopDetected,
-		Body:   inline("this request is going round in a loop; is an instance registered at a proxy's own address?\n"),
-	}},
+	Action: reply(http.StatusLoopDetected, "this request is going round in a loop; is an instance registered at a proxy's own address?"),
 }
 
 // envoyTable is routeTable with a limit on hops. Without one, a single call to an instance that was registered

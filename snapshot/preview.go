@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"io"
 	"maps"
 	"slices"
@@ -29,9 +28,7 @@ func Reachable(view View, named ...Ref) []*Resource {
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b *Resource) int {
-		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name))
-	})
+	return slices.SortedFunc(maps.Values(found), (*Resource).Compare)
 }
 
 // WriteYAML writes each resource as a document, with the field names of Envoy's own configuration.

@@ -89,14 +89,9 @@ func withRequestPolicy(routes []*routev3.Route, p *policy.Service) []*routev3.Ro
 
 func withWiderRetries(route *routev3.Route, retries policy.Retries) *routev3.Route {
 	route = proto.CloneOf(route)
-	route.Match.Headers = append(route.Match.Headers, &routev3.HeaderMatcher{
-		Name: ":method",
-		HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: &matcherv3.StringMatcher{
-			MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{
-				Regex: strings.Join(slices.Compact(slices.Sorted(slices.Values(retries.Methods))), "|"),
-			}},
-		}},
-	})
+	methods := &matcherv3.RegexMatcher{Regex: strings.Join(slices.Compact(slices.Sorted(slices.Values(retries.Methods))), "|")}
+	route.Match.Headers = append(route.Match.Headers,
+		headerIs(":method", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: methods}}))
 	wider := route.GetRoute().RetryPolicy
 	if *retries.NoResponse {
 		wider.RetryOn += ",reset"

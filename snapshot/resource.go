@@ -2,6 +2,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 
@@ -54,6 +55,11 @@ type Resource struct {
 	Named, Bare []byte
 	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, a route's clusters.
 	Needs []Ref
+}
+
+// Compare orders resources by type and name.
+func (r *Resource) Compare(other *Resource) int {
+	return cmp.Or(cmp.Compare(r.Type, other.Type), cmp.Compare(r.Name, other.Name))
 }
 
 // Field numbers in the responses of both variants, in Resource and in Any.

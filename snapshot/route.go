@@ -8,6 +8,7 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -16,7 +17,7 @@ import (
 // With grpc set, gRPC calls go to the service's gRPC clusters.
 func (s Service) routes(newAction func(*policy.Service) *routev3.RouteAction, grpc bool) []*routev3.Route {
 	rules := s.Policy.Routes
-	if last := len(rules) - 1; last < 0 || len(rules[last].Headers) > 0 || len(rules[last].PathPrefix) > 1 {
+	if last := len(rules) - 1; last < 0 || !rules[last].MatchesAll() {
 		rules = append(slices.Clip(rules), policy.Route{})
 	}
 	var routes []*routev3.Route
@@ -32,7 +33,7 @@ func (s Service) routes(newAction func(*policy.Service) *routev3.RouteAction, gr
 func (s Service) route(action *routev3.RouteAction, rule policy.Route, grpc bool) *routev3.Route {
 	match := prefixMatch(cmp.Or(rule.PathPrefix, "/"))
 	for _, name := range slices.Sorted(maps.Keys(rule.Headers)) {
-		match.Headers = append(match.Headers, headerIs(name, rule.Headers[name]))
+		match.Headers = append(match.Headers, headerIs(name, exactly(rule.Headers[name])))
 	}
 	if grpc {
 		match.Grpc = &routev3.RouteMatch_GrpcRouteMatchOptions{}
@@ -65,11 +66,13 @@ func prefixMatch(prefix string) *routev3.RouteMatch {
 	return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: prefix}}
 }
 
-func headerIs(name, value string) *routev3.HeaderMatcher {
-	return &routev3.HeaderMatcher{
-		Name:                 strings.ToLower(name),
-		HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: exactly(value)},
-	}
+func headerIs(name string, value *matcherv3.StringMatcher) *routev3.HeaderMatcher {
+	return &routev3.HeaderMatcher{Name: strings.ToLower(name), HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: value}}
+}
+
+// reply has the proxy answer by itself, with one line.
+func reply(status uint32, text string) *routev3.Route_DirectResponse {
+	return &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{Status: status, Body: inline(text + "\n")}}
 }
 
 // setHeader replaces whatever the caller sent. The value is one of Envoy's format strings.

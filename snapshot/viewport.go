@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -29,7 +28,7 @@ func (p *Proxy) viewListeners() []*Resource {
 		manager := p.connectionManager(port.ListenerName(), port.ListenerName())
 		listeners = append(listeners, socketListener(port.ListenerName(), netip.AddrPortFrom(p.class.Listen.Addr(), port.Port), manager, nil))
 	}
-	slices.SortStableFunc(listeners, func(a, b *Resource) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(listeners, (*Resource).Compare)
 	return slices.CompactFunc(listeners, func(a, b *Resource) bool { return a.Name == b.Name })
 }
 

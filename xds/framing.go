@@ -45,11 +45,6 @@ type message struct {
 	roomForHead   [144]byte
 }
 
-func appendField[Text string | []byte](to []byte, field protowire.Number, value Text) []byte {
-	to = protowire.AppendTag(to, field, protowire.BytesType)
-	return append(protowire.AppendVarint(to, uint64(len(value))), value...)
-}
-
 // frame puts the watches' last sent resources into a response. controlPlane is encoded already.
 func (v Variant) frame(t snapshot.Type, watches []*watch, nonce uint64, controlPlane []byte) *message {
 	m := &message{}

@@ -90,13 +90,3 @@ func (st *stream) takeChanges() {
 		sub.changed(sub.find(ref.Name), at)
 	}
 }
-
-// emptied keeps a list's room for the next push, unless a burst has grown it.
-func emptied[T any](list []T) []T {
-	const mostKept = 32
-	if cap(list) > mostKept {
-		return nil
-	}
-	clear(list)
-	return list[:0]
-}

@@ -51,7 +51,7 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 	if st.only == everyType {
 		key.aggregated = st
 	}
-	profile := st.view.Profile()
+	profile, id := st.view.Profile(), clip(node.Id)
 
 	s.mu.Lock()
 	p := s.proxies[key]
@@ -59,8 +59,8 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 		s.lastID++
 		p = &proxy{
 			key: key, id: s.lastID, node: node, profile: profile, variant: st.variant, since: time.Now(),
-			log:     s.opts.Log.WithLazy(zap.String("node", clip(node.Id)), zap.String("address", key.address)),
-			streams: map[*stream]struct{}{}, returning: s.departed[clip(node.Id)],
+			log:     s.opts.Log.WithLazy(zap.String("node", id), zap.String("address", key.address)),
+			streams: map[*stream]struct{}{}, returning: s.departed[id],
 		}
 		s.proxies[key] = p
 	}

@@ -3,9 +3,7 @@ package xds
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"strconv"
-	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
@@ -17,8 +15,10 @@ import (
 
 // request is a discovery request of either variant.
 type request struct {
-	node    *corev3.Node
-	typeURL string
+	node *corev3.Node
+	typ  snapshot.Type
+	// unserved is the URL of a type that the stream does not serve, in which case typ means nothing.
+	unserved *string
 	// nonce is 0 if it is none that this server could have sent.
 	nonce   uint64
 	failure *rpcstatus.Status
@@ -74,31 +74,44 @@ func (r *reader) decode(data []byte) error {
 	}
 	// The stretch of data that holds the names is read last, when their type is known.
 	var from, to, count int
+	var typeURL []byte
 	req := &r.last
 	err := eachField(data, func(f field) error {
-		if f.number != fields.names {
+		switch f.number {
+		case fields.typeURL:
+			typeURL = f.value
+		case fields.names:
+			if count++; count == 1 {
+				from = f.start
+			}
+			to = f.end
+		default:
 			return req.set(f, fields, !r.stream.started.Load())
 		}
-		if count++; count == 1 {
-			from = f.start
-		}
-		to = f.end
 		return nil
 	})
-	t, served := r.stream.typeOf(req.typeURL)
-	if err != nil || !served {
+	if err != nil {
 		return err
 	}
-	list := data[from:to]
+	var served bool
+	if req.typ, served = r.stream.typeOf(typeURL); !served {
+		req.unserved = new(string(typeURL))
+		return nil
+	}
+	return r.decodeNames(data[from:to], fields.names, count)
+}
+
+func (r *reader) decodeNames(list []byte, number protowire.Number, count int) error {
+	req := &r.last
 	if r.stream.variant == StateOfTheWorld {
-		if req.sameNames = bytes.Equal(list, r.lists[t]); req.sameNames {
+		if req.sameNames = bytes.Equal(list, r.lists[req.typ]); req.sameNames {
 			return nil
 		}
-		r.lists[t] = bytes.Clone(list)
+		r.lists[req.typ] = bytes.Clone(list)
 	}
 	req.names = make([]string, 0, count)
 	return eachField(list, func(f field) (err error) {
-		if f.number == fields.names {
+		if f.number == number {
 			req.names, err = appendText(req.names, f.value)
 		}
 		return err
@@ -107,8 +120,6 @@ func (r *reader) decode(data []byte) error {
 
 func (req *request) set(f field, fields *requestFields, needsNode bool) (err error) {
 	switch f.number {
-	case fields.typeURL:
-		req.typeURL, err = typeURL(f.value)
 	case fields.nonce:
 		req.nonce, _ = strconv.ParseUint(string(f.value), nonceBase, 64) // any other is stale
 	case fields.version:
@@ -155,60 +166,4 @@ func mergeNode(data []byte, into *corev3.Node) error {
 		}
 		return merge.Unmarshal(data[f.start:f.end], into)
 	})
-}
-
-// typeURL allocates nothing for a type that is served.
-func typeURL(value []byte) (string, error) {
-	for t := range snapshot.TypeCount {
-		if string(value) == t.URL() {
-			return t.URL(), nil
-		}
-	}
-	return text(value)
-}
-
-func text(value []byte) (string, error) {
-	if !utf8.Valid(value) {
-		return "", errors.New("a string field is not valid UTF-8")
-	}
-	return string(value), nil
-}
-
-func appendText(to []string, value []byte) ([]string, error) {
-	decoded, err := text(value)
-	return append(to, decoded), err
-}
-
-// field lies from start to end in its message.
-type field struct {
-	number     protowire.Number
-	value      []byte
-	start, end int
-}
-
-// eachField visits the fields that have a length, which are all that requests and nodes have.
-func eachField(data []byte, visit func(field) error) error {
-	for at := 0; at < len(data); {
-		number, kind, tagSize := protowire.ConsumeTag(data[at:])
-		if tagSize < 0 {
-			return protowire.ParseError(tagSize)
-		}
-		f, size := field{number: number, start: at}, 0
-		if kind == protowire.BytesType {
-			f.value, size = protowire.ConsumeBytes(data[at+tagSize:])
-		} else {
-			size = protowire.ConsumeFieldValue(number, kind, data[at+tagSize:])
-		}
-		if size < 0 {
-			return protowire.ParseError(size)
-		}
-		at += tagSize + size
-		if f.end = at; kind != protowire.BytesType {
-			continue
-		}
-		if err := visit(f); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -41,14 +42,14 @@ func decodeBothWays(t *testing.T, r *reader, data []byte, want commonFields) boo
 		return false // The reader need not notice faults in what it skips.
 	}
 	got := r.last
+	url := *cmp.Or(got.unserved, new(got.typ.URL()))
 	nonce, _ := strconv.ParseUint(want.GetResponseNonce(), nonceBase, 64)
 	if err != nil || len(got.node.GetExtensions()) > 0 || got.node.GetId() != want.GetNode().GetId() ||
-		got.typeURL != want.GetTypeUrl() || got.nonce != nonce ||
+		url != cmp.Or(want.GetTypeUrl(), snapshot.Endpoints.URL()) || got.nonce != nonce ||
 		(got.failure == nil) != (want.GetErrorDetail() == nil) || got.failure.GetMessage() != want.GetErrorDetail().GetMessage() {
 		t.Fatalf("got %+v, %v; want %v less the node's extensions", got, err, want)
 	}
-	_, served := r.stream.typeOf(got.typeURL)
-	return served
+	return got.unserved == nil
 }
 
 func FuzzTheReaderAgreesWithProtobuf(f *testing.F) {

@@ -53,17 +53,7 @@ func (s *senders) summon() {
 }
 
 func (s *senders) work() {
-	for summoned := true; ; {
-		st, mayRest := s.next(summoned)
-		if summoned = st == nil; st != nil {
-			if st.takeTurn() {
-				s.add(st)
-			}
-			continue
-		}
-		if !mayRest {
-			return
-		}
+	for s.serveLine() {
 		select {
 		case <-s.summons:
 		case <-s.stopping:
@@ -72,21 +62,26 @@ func (s *senders) work() {
 	}
 }
 
-// next takes a stream from the line. Without one, it says whether to rest, which spares the next summons a new stack.
-func (s *senders) next(answersSummons bool) (st *stream, mayRest bool) {
+// serveLine answers a summons. It reports whether to rest until the next, which spares that one a new stack.
+func (s *senders) serveLine() (rest bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.summoned = s.summoned && !answersSummons
-	if st = s.first; st == nil {
-		if mayRest = s.resting < mostResting; mayRest {
-			s.resting++
+	s.summoned = false
+	for st := s.first; st != nil; st = s.first {
+		if s.first, st.nextInLine = st.nextInLine, nil; s.first == nil {
+			s.last = nil
+		} else {
+			s.summon()
 		}
-		return nil, mayRest
+		s.mu.Unlock()
+		if again := st.takeTurn(); again {
+			s.add(st)
+		}
+		s.mu.Lock()
 	}
-	if s.first, st.nextInLine = st.nextInLine, nil; s.first == nil {
-		s.last = nil
-	} else {
-		s.summon()
+	if s.resting == mostResting {
+		return false
 	}
-	return st, false
+	s.resting++
+	return true
 }

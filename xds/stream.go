@@ -116,7 +116,7 @@ func (st *stream) read() error {
 	}
 	if st.view, err = st.server.opts.Source.Open(req.node); err != nil {
 		st.server.refused.Add(1)
-		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", req.node.Id), zap.Error(err))
+		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", clip(req.node.Id)), zap.Error(err))
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 	st.server.join(st, req.node)
@@ -128,15 +128,15 @@ func (st *stream) read() error {
 			req, err = requests.next()
 		}
 	}
-	st.end(err)
+	st.end(err) // before leaving, so that no sender uses a closed view
 	return err
 }
 
 func (st *stream) handle(req request) error {
-	t, served := st.typeOf(req.typeURL)
-	if !served {
-		return st.refuseType(req.typeURL)
+	if req.unserved != nil {
+		return st.refuseType(*req.unserved)
 	}
+	t := req.typ
 	// Only this goroutine writes subs, so it may read them unlocked.
 	first := st.subs[t] == nil
 	if first && req.resumed && !st.proxy.returning {
@@ -160,12 +160,12 @@ func (st *stream) handle(req request) error {
 	return nil
 }
 
-func (st *stream) typeOf(url string) (t snapshot.Type, served bool) {
+func (st *stream) typeOf(url []byte) (t snapshot.Type, served bool) {
 	if st.only != everyType {
-		return st.only, url == "" || url == st.only.URL()
+		return st.only, len(url) == 0 || string(url) == st.only.URL()
 	}
 	for t := range snapshot.TypeCount {
-		if url == t.URL() {
+		if string(url) == t.URL() {
 			return t, true
 		}
 	}

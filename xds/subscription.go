@@ -1,15 +1,10 @@
 package xds
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
-
-// maxNameBytes is well above a host name with a port.
-const maxNameBytes = 1024
 
 // subscription is what one stream wants and holds of one type. The proxy's lock guards it.
 type subscription struct {
@@ -87,175 +82,6 @@ func (s *subscription) wildcardHolds(source snapshot.Reader, name string) bool {
 	return s.wildcard != nil && source.InWildcard(s.ref(name))
 }
 
-// update applies a request's names. It does so whatever the nonce: requests come in order, so the last one says
-// what the client wants, and a stale one causes no extra response because one is pending.
-func (s *subscription) update(req request, first bool) error {
-	if first && len(req.names) == 0 && s.isRoot() {
-		s.setWildcard(true)
-	}
-	var err error
-	if s.stream.variant == Delta {
-		err = s.amend(req, first)
-	} else if !req.sameNames { // So an empty list stays a wildcard until the client names something.
-		err = s.replace(req.names)
-	}
-	if s.wildcard == nil && len(s.watches) == 0 {
-		// Envoy does not answer a response of a type that it no longer wants.
-		s.pending, s.owed = response{}, false
-	}
-	return err
-}
-
-func (s *subscription) replace(names []string) error {
-	if len(names) > s.stream.server.opts.MaxNames || s.isFlooded() {
-		return s.tooManyNames()
-	}
-	s.setWildcard(s.isRoot() && slices.Contains(names, snapshot.Wildcard))
-	s.unnameAllBut(names)
-	for _, name := range names {
-		if w := s.watches[name]; name != snapshot.Wildcard && (w == nil || w.named == nil) {
-			if err := s.name(name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (s *subscription) unnameAllBut(names []string) {
-	if s.named == 0 {
-		return
-	}
-	wanted := make(map[string]bool, len(names))
-	for _, name := range names {
-		wanted[name] = true
-	}
-	for name, w := range s.watches {
-		if w.named != nil && !wanted[name] {
-			s.unname(w)
-		}
-	}
-}
-
-func (s *subscription) amend(req request, first bool) error {
-	for _, name := range req.unsubscribe {
-		if name == snapshot.Wildcard {
-			s.setWildcard(false)
-		} else if w := s.watches[name]; w != nil && w.named != nil {
-			s.unname(w)
-		}
-	}
-	for _, name := range req.names {
-		if name == snapshot.Wildcard {
-			s.setWildcard(s.isRoot())
-		} else if s.isExcessMiss(name) {
-			s.sendAgain(s.ensure(name))
-		} else if err := s.name(name); err != nil {
-			return err
-		}
-		if s.isFlooded() {
-			return s.tooManyNames()
-		}
-	}
-	// Endpoints and routes are sent whatever the client holds: it may be warming something that waits for them.
-	if first && s.isRoot() {
-		if len(req.versions) > s.stream.server.opts.MaxNames {
-			return s.tooManyNames()
-		}
-		s.resume(req.versions)
-	}
-	return nil
-}
-
-// isExcessMiss reports whether a cluster is to be answered as missing and then forgotten. On demand, Envoy asks for
-// every Host that its application makes up and never unsubscribes. Counting them all would lock it out for good.
-func (s *subscription) isExcessMiss(name string) bool {
-	excess := len(name) > maxNameBytes || s.named >= s.stream.server.opts.MaxNames/2
-	return excess && s.typ == snapshot.Clusters && s.stream.view.Get(s.ref(name)) == nil
-}
-
-// isFlooded bounds the names that come and go while the client holds up the response that would clear them.
-func (s *subscription) isFlooded() bool { return len(s.dirty) > 4*s.stream.server.opts.MaxNames }
-
-// resume notes what a client kept from an earlier stream, so that only differences are sent, removals included.
-func (s *subscription) resume(versions map[string]string) {
-	for name, version := range versions {
-		if w := s.find(name); w != nil {
-			w.sent = &snapshot.Resource{Ref: s.ref(name), Version: version}
-			w.accepted, w.resend = w.sent, false
-			s.touch(w)
-		}
-	}
-}
-
-// name subscribes to a resource. Asking again gets it sent again, as the client may have dropped it.
-func (s *subscription) name(name string) error {
-	if len(name) > maxNameBytes {
-		return fmt.Errorf("the %v name %.40q… is longer than the limit of %d bytes", s.typ, name, maxNameBytes)
-	}
-	w := s.watches[name]
-	if w == nil || w.named == nil {
-		if s.named >= s.stream.server.opts.MaxNames {
-			return s.tooManyNames()
-		}
-		w = s.ensure(name)
-		w.named = s.stream.view.Watch(s.ref(name), w)
-		s.named++
-	}
-	s.sendAgain(w)
-	return nil
-}
-
-func (s *subscription) tooManyNames() error {
-	return fmt.Errorf("a stream may subscribe to at most %d %v names", s.stream.server.opts.MaxNames, s.typ)
-}
-
-func (s *subscription) unname(w *watch) {
-	w.named.Stop()
-	w.named = nil
-	s.named--
-	if s.wildcard != nil {
-		// The client cannot tell whether the wildcard covers the name, so it is told.
-		s.sendAgain(w)
-	} else {
-		s.drop(w)
-	}
-}
-
-func (s *subscription) setWildcard(on bool) {
-	if on == (s.wildcard != nil) {
-		return
-	}
-	view := s.stream.view
-	if on {
-		s.owed = true
-		s.wildcard = view.Watch(s.ref(snapshot.Wildcard), s)
-		for _, resource := range view.All(s.typ) {
-			s.touch(s.ensure(resource.Name))
-		}
-		return
-	}
-	s.wildcard.Stop()
-	s.wildcard = nil
-	for _, w := range s.watches {
-		if w.named == nil {
-			s.drop(w)
-		}
-	}
-}
-
-// stopWatching is called when the stream has ended.
-func (s *subscription) stopWatching() {
-	if s.wildcard != nil {
-		s.wildcard.Stop()
-	}
-	for _, w := range s.watches {
-		if w.named != nil {
-			w.named.Stop()
-		}
-	}
-}
-
 // changed ignores news of what the client no longer wants.
 func (s *subscription) changed(w *watch, at time.Time) {
 	if w != nil && !w.dropped {
@@ -312,12 +138,4 @@ func (s *subscription) dropIfGone(w *watch) {
 	if w.sent == nil && w.named == nil && !w.dirty && !w.unanswered && s.held[w] == nil {
 		s.drop(w)
 	}
-}
-
-// put makes a map when it is first needed, since most subscriptions never use most of theirs.
-func put[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
-	}
-	(*m)[key] = value
 }

@@ -48,10 +48,12 @@ func (s *Server) passGate(ctx context.Context) error {
 func (st *stream) due() (messages [snapshot.TypeCount]*message, err error) {
 	st.proxy.mu.Lock()
 	defer st.proxy.mu.Unlock()
-	// The context ends before the view is closed. A request handled since the gate was passed may have closed that,
-	// and the inbox is then still woken.
-	if err := st.ctx.Err(); err != nil || !st.server.opts.Gate.Ready() {
+	if err := st.ctx.Err(); err != nil {
 		return messages, err
+	}
+	// A request handled since the gate was passed may have closed it. The inbox stays woken, for another turn.
+	if !st.server.opts.Gate.Ready() {
+		return messages, nil
 	}
 	st.takeChanges()
 	for t, sub := range st.subs {

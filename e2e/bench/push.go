@@ -12,6 +12,9 @@ import (
 
 const changesPerSecond = 20
 
+// bareGRPC is the floor for one change and for a reconnect. It merges nothing, so it is none for a burst of changes.
+const bareGRPC = "bare gRPC"
+
 // propagation is how long changes took to arrive, and the servers' CPU time for each.
 type propagation struct{ p50, p99, cpu report.Series }
 
@@ -124,6 +127,7 @@ func (b *bench) push() {
 	ours := b.pushes(b.startRollcall())
 	linear := b.pushes(b.startBaseline("LinearCache", "linear"))
 	snapshot := b.pushes(b.startBaseline("SnapshotCache", "snapshot"))
+	floor := b.pushes(b.startBaseline(bareGRPC, "bare"))
 	againstBetter := func(work string, times float64, ours, linear, snapshot report.Series) report.Line {
 		line := report.Line{Work: work, Unit: report.Seconds, Ours: ours, Peer: "LinearCache", Theirs: linear, Times: times}
 		if snapshot.Median() < linear.Median() {
@@ -137,8 +141,11 @@ func (b *bench) push() {
 		report.Line{Work: "Change to last proxy, p99", Unit: report.Seconds, Ours: ours.p99, Peer: "SnapshotCache", Theirs: snapshot.p99, Times: 50},
 		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: "LinearCache", Theirs: linear.cpu, Times: 2},
 		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: "SnapshotCache", Theirs: snapshot.cpu},
+		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: bareGRPC, Theirs: floor.cpu},
 		againstBetter("All reconnect at once, until in sync", 2, ours.reconnect.took, linear.reconnect.took, snapshot.reconnect.took),
+		report.Line{Work: "All reconnect at once, until in sync", Unit: report.Seconds, Ours: ours.reconnect.took, Peer: bareGRPC, Theirs: floor.reconnect.took},
 		againstBetter("All reconnect at once, CPU", 0, ours.reconnect.cpu, linear.reconnect.cpu, snapshot.reconnect.cpu),
+		report.Line{Work: "All reconnect at once, CPU", Unit: report.Seconds, Ours: ours.reconnect.cpu, Peer: bareGRPC, Theirs: floor.reconnect.cpu},
 		againstBetter("1,000 instances replaced at once, until in sync", 2, ours.replace.took, linear.replace.took, snapshot.replace.took),
 		againstBetter("1,000 instances replaced at once, CPU", 0, ours.replace.cpu, linear.replace.cpu, snapshot.replace.cpu),
 	)
@@ -156,10 +163,12 @@ func (b *bench) wide() {
 	}
 	ours, oursApart := measure(b.startRollcall())
 	linear, linearApart := measure(b.startBaseline("LinearCache", "linear"))
+	floor, _ := measure(b.startBaseline(bareGRPC, "bare"))
 	b.add(
 		report.Line{Work: "Change to last proxy, p50", Unit: report.Seconds, Ours: ours.p50, Peer: "LinearCache", Theirs: linear.p50, Times: 8},
 		report.Line{Work: "Change to last proxy, p99", Unit: report.Seconds, Ours: ours.p99, Peer: "LinearCache", Theirs: linear.p99},
 		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: "LinearCache", Theirs: linear.cpu, Times: 8},
+		report.Line{Work: "CPU per change", Unit: report.Seconds, Ours: ours.cpu, Peer: bareGRPC, Theirs: floor.cpu},
 		report.Line{Work: "CPU per change at 3 a second", Unit: report.Seconds, Ours: oursApart.cpu, Peer: "LinearCache", Theirs: linearApart.cpu},
 	)
 }

@@ -59,7 +59,7 @@ func (g *group) allClusters(services map[string]*service) []*snapshot.Resource {
 				}
 			}
 		}
-		slices.SortFunc(g.clusters, func(a, b *snapshot.Resource) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(g.clusters, (*snapshot.Resource).Compare)
 	}
 	return g.clusters
 }

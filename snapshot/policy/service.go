@@ -122,6 +122,9 @@ type Route struct {
 	Split      map[string]int    `yaml:"split,omitempty" help:"Subsets and their weights, instead of to."`
 }
 
+// MatchesAll reports whether the route takes every request.
+func (r Route) MatchesAll() bool { return len(r.Headers) == 0 && len(r.PathPrefix) <= 1 }
+
 // Weights returns the route's subsets with their weights.
 func (r Route) Weights() map[string]int {
 	if r.To != "" {

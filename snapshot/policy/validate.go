@@ -70,7 +70,7 @@ func (s Service) check(c checker) {
 	}
 	for i, route := range s.Routes {
 		route.check(c.at("routes").index(i), s.Subsets)
-		c.at("routes").index(i).require(i == len(s.Routes)-1 || len(route.Headers) > 0 || len(route.PathPrefix) > 1,
+		c.at("routes").index(i).require(i == len(s.Routes)-1 || !route.MatchesAll(),
 			"matches every request, so it must be the last route")
 	}
 	for i, endpoint := range s.Endpoints {
