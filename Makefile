@@ -9,6 +9,9 @@ DIST     ?= dist
 TARGETS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ALL_TAGS := interop,soak
 
+# Property tests draw the same cases each time, unless given another seed.
+export RAPID_SEED ?= 1
+
 .PHONY: build run install dist test interop soak bench demo lint vuln
 
 build:

@@ -27,10 +27,11 @@ type job struct {
 }
 
 // takeTurns gives each server one burst in turn, again and again, so that the machine's moods hit all alike.
-// The first rounds only warm them up. A job with no server is left out.
+// Bursts are short, so there are twice as many as other figures have repeats. The first rounds only warm up.
+// A job with no server is left out.
 func (b *bench) takeTurns(name string, warmUps int, jobs ...job) []throughput {
 	results := make([]throughput, len(jobs))
-	for round := -warmUps / b.shrink; round < b.repeats; round++ {
+	for round := -warmUps / b.shrink; round <= 2*b.repeats; round++ {
 		for i, job := range jobs {
 			if job.server == nil || round < -1 && job.Command.Path != "java" {
 				continue
@@ -145,11 +146,11 @@ func (b *bench) heartbeats(ours, eureka *server) {
 		}
 		return job{s, func() func() int {
 			return func() int {
-				return load.ClosedLoop(connections, load.For(b.seconds(2)), func(n int) { s.Do(requests[n%len(requests)]) })
+				return load.ClosedLoop(connections, load.For(b.seconds(1)), func(n int) { s.Do(requests[n%len(requests)]) })
 			}
 		}}
 	}
-	results := b.takeTurns("heartbeat", 12, renewAll(ours), renewAll(guarded, authorization), renewAll(eureka), renewAll(floor))
+	results := b.takeTurns("heartbeat", 24, renewAll(ours), renewAll(guarded, authorization), renewAll(eureka), renewAll(floor))
 	b.add(report.Line{Work: "Heartbeats", Unit: report.PerSecond, Ours: results[0].rate, Peer: "Eureka", Theirs: results[2].rate})
 	for i, work := range []string{"CPU per heartbeat", "CPU per heartbeat with a token"} {
 		b.add(

@@ -114,9 +114,9 @@ func (b *bench) fetches(kind, path string, servers []*churn) {
 		var jobs []job
 		for i, c := range servers {
 			all = append(all, &fetcher{churn: c, request: load.NewRequest("GET", path, "", format[1]), delta: strings.HasSuffix(path, "delta")})
-			jobs = append(jobs, all[i].job(b.seconds(3)/2))
+			jobs = append(jobs, all[i].job(b.seconds(3)/4))
 		}
-		results := b.takeTurns(strings.ToLower(kind+"-"+format[0]), 3, jobs...)
+		results := b.takeTurns(strings.ToLower(kind+"-"+format[0]), 6, jobs...)
 		for i, f := range all {
 			stale[i], checked[i] = stale[i]+float64(f.stale(b)), checked[i]+float64(len(f.kept))
 		}
@@ -125,6 +125,7 @@ func (b *bench) fetches(kind, path string, servers []*churn) {
 			report.Line{Work: work, Unit: report.PerSecond, Ours: results[0].rate, Peer: "Eureka", Theirs: results[1].rate, Times: 2},
 			report.Line{Work: work, Unit: report.PerSecond, Ours: results[0].rate, Peer: "tuned Eureka", Theirs: results[2].rate, Times: 10},
 			report.Line{Work: work + ", CPU each", Unit: report.Seconds, Ours: results[0].cpu, Peer: "Eureka", Theirs: results[1].cpu},
+			report.Line{Work: work + ", CPU each", Unit: report.Seconds, Ours: results[0].cpu, Peer: "tuned Eureka", Theirs: results[2].cpu},
 		)
 	}
 	if stale[0] > 0 {

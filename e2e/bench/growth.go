@@ -45,12 +45,13 @@ func (b *bench) cpuAfterChange(s *server, path string) report.Series {
 	const reads = 10
 	request := load.NewRequest("GET", path, "", load.AcceptJSON)
 	s.Do(request)
-	return b.repeat(func() (cpu float64) {
+	return b.repeat(func() float64 {
+		var cpu report.Series
 		for range reads {
 			s.Do(s.Next().Request(b))
-			cpu += cpuDuring(func() { s.Do(request) }, s)
+			cpu = append(cpu, cpuDuring(func() { s.Do(request) }, s))
 		}
-		return cpu / reads
+		return cpu.Median() // a collection of the whole heap falls on one read or another
 	})
 }
 

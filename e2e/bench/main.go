@@ -41,7 +41,7 @@ func main() {
 		names = append(names, p.name)
 	}
 	chosen := flag.String("run", strings.Join(names, ","), "the parts to run")
-	publish := flag.Bool("publish", false, "write each part's latest results into docs/performance.md and its chart")
+	publish := flag.Bool("publish", false, "write the results of a whole run into docs/performance.md and its chart")
 	options := options{shrink: 1}
 	flag.IntVar(&options.repeats, "repeats", 5, "how often to measure each figure")
 	flag.BoolVar(&options.java, "java", true, "measure the Java Eureka server too")
@@ -55,11 +55,15 @@ func main() {
 			session.Fatalf("there is no part %q: choose from %s", name, strings.Join(names, ", "))
 		}
 	}
+	if *publish && (len(wanted) < len(parts) || !options.java || options.profiles != "") {
+		session.Fatalf("-publish needs every part, with Java and without profiles")
+	}
 	// Collections happen between measurements, so that they delay no client.
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(2 << 30)
 
-	var waiting []func()
+	var waiting []func() report.Section
+	var sections []report.Section
 	for _, p := range parts {
 		if !slices.Contains(wanted, p.name) {
 			continue
@@ -67,7 +71,7 @@ func main() {
 		waiting = append(waiting, p.start(session, options))
 		if !p.mostlyWaits || !slices.Contains(wanted, "eureka") {
 			for _, finish := range waiting {
-				finish()
+				sections = append(sections, finish())
 			}
 			waiting = nil
 			if session.Close(); session.Failed() {
@@ -76,20 +80,18 @@ func main() {
 		}
 	}
 	if *publish {
-		publishResults(session)
+		publishResults(session, sections)
 	}
 }
 
-// start runs the part. finish waits for its background work, then prints and saves its results.
-func (p part) start(t harness.T, options options) (finish func()) {
+// start runs the part. finish waits for its background work, then prints and returns its results.
+func (p part) start(t harness.T, options options) (finish func() report.Section) {
 	t.Logf("%s running %s", time.Now().Format(time.TimeOnly), p.name)
 	b := &bench{T: t, options: options}
 	p.run(b)
-	return func() {
+	return func() report.Section {
 		section := report.Section{Title: p.title, Lines: b.finish()}
 		fmt.Println(section.Markdown())
-		if !t.Failed() {
-			save(t, p.name, section)
-		}
+		return section
 	}
 }

@@ -3,9 +3,7 @@
 package main
 
 import (
-	"encoding/json"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/report"
@@ -18,22 +16,10 @@ const (
 	resultsEnd   = "<!-- end of results -->\n"
 )
 
-func resultsPath(t harness.T, part string) string {
-	return harness.Root(t, "bin", "bench", part+".json")
-}
-
-func save(t harness.T, part string, section report.Section) {
-	text, err := json.Marshal(section)
-	harness.Must(t, err)
-	harness.Must(t, os.MkdirAll(filepath.Dir(resultsPath(t, part)), 0o755))
-	harness.Must(t, os.WriteFile(resultsPath(t, part), text, 0o644))
-}
-
-func publishResults(t harness.T) {
-	sections, tables := make([]report.Section, len(parts)), ""
-	for i, p := range parts {
-		harness.Must(t, json.Unmarshal([]byte(harness.ReadFile(t, resultsPath(t, p.name))), &sections[i]))
-		tables += "\n" + sections[i].Markdown()
+func publishResults(t harness.T, sections []report.Section) {
+	tables := ""
+	for _, section := range sections {
+		tables += "\n" + section.Markdown()
 	}
 	page := harness.Root(t, "docs", "performance.md")
 	before, rest, _ := strings.Cut(harness.ReadFile(t, page), resultsStart)

@@ -67,6 +67,22 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Message }
 
+// Answer writes the refusal as a reply.
+func (r *Refusal) Answer(w http.ResponseWriter) {
+	if r.Challenge != "" {
+		w.Header().Set("WWW-Authenticate", r.Challenge)
+	}
+	http.Error(w, r.Message, r.Status)
+}
+
+// AsRefusal is an error's Refusal, or else a 403 with its text.
+func AsRefusal(err error) *Refusal {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal
+	}
+	return &Refusal{Status: http.StatusForbidden, Message: err.Error()}
+}
+
 // admit returns the origin of the request's writes, if it is allowed.
 func (h *Handler) admit(r *http.Request, need Need) (registry.Origin, error) {
 	origin := registry.Origin{Source: registry.FromClient, Addr: callerIP(r)}
@@ -80,9 +96,7 @@ func (h *Handler) admit(r *http.Request, need Need) (registry.Origin, error) {
 	}
 	var err error
 	if origin.Actor, err = h.opts.Authorize(r, need); err != nil {
-		if _, ok := errors.AsType[*Refusal](err); !ok {
-			err = &Refusal{Status: http.StatusForbidden, Message: err.Error()}
-		}
+		return origin, AsRefusal(err)
 	}
-	return origin, err
+	return origin, nil
 }

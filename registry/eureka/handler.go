@@ -95,10 +95,8 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	refusal, isRefusal := errors.AsType[*Refusal](err)
 	switch {
 	case isRefusal:
-		status = refusal.Status
-		if refusal.Challenge != "" {
-			w.Header().Set("WWW-Authenticate", refusal.Challenge)
-		}
+		refusal.Answer(w)
+		return
 	case errors.Is(err, registry.ErrNotFound):
 		// Jersey clients parse any body as an instance, and when that fails they never register again.
 		w.WriteHeader(http.StatusNotFound)
@@ -113,7 +111,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case errors.Is(err, codec.ErrUnsupported):
 		status = http.StatusUnsupportedMediaType
 	}
-	if !isRefusal && r.Method == http.MethodPost {
+	if r.Method == http.MethodPost {
 		// Several clients take a refused registration for a success, so this may be the only trace of it.
 		h.opts.Log.Warn("write refused",
 			zap.String("path", r.URL.Path), zap.String("from", callerIP(r)), zap.Error(err))

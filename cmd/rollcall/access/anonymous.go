@@ -101,16 +101,6 @@ func (l *anonymousList) sweep(now time.Time) {
 	})
 }
 
-// Agent is the caller's User-Agent, cut to a length that is safe to keep.
-func (c *Caller) Agent() string {
-	if len(c.agent) > maxListedText {
-		return strings.Clone(clip(c.agent))
-	}
-	return c.agent
-}
-
-func clip(text string) string { return text[:min(len(text), maxListedText)] }
-
 // Anonymous lists who still comes without credentials, by address.
 func (g *Guard) Anonymous() AnonymousReport {
 	l, now := &g.anonymous, time.Now()

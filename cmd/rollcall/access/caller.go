@@ -42,6 +42,16 @@ func (c *Caller) Actor() string { return c.account.name }
 // Addr is the IP address that the caller connected from.
 func (c *Caller) Addr() netip.Addr { return c.addr }
 
+// Agent is the caller's User-Agent, cut to a length that is safe to keep.
+func (c *Caller) Agent() string {
+	if len(c.agent) > maxListedText {
+		return strings.Clone(clip(c.agent))
+	}
+	return c.agent
+}
+
+func clip(text string) string { return text[:min(len(text), maxListedText)] }
+
 // Has reports whether the caller has a role.
 func (c *Caller) Has(role Role) bool { return c.account.has(role) }
 

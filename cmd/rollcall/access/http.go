@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
 // Authenticate puts the Caller in the request's context, for handlers that pick the role themselves.
@@ -18,7 +20,7 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 			if errors.Is(err, errUntrusted) {
 				w.Header().Set("Connection", "close") // only a new handshake can bring a new certificate
 			}
-			refuse(w, err)
+			eureka.AsRefusal(err).Answer(w)
 			return
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
@@ -52,7 +54,7 @@ func (g *Guard) Require(role Role, next http.Handler) http.Handler {
 	return g.Authenticate(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, release, err := CallerOf(r.Context()).hold(r.Context(), role)
 		if err != nil {
-			refuse(w, err)
+			eureka.AsRefusal(err).Answer(w)
 			return
 		}
 		defer release()

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 
@@ -25,17 +24,6 @@ func unauthorized(message string) error {
 
 func forbidden(format string, args ...any) error {
 	return &eureka.Refusal{Status: http.StatusForbidden, Message: fmt.Sprintf(format, args...)}
-}
-
-func refuse(w http.ResponseWriter, err error) {
-	status := http.StatusForbidden
-	if refusal, ok := errors.AsType[*eureka.Refusal](err); ok {
-		status = refusal.Status
-		if refusal.Challenge != "" {
-			w.Header().Set("WWW-Authenticate", refusal.Challenge)
-		}
-	}
-	http.Error(w, err.Error(), status)
 }
 
 // refused logs a refusal and returns it. Only a configured name is logged: an unknown one may be a misplaced secret.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
 // maxReplyBytes is far above MaxLimit instances of the usual size.
@@ -36,8 +37,7 @@ func NewClient(server string, transport http.RoundTripper) (*Client, error) {
 		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 		return nil, errors.New("a server's URL must be like http://127.0.0.1:8761, with any password in it percent-encoded")
 	}
-	path := strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/v2"), "/eureka")
-	root := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: path}
+	root := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: client.TrimBase(parsed.Path)}
 	return &Client{URL: root.String(), User: parsed.User, Transport: transport}, nil
 }
 

@@ -37,12 +37,12 @@ type Line struct {
 	Unit Unit
 	Ours Series
 	// Theirs is the figure of Peer, if there is one.
-	Peer   string `json:",omitempty"`
-	Theirs Series `json:",omitempty"`
+	Peer   string
+	Theirs Series
 	// Times is the advantage aimed for. One below 1 allows Rollcall to be worse.
-	Times float64 `json:",omitempty"`
+	Times float64
 	// Under is a limit on Rollcall's own figure.
-	Under float64 `json:",omitempty"`
+	Under float64
 }
 
 // Advantage is how many times better Rollcall did than the peer.

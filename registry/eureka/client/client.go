@@ -135,9 +135,6 @@ func escape(segment string) string { return strings.ReplaceAll(url.PathEscape(se
 func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	reply, err := c.do(ctx, method, path, body)
 	if err != nil {
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapped.Err
-		}
 		path, _, _ = strings.Cut(path, "?") // metadata values may be secret
 		return nil, fmt.Errorf("%s %s%s: %w", method, c.base, path, err)
 	}
@@ -147,17 +144,13 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]by
 func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, withoutURL(err)
 	}
 	request.Header.Set("Accept", codec.JSON.ContentType())
 	if body != nil {
 		request.Header.Set("Content-Type", codec.JSON.ContentType())
 	}
-	if c.user != nil {
-		password, _ := c.user.Password()
-		request.SetBasicAuth(c.user.Username(), password)
-	}
-	response, err := c.http.Do(request)
+	response, err := c.send(request)
 	if err != nil {
 		return nil, err
 	}
@@ -171,4 +164,22 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]by
 		return nil, fmt.Errorf("the reply is %w: the limit is %d bytes", codec.ErrTooLarge, maxReply)
 	}
 	return reply, err
+}
+
+// send adds the client's credentials.
+func (c *Client) send(request *http.Request) (*http.Response, error) {
+	if c.user != nil {
+		password, _ := c.user.Password()
+		request.SetBasicAuth(c.user.Username(), password)
+	}
+	response, err := c.http.Do(request)
+	return response, withoutURL(err)
+}
+
+// withoutURL drops the URL that net/http quotes in its errors, since the query may hold secret metadata.
+func withoutURL(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
 }

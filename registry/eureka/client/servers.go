@@ -40,8 +40,11 @@ func NewAll(serviceURLs []string, transport http.RoundTripper) ([]*Client, error
 }
 
 // Root is the server's address without credentials or Eureka's base path, such as http://10.0.0.2:8761.
-func (c *Client) Root() string {
-	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(c.base, "/"), "/v2"), "/eureka")
+func (c *Client) Root() string { return TrimBase(c.base) }
+
+// TrimBase drops Eureka's base path, and any slash after it, from the end of a URL or a path.
+func TrimBase(address string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(address, "/"), "/v2"), "/eureka")
 }
 
 // User returns the credentials of the service URL, or nil.
@@ -65,15 +68,11 @@ func (c *Client) Relay(ctx context.Context, r *http.Request, path string, body [
 	for _, name := range []string{"Accept", "Content-Type"} {
 		request.Header[name] = r.Header[name]
 	}
-	if c.user != nil {
-		password, _ := c.user.Password()
-		request.SetBasicAuth(c.user.Username(), password)
+	response, err := c.send(request)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w", r.Method, c.base, err)
 	}
-	response, err := c.http.Do(request)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = fmt.Errorf("%s %s: %w", r.Method, c.base, wrapped.Err) // the query may hold secret metadata
-	}
-	return response, err
+	return response, nil
 }
 
 // TraceIP returns a context for calls, and a function that gives the IP address that the last of them went to.
