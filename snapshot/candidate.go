@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"unique"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
@@ -54,7 +55,8 @@ func NewCandidate(entry *registry.Entry) *Candidate {
 	if port, ok := address.ParsePort(cmp.Or(entry.Metadata.Get("gRPC_port"), entry.Metadata.Get("gRPC.port"))); ok {
 		c.GRPCPort = port
 	}
-	c.ZoneName = foldZone(validText(entry.Zone()))
+	// Instances share the text, so that a rebuild does not fetch each one's own from memory.
+	c.ZoneName = unique.Make(foldZone(validText(entry.Zone()))).Value()
 	// As in Spring Cloud LoadBalancer, a weight that is missing, malformed or below 1 is 1.
 	weight, _ := strconv.ParseInt(strings.TrimSpace(entry.Metadata.Get("weight")), 10, 32)
 	c.Weight = uint32(max(weight, 1))

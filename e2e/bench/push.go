@@ -71,7 +71,7 @@ func (b *bench) dismiss(s *server, proxies *load.Proxies) {
 
 type pushResults struct {
 	propagation
-	reconnect, replace burst
+	reconnect, asEnvoy, replace burst
 }
 
 // burst is how long the proxies took to be in sync again, and the server's CPU time until it was idle.
@@ -98,11 +98,14 @@ func (b *bench) pushes(s *server) (result pushResults) {
 	result.propagation = b.propagate(s, atLastOf(proxies), changesPerSecond, b.seconds(5))
 	stop()
 
-	result.reconnect = b.burst("reconnect", s, func() func() {
+	reconnection := func() func() {
 		proxies.Disconnect()
 		return func() { proxies.Connect(s.xdsAddr) }
-	})
+	}
+	result.reconnect = b.burst("reconnect", s, reconnection)
 	result.replace = b.burst("replace", s, func() func() { return b.replacement(s, proxies, b.count(1000)) })
+	proxies.ListExtensions = true
+	result.asEnvoy = b.burst("reconnect-as-envoy", s, reconnection)
 	b.dismiss(s, proxies)
 	return result
 }
@@ -146,6 +149,8 @@ func (b *bench) push() {
 		report.Line{Work: "All reconnect at once, until in sync", Unit: report.Seconds, Ours: ours.reconnect.took, Peer: bareGRPC, Theirs: floor.reconnect.took},
 		againstBetter("All reconnect at once, CPU", 0, ours.reconnect.cpu, linear.reconnect.cpu, snapshot.reconnect.cpu),
 		report.Line{Work: "All reconnect at once, CPU", Unit: report.Seconds, Ours: ours.reconnect.cpu, Peer: bareGRPC, Theirs: floor.reconnect.cpu},
+		againstBetter("The same with Envoy's list of extensions, until in sync", 0, ours.asEnvoy.took, linear.asEnvoy.took, snapshot.asEnvoy.took),
+		againstBetter("The same with Envoy's list of extensions, CPU", 0, ours.asEnvoy.cpu, linear.asEnvoy.cpu, snapshot.asEnvoy.cpu),
 		againstBetter("1,000 instances replaced at once, until in sync", 2, ours.replace.took, linear.replace.took, snapshot.replace.took),
 		againstBetter("1,000 instances replaced at once, CPU", 0, ours.replace.cpu, linear.replace.cpu, snapshot.replace.cpu),
 	)

@@ -3,7 +3,10 @@ package catalog_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +14,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
 func TestAChangeConcernsOnlyItsOwnService(t *testing.T) {
@@ -171,6 +175,30 @@ func TestAProxyThatFollowsTheNewsMissesNothing(t *testing.T) {
 					fresh.Close()
 				}
 				checkCacheAgainstExplain(f, mirrors[0].proxy)
+			}
+		})
+	}
+}
+
+func TestWhatIsReadAtOnceHasAllThatItNeeds(t *testing.T) {
+	f := newFixture(t, "")
+	p := f.open(sidecarNode)
+	policies := []*policy.Policy{parsePolicy(t, "services: {a: {subsets: {x: {v: '1'}}, routes: [{to: x}]}}"), parsePolicy(t, "services: {a: {}}")}
+	var changing sync.WaitGroup
+	defer changing.Wait()
+	var done atomic.Bool
+	changing.Go(func() {
+		defer done.Store(true)
+		for i := range 1000 {
+			f.SetPolicy(policies[i%2])
+		}
+	})
+	for !done.Load() {
+		p.AtOnce(func(source snapshot.Reader) {
+			for _, need := range source.Get(rds("sidecar")).Needs {
+				if runtime.Gosched(); source.Get(need) == nil {
+					t.Fatalf("the routes need %v, which is missing", need)
+				}
 			}
 		})
 	}

@@ -20,6 +20,8 @@ type Mesh struct {
 	Variant       harness.Variant
 	// Clusters subscribes to every cluster too.
 	Clusters bool
+	// ListExtensions starts each stream as Envoy does, with all that it was built with, in place of a short node.
+	ListExtensions bool
 }
 
 // Proxies is a fleet of proxies, each with a connection of its own.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"net"
+	"sync"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -45,6 +46,21 @@ func (p *proxy) request(node *corev3.Node, typeURL, version, nonce string) proto
 	return &discoveryv3.DiscoveryRequest{Node: node, TypeUrl: typeURL, ResponseNonce: nonce, VersionInfo: version, ResourceNames: names}
 }
 
+// envoyExtensions is as many and as long as those in the node of Envoy 1.40, marshalled: about 60 KB.
+var envoyExtensions = sync.OnceValue(func() []byte {
+	const extensions, withType = 516, 428
+	var node corev3.Node
+	for i := range extensions {
+		extension := &corev3.Extension{Name: fmt.Sprintf("envoy.extension.%017d", i), Category: fmt.Sprintf("envoy.category.%09d", i/8)}
+		if i < withType {
+			extension.TypeUrls = []string{fmt.Sprintf("envoy.extensions.%037d.v3.Config", i)}
+		}
+		node.Extensions = append(node.Extensions, extension)
+	}
+	encoded, _ := proto.Marshal(&node) // its text is valid
+	return encoded
+})
+
 // run acknowledges responses until the connection fails.
 func (p *proxy) run(conn net.Conn) error {
 	method := discoveryv3.AggregatedDiscoveryService_StreamAggregatedResources_FullMethodName
@@ -52,7 +68,11 @@ func (p *proxy) run(conn net.Conn) error {
 		method = discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResources_FullMethodName
 	}
 	s := openStream(conn, method, p.buffers)
-	s.send(p.request(&corev3.Node{Id: p.id, Cluster: "bench", UserAgentName: "envoy"}, resource.EndpointType, "", ""))
+	node := &corev3.Node{Id: p.id, Cluster: "bench", UserAgentName: "envoy"}
+	if p.fleet.ListExtensions {
+		node.ProtoReflect().SetUnknown(envoyExtensions())
+	}
+	s.send(p.request(node, resource.EndpointType, "", ""))
 	if p.fleet.Clusters {
 		s.send(p.request(nil, resource.ClusterType, "", ""))
 	}

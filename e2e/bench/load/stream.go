@@ -28,16 +28,15 @@ type stream struct {
 	*buffers
 	frames *http2.Framer
 
-	unsent                   []byte
 	connWindow, streamWindow int
 	uncredited               uint32
 }
 
 // buffers outlast a connection, so that a reconnect does not time the load's own page faults.
 type buffers struct {
-	in       *bufio.Reader
-	out      *bufio.Writer
-	received bytes.Buffer
+	in               *bufio.Reader
+	out              *bufio.Writer
+	unsent, received bytes.Buffer
 }
 
 func newBuffers() *buffers {
@@ -49,6 +48,7 @@ func openStream(conn net.Conn, method string, reused *buffers) *stream {
 	s := &stream{buffers: reused, connWindow: defaultWindow, streamWindow: defaultWindow}
 	s.in.Reset(conn)
 	s.out.Reset(conn)
+	s.unsent.Reset()
 	s.received.Reset()
 	s.frames = http2.NewFramer(s.out, s.in)
 	s.frames.SetReuseFrames()
@@ -70,18 +70,19 @@ func openStream(conn net.Conn, method string, reused *buffers) *stream {
 
 // send queues a message, which leaves during receive.
 func (s *stream) send(message proto.Message) {
-	s.unsent = binary.BigEndian.AppendUint32(append(s.unsent, 0), uint32(proto.Size(message)))
-	s.unsent, _ = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(s.unsent, message) // its text is valid
+	encoded := binary.BigEndian.AppendUint32(append(s.unsent.AvailableBuffer(), 0), uint32(proto.Size(message)))
+	encoded, _ = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(encoded, message) // its text is valid
+	s.unsent.Write(encoded)
 }
 
 func (s *stream) flush() error {
 	for {
-		n := min(len(s.unsent), s.connWindow, s.streamWindow, maxFrame)
+		n := min(s.unsent.Len(), s.connWindow, s.streamWindow, maxFrame)
 		if n <= 0 {
 			return s.out.Flush()
 		}
-		_ = s.frames.WriteData(streamID, false, s.unsent[:n])
-		s.unsent, s.connWindow, s.streamWindow = s.unsent[n:], s.connWindow-n, s.streamWindow-n
+		_ = s.frames.WriteData(streamID, false, s.unsent.Next(n))
+		s.connWindow, s.streamWindow = s.connWindow-n, s.streamWindow-n
 	}
 }
 
