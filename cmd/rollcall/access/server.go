@@ -37,9 +37,9 @@ func (g *Guard) HTTPServer(handler http.Handler, listener net.Listener) (*http.S
 	}
 	config := g.eureka.tlsConfig("h2", "http/1.1")
 	if config == nil {
-		return server, g.limit(g.eureka, listener, tooManyConnections)
+		return server, lazyDeadlines{g.limit(g.eureka, listener, tooManyConnections)}
 	}
-	return server, tls.NewListener(g.limit(g.eureka, listener, ""), config)
+	return server, tls.NewListener(lazyDeadlines{g.limit(g.eureka, listener, "")}, config)
 }
 
 const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n" +

@@ -21,7 +21,7 @@ func inMemory(t *testing.T, handler http.HandlerFunc) *bufconn.Listener {
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	listener := bufconn.Listen(4 << 10)
-	go func() { _ = server.Serve(listener) }()
+	go func() { _ = server.Serve(lazyDeadlines{listener}) }()
 	t.Cleanup(func() { server.Close() })
 	return listener
 }
