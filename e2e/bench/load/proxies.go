@@ -93,6 +93,8 @@ func (f *Proxies) Connect(addrs ...string) {
 func (f *Proxies) Disconnect() {
 	for _, conn := range f.conns {
 		if conn != nil {
+			// A reset leaves no port in TIME_WAIT. Thousands of those would slow the dials that follow.
+			_ = conn.(*net.TCPConn).SetLinger(0) // fails only if it is closed already
 			conn.Close()
 		}
 	}
