@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -23,21 +24,21 @@ const offsetSize = 4
 
 // MetadataOf packs a map.
 func MetadataOf(values map[string]string) Metadata {
-	pairs := make([][2]string, 0, len(values))
+	pairs := make([][2][]byte, 0, len(values))
 	for name, value := range values {
-		pairs = append(pairs, [2]string{name, value})
+		pairs = append(pairs, [2][]byte{[]byte(name), []byte(value)})
 	}
 	return PackMetadata(pairs)
 }
 
 // PackMetadata copies pairs of a name and a value, and reorders them. The last value of a name counts.
-func PackMetadata[Text string | []byte](pairs [][2]Text) Metadata {
+func PackMetadata(pairs [][2][]byte) Metadata {
 	if len(pairs) == 0 {
 		return Metadata{}
 	}
 	slices.Reverse(pairs)
-	slices.SortStableFunc(pairs, func(a, b [2]Text) int { return strings.Compare(string(a[0]), string(b[0])) })
-	pairs = slices.CompactFunc(pairs, func(a, b [2]Text) bool { return string(a[0]) == string(b[0]) })
+	slices.SortStableFunc(pairs, func(a, b [2][]byte) int { return bytes.Compare(a[0], b[0]) })
+	pairs = slices.CompactFunc(pairs, func(a, b [2][]byte) bool { return bytes.Equal(a[0], b[0]) })
 
 	end := (2*len(pairs) + 1) * offsetSize
 	packed := binary.LittleEndian.AppendUint32(make([]byte, 0, 512), uint32(end))
@@ -99,13 +100,9 @@ func (m Metadata) With(values map[string]string) Metadata {
 
 // Only returns the pairs that pass a test.
 func (m Metadata) Only(keep func(name, value string) bool) Metadata {
-	var kept [][2]string
-	for name, value := range m.All {
-		if keep(name, value) {
-			kept = append(kept, [2]string{name, value})
-		}
-	}
-	return PackMetadata(kept)
+	kept := maps.Collect(m.All)
+	maps.DeleteFunc(kept, func(name, value string) bool { return !keep(name, value) })
+	return MetadataOf(kept)
 }
 
 // Equal is ==, for the packages that compare whole records.

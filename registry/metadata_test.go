@@ -12,10 +12,10 @@ import (
 func TestMetadataBehavesAsAMap(t *testing.T) {
 	names := rapid.StringOfN(rapid.RuneFrom([]rune("ab\x00\"é")), 0, 2, -1)
 	rapid.Check(t, func(t *rapid.T) {
-		want, size, pairs := map[string]string{}, 0, [][2]string(nil)
+		want, size, pairs := map[string]string{}, 0, [][2][]byte(nil)
 		for _, name := range rapid.SliceOf(names).Draw(t, "names") {
 			want[name] = rapid.String().Draw(t, "value")
-			pairs = append(pairs, [2]string{name, want[name]})
+			pairs = append(pairs, [2][]byte{[]byte(name), []byte(want[name])})
 		}
 		got, order := PackMetadata(pairs), []string(nil)
 		for name, value := range got.All {

@@ -46,8 +46,7 @@ func (f fields) get(name string) tree {
 	return exact
 }
 
-// borrow returns a field's text, which is the parser's.
-func (f fields) borrow(name string) []byte {
+func (f fields) text(name string) string {
 	text, ok := f.get(name).scalar()
 	if !ok {
 		f.wrongType(name, "text")
@@ -55,10 +54,8 @@ func (f fields) borrow(name string) []byte {
 	if len(text) > MaxFieldBytes {
 		f.fail(tooLong(f.path+name, len(text), MaxFieldBytes))
 	}
-	return text
+	return string(text)
 }
-
-func (f fields) text(name string) string { return string(f.borrow(name)) }
 
 func (f fields) trimmed(name string) string { return strings.TrimSpace(f.text(name)) }
 
