@@ -1,10 +1,13 @@
 package codec
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // List is a full fetch or a delta that was read.
@@ -18,27 +21,27 @@ type List struct {
 // oneOrMany reads an array, or the lone object that old Eureka servers write in place of an array of one.
 type oneOrMany[T any] []T
 
-func (m *oneOrMany[T]) UnmarshalJSON(text []byte) error {
-	if text[0] == '{' {
+func (m *oneOrMany[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() == '{' {
 		*m = make([]T, 1)
-		return json.Unmarshal(text, &(*m)[0])
+		return json.UnmarshalDecode(decoder, &(*m)[0])
 	}
-	return json.Unmarshal(text, (*[]T)(m))
+	return json.UnmarshalDecode(decoder, (*[]T)(m))
 }
 
 // DecodeList reads a JSON list of applications.
 func DecodeList(text []byte) (List, error) {
 	var document struct {
 		Applications *struct {
-			Version json.Number `json:"versions__delta"`
-			Hash    string      `json:"apps__hashcode"`
+			Version jsontext.Value `json:"versions__delta"`
+			Hash    string         `json:"apps__hashcode"`
 			Apps    oneOrMany[struct {
-				Name      string                     `json:"name"`
-				Instances oneOrMany[json.RawMessage] `json:"instance"`
+				Name      string                    `json:"name"`
+				Instances oneOrMany[jsontext.Value] `json:"instance"`
 			}] `json:"application"`
 		} `json:"applications"`
 	}
-	if err := json.Unmarshal(text, &document); err != nil {
+	if err := json.Unmarshal(text, &document, asJacksonReads, json.MatchCaseInsensitiveNames(true)); err != nil {
 		return List{}, fmt.Errorf("not a JSON list of applications: %w", err)
 	}
 	root := document.Applications
@@ -46,7 +49,7 @@ func DecodeList(text []byte) (List, error) {
 		return List{}, errors.New(`not a list of applications: it has no "applications" at its root`)
 	}
 	list := List{Header: Header{Hash: root.Hash}}
-	list.Version, _ = strconv.ParseInt(string(root.Version), 10, 64) // it is optional
+	list.Version, _ = strconv.ParseInt(strings.Trim(string(root.Version), `"`), 10, 64) // it is optional
 	for _, app := range root.Apps {
 		for i, raw := range app.Instances {
 			if decoded, err := DecodeBareInstance(raw); err != nil {

@@ -6,16 +6,19 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
+
+// asJacksonReads takes both a repeated name and half a surrogate pair.
+var asJacksonReads = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func (p *parser) parseJSON(text []byte) (tree, error) {
 	if !utf8.Valid(text) {
 		return nil, errors.New("the body is not UTF-8: name its charset in Content-Type")
 	}
 	p.input = *bytes.NewBuffer(text)
-	// Jackson takes both a repeated name and half a surrogate pair.
-	p.json.Reset(&p.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	p.json.Reset(&p.input, asJacksonReads)
 	err := p.readValue(text, nil, 0)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(text[:syntax.ByteOffset], []byte("\n"))

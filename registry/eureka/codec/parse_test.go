@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"testing"
 	"unicode"
 	"unicode/utf8"
@@ -50,6 +51,17 @@ func TestADecodedInstanceBorrowsNothing(t *testing.T) {
 		_, _ = DecodeInstance(bytes.Repeat([]byte("1"), len(body)), asJSON) // it overwrites the parser's copy
 		if diff := gocmp.Diff(sampleInstance, first.Instance); diff != "" {
 			t.Errorf("%s:\n%s", format, diff)
+		}
+	}
+}
+
+func BenchmarkDecodeList(b *testing.B) {
+	text := Style{}.AppendList(nil, Header{}, slices.Repeat([]Item{itemOf(sampleInstance, "")}, 10_000))
+	b.SetBytes(int64(len(text)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if list, err := DecodeList(text); err != nil || len(list.Instances) != 10_000 {
+			b.Fatal(err, list.Rejected)
 		}
 	}
 }
