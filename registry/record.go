@@ -90,7 +90,7 @@ func (r Record) Same(other Record) bool {
 		r.Cancelled == other.Cancelled && r.Expired == other.Expired && maps.Equal(r.Edits, other.Edits)
 }
 
-// Merge joins two records of one instance, and modifies neither. It is the only rule by which state changes.
+// Merge joins two records of one instance, and modifies neither. Every write goes through it.
 // Order, grouping and repetition make no difference, so nodes that have seen the same writes agree.
 func Merge(a, b Record) Record {
 	merged := Record{
