@@ -59,7 +59,7 @@ func (s *subscription) reject(watches []*watch, reason string) {
 			s.settle(w)
 		}
 	}
-	s.stream.proxy.log.Warn("a proxy rejected an update", zap.Stringer("type", s.typ),
+	s.stream.log().Warn("a proxy rejected an update", zap.Stringer("type", s.typ),
 		zap.Strings("resources", names[:min(len(names), 10)]), zap.String("reason", reason))
 }
 

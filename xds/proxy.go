@@ -24,7 +24,6 @@ type proxy struct {
 	profile snapshot.Profile
 	variant Variant
 	since   time.Time
-	log     *zap.Logger
 	// returning says that the node has been served by this run of the server before.
 	returning bool
 	// members counts streams under the server's lock, which is never held together with mu.
@@ -51,7 +50,7 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 	if st.only == everyType {
 		key.aggregated = st
 	}
-	profile, id := st.view.Profile(), clip(node.Id)
+	profile := st.view.Profile()
 
 	s.mu.Lock()
 	p := s.proxies[key]
@@ -59,8 +58,7 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 		s.lastID++
 		p = &proxy{
 			key: key, id: s.lastID, node: node, profile: profile, variant: st.variant, since: time.Now(),
-			log:     s.opts.Log.WithLazy(zap.String("node", id), zap.String("address", key.address)),
-			streams: map[*stream]struct{}{}, returning: s.departed[id],
+			streams: map[*stream]struct{}{}, returning: s.departed[clip(node.Id)],
 		}
 		s.proxies[key] = p
 	}
@@ -99,6 +97,11 @@ func (s *Server) leave(st *stream) {
 			s.departed[clip(p.node.Id)] = true
 		}
 	}
+}
+
+// log names the proxy. Few streams ever need it.
+func (st *stream) log() *zap.Logger {
+	return st.server.opts.Log.With(zap.String("node", clip(st.proxy.node.Id)), zap.String("address", st.proxy.key.address))
 }
 
 // subscribe makes room for so many names.

@@ -96,7 +96,7 @@ func (st *stream) checkProgress(opened time.Time) error {
 	defer st.proxy.mu.Unlock()
 	for _, sub := range st.subs {
 		if sub != nil && sub.isPending() && time.Since(sub.pending.sentAt) > limit {
-			st.proxy.log.Warn("dropping an xDS stream that stopped answering", zap.Stringer("type", sub.typ))
+			st.log().Warn("dropping an xDS stream that stopped answering", zap.Stringer("type", sub.typ))
 			return status.Errorf(codes.DeadlineExceeded, "a %v response went unanswered for %v", sub.typ, limit)
 		}
 	}
@@ -152,7 +152,7 @@ func (st *stream) handle(req request) error {
 	sub.answer(req.nonce, req.failure)
 	if err := sub.update(req, first); err != nil {
 		st.server.refused.Add(1)
-		st.proxy.log.Warn("refusing a subscription", zap.Error(err))
+		st.log().Warn("refusing a subscription", zap.Error(err))
 		return status.Error(codes.ResourceExhausted, err.Error())
 	}
 	sub.wakeIfDue()
@@ -181,7 +181,7 @@ func (st *stream) refuseType(url string) error {
 		return status.Error(codes.InvalidArgument, "a request on an aggregated stream must have a type_url")
 	case !st.warnedOfTypes:
 		st.warnedOfTypes = true
-		st.proxy.log.Warn("a proxy asks for a resource type that Rollcall does not serve", zap.String("type", clip(url)))
+		st.log().Warn("a proxy asks for a resource type that Rollcall does not serve", zap.String("type", clip(url)))
 	}
 	return nil
 }
