@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -43,7 +42,6 @@ func newServeCommand() *cobra.Command {
 				log.Warn("ignored a variable", zap.String("problem", problem))
 			}
 			surviveHangups(log)
-			collectSooner()
 			return node.Run(command.Context(), loader, version, log, changeLog)
 		},
 	}
@@ -51,14 +49,6 @@ func newServeCommand() *cobra.Command {
 	sources.AddConfigFlag(command.Flags())
 	sources.AddSettingFlags(command.Flags())
 	return command
-}
-
-// collectSooner lets the heap grow by half between collections, where Go would let it double. A registry holds much
-// and allocates little, so that saves a fifth of its memory, and costs CPU time only when requests flood in.
-func collectSooner() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
 }
 
 // surviveHangups keeps a server alive through the SIGHUP that operators and log rotation send to ask for a reload.

@@ -31,13 +31,19 @@ type job struct {
 // A job with no server is left out.
 func (b *bench) takeTurns(name string, warmUps int, jobs ...job) []throughput {
 	results := make([]throughput, len(jobs))
+	var all []*server
+	for _, job := range jobs {
+		if job.server != nil {
+			all = append(all, job.server)
+		}
+	}
 	for round := -warmUps / b.shrink; round <= 2*b.repeats; round++ {
 		for i, job := range jobs {
 			if job.server == nil || round < -1 && job.Command.Path != "java" {
 				continue
 			}
 			burst := job.prepare()
-			b.settle(job.server)
+			b.settle(all...) // a JVM goes on compiling after its own turn
 			stop := b.profile(name, job.server)
 			var done int
 			var took float64
@@ -90,7 +96,7 @@ func (b *bench) eurekaAPI() {
 	}
 	b.add(
 		report.Line{Work: "Resident memory after all that", Unit: report.MiB, Ours: memory(ours, residentNow), Peer: "Eureka", Theirs: memory(eureka, residentNow), Times: 5, Under: 100},
-		report.Line{Work: "The same, less mapped files", Unit: report.MiB, Ours: memory(ours, residentOwn), Peer: "Eureka", Theirs: memory(eureka, residentOwn)},
+		report.Line{Work: "Peak memory, under those floods", Unit: report.MiB, Ours: memory(ours, residentPeak), Peer: "Eureka", Theirs: memory(eureka, residentPeak)},
 	)
 	if b.java {
 		eureka.Kill()

@@ -97,8 +97,6 @@ func cpuDuring(work func(), servers ...*server) (used float64) {
 const (
 	residentNow  = "VmRSS:"
 	residentPeak = "VmHWM:"
-	// residentOwn leaves out mapped files, such as the program and its store, which the kernel can take back.
-	residentOwn = "RssAnon:"
 )
 
 func (b *bench) mebibytes(s *server, field string) float64 {

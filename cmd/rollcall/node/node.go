@@ -110,6 +110,7 @@ func (n *node) assemble(changeLog *zap.Logger) error {
 	}
 	n.serveViews()
 	n.serveHTTP()
+	n.spawn(trimMemory)
 	n.spawn(func(ctx context.Context) {
 		n.loader.Watch(ctx, n.log, func(next *config.Config) {
 			for _, reload := range n.reloaders {
