@@ -84,6 +84,7 @@ func (b *bench) eurekaAPI() {
 		time.Sleep(time.Until(steadyDeltas))
 	}
 	b.fetches("Delta", "/eureka/apps/delta", churns)
+	time.Sleep(b.seconds(10)) // the floods are over, and the changes go on
 	for _, c := range churns {
 		c.stop()
 	}
@@ -95,8 +96,8 @@ func (b *bench) eurekaAPI() {
 		return report.Series{b.mebibytes(s, field)}
 	}
 	b.add(
-		report.Line{Work: "Resident memory after all that", Unit: report.MiB, Ours: memory(ours, residentNow), Peer: "Eureka", Theirs: memory(eureka, residentNow), Times: 5, Under: 100},
-		report.Line{Work: "Peak memory, under those floods", Unit: report.MiB, Ours: memory(ours, residentPeak), Peer: "Eureka", Theirs: memory(eureka, residentPeak)},
+		report.Line{Work: "Resident memory, 10 s after all that", Unit: report.MiB, Ours: memory(ours, residentNow), Peer: "Eureka", Theirs: memory(eureka, residentNow), Times: 5, Under: 100},
+		report.Line{Work: "Peak memory", Unit: report.MiB, Ours: memory(ours, residentPeak), Peer: "Eureka", Theirs: memory(eureka, residentPeak)},
 	)
 	if b.java {
 		eureka.Kill()

@@ -10,6 +10,9 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
+// trimPeriod outlasts the lulls in a rolling deployment, after which the memory would only be taken again.
+const trimPeriod = 5 * time.Second
+
 // trimMemory gives memory back while the node is calm. Go lets a heap double between collections, which suits a
 // burst of reconnects or registrations, but a registry mostly holds much and allocates little.
 func trimMemory(ctx context.Context) {
@@ -17,7 +20,7 @@ func trimMemory(ctx context.Context) {
 		return // the operator has chosen
 	}
 	var trimmed, before memoryUse
-	for wait.For(ctx, time.Second) {
+	for wait.For(ctx, trimPeriod) {
 		now := readMemoryUse()
 		if now.worthTrimming(before, trimmed) {
 			debug.FreeOSMemory()
@@ -30,9 +33,9 @@ func trimMemory(ctx context.Context) {
 // memoryUse is what the runtime holds of the system's memory, and all that it has ever allocated.
 type memoryUse struct{ held, allocated uint64 }
 
-// worthTrimming compares with a second ago, and with the end of the last trim. Trims are then some seconds apart.
+// worthTrimming compares with a period ago, and with the end of the last trim.
 func (now memoryUse) worthTrimming(before, trimmed memoryUse) bool {
-	calm := now.allocated-before.allocated < now.held/10
+	calm := now.allocated-before.allocated < now.held/2
 	return calm && now.held > trimmed.held+trimmed.held/3
 }
 

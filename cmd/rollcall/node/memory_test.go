@@ -11,7 +11,7 @@ func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
 	t.Setenv("GOGC", "")
 	synctest.Test(t, func(t *testing.T) {
 		go trimMemory(t.Context())
-		time.Sleep(2500 * time.Millisecond)
+		time.Sleep(trimPeriod * 5 / 2)
 		const size = 256 << 20
 		start := readMemoryUse().held
 		runtime.KeepAlive(make([]byte, size))
@@ -24,7 +24,7 @@ func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
 			name  string
 			lasts time.Duration
 			trims uint32
-		}{{"the burst", time.Second, 0}, {"the calm after it", time.Second, 1}, {"an idle minute", time.Minute, 0}} {
+		}{{"the burst", trimPeriod, 0}, {"the calm after it", trimPeriod, 1}, {"an idle minute", time.Minute, 0}} {
 			before := forced()
 			time.Sleep(step.lasts)
 			if trims := forced() - before; trims != step.trims {
