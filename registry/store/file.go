@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -76,10 +77,10 @@ func (s *Store) writeRows(rows []row, now state) error {
 	return s.db.Update(func(tx *bolt.Tx) error {
 		records := tx.Bucket(recordsBucket)
 		records.FillPercent = 0.9 // new records go at the end, so pages need little room to spare
-		count := records.Sequence()
+		count, cursor := records.Sequence(), records.Cursor()
 		for i := range rows {
 			key := rowKey(rows[i].id)
-			if records.Get(key) != nil {
+			if found, _ := cursor.Seek(key); bytes.Equal(found, key) {
 				count--
 			}
 			if rows[i].removed {
