@@ -27,8 +27,16 @@ func newLogger(stderr io.Writer, level, format string) (*zap.Logger, error) {
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(stderr), threshold)), nil
 }
 
-// bufferStderr spares a system call for each line. It must be stopped.
-func bufferStderr() *zapcore.BufferedWriteSyncer {
-	withoutSync := struct{ io.Writer }{os.Stderr} // or each flush to a file would wait for the disk
-	return &zapcore.BufferedWriteSyncer{WS: zapcore.AddSync(withoutSync), Size: 64 << 10, FlushInterval: 100 * time.Millisecond}
+// buffered spares a system call for each line. It must be stopped.
+func buffered(stderr io.Writer) *zapcore.BufferedWriteSyncer {
+	return &zapcore.BufferedWriteSyncer{WS: zapcore.AddSync(bestEffort{stderr}), Size: 64 << 10, FlushInterval: 100 * time.Millisecond}
+}
+
+// bestEffort hides a failed write, after which a buffer would never write again. It hides Sync too, or each flush
+// to a file would wait for the disk.
+type bestEffort struct{ io.Writer }
+
+func (w bestEffort) Write(lines []byte) (int, error) {
+	_, _ = w.Writer.Write(lines) // there is nowhere left to report a failure
+	return len(lines), nil
 }

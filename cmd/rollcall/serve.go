@@ -28,7 +28,7 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			level, format, buffer := loader.Current().LogLevel, loader.Current().LogFormat, bufferStderr()
+			level, format, buffer := loader.Current().LogLevel, loader.Current().LogFormat, buffered(os.Stderr)
 			defer func() { _ = buffer.Stop() }() // there is nowhere left to report a failure
 			log, err := newLogger(os.Stderr, level, format)
 			if err != nil {
