@@ -1,8 +1,11 @@
 package snapshot
 
 import (
+	"bytes"
+	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -42,7 +45,7 @@ func WriteYAML(w io.Writer, resources []*Resource) error {
 		}
 		// A YAML node keeps the order of fields, which a map would lose.
 		var document yaml.Node
-		if err := yaml.Unmarshal(text, &document); err != nil {
+		if err := yaml.Unmarshal(rawInJSONOnly.ReplaceAllFunc(text, escapeRune), &document); err != nil {
 			return err
 		}
 		dropJSONStyle(&document)
@@ -55,6 +58,11 @@ func WriteYAML(w io.Writer, resources []*Resource) error {
 	}
 	return encoder.Close()
 }
+
+// rawInJSONOnly matches the characters that YAML refuses, or takes for line breaks, unless they are escaped.
+var rawInJSONOnly = regexp.MustCompile(`[\x7f-\x9f\x{2028}\x{2029}\x{fffe}\x{ffff}]`)
+
+func escapeRune(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }
 
 func dropJSONStyle(node *yaml.Node) {
 	node.Style = 0
