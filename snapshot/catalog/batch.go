@@ -139,6 +139,7 @@ func (b batch) publish() {
 		var after snapshot.Service
 		s := b.services[name]
 		if s != nil {
+			s.updateMembers()
 			s.counted = nil
 			s.HealthPath = s.HealthPathOf(s.candidates())
 			b.noteIfEmpty(s, t.at)

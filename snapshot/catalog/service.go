@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -13,7 +12,9 @@ type service struct {
 	snapshot.Service
 	// members are in order, so that a rebuild finds little to sort.
 	members []*snapshot.Candidate
-	static  []*snapshot.Candidate
+	// arrived and departed wait for the end of the batch, so that a large one moves each member only twice.
+	arrived, departed []*snapshot.Candidate
+	static            []*snapshot.Candidate
 	// formerSubsets are those of the policy before this one. Proxies use them until their routes have changed.
 	formerSubsets map[string]map[string]string
 
@@ -60,16 +61,18 @@ func (s *service) setPolicy(p *policy.Service) {
 }
 
 func (s *service) add(c *snapshot.Candidate) {
-	at, _ := slices.BinarySearchFunc(s.members, c, (*snapshot.Candidate).Compare)
-	s.members = slices.Insert(s.members, at, c)
+	s.arrived = append(s.arrived, c)
 	if s.static == nil {
 		s.Traits = s.With(c)
 	}
 }
 
-func (s *service) remove(c *snapshot.Candidate) {
-	at, _ := slices.BinarySearchFunc(s.members, c, (*snapshot.Candidate).Compare)
-	s.members = slices.Delete(s.members, at, at+1)
+func (s *service) remove(c *snapshot.Candidate) { s.departed = append(s.departed, c) }
+
+// updateMembers ends a batch.
+func (s *service) updateMembers() {
+	s.members = without(with(s.members, s.arrived), s.departed)
+	s.arrived, s.departed = nil, nil
 }
 
 // candidates leaves out registered instances where there are static ones, so that none can take over the name.
