@@ -230,3 +230,17 @@ func TestASwapJustBeforeARestartReachesClients(t *testing.T) {
 		})
 	}
 }
+
+func TestAModifiedInstanceIsStillModifiedAfterARestart(t *testing.T) {
+	before := registry.New(registry.Options{})
+	register(t, before, "drained", "new", "repeated", "repeated")
+	if err := before.SetOverride(t.Context(), registry.NewKey("cart", "drained"), registry.OutOfService, fromClient); err != nil {
+		t.Fatal(err)
+	}
+	after, cache := registry.New(registry.Options{}), New()
+	defer cache.Follow(after, time.Now())()
+	for _, record := range before.Records() {
+		after.Apply(record, registry.Origin{Source: registry.FromStore})
+	}
+	expectDelta(t, cache, "MODIFIED drained", "ADDED new", "MODIFIED repeated")
+}

@@ -15,9 +15,11 @@ import (
 func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop func()) {
 	seenByAll := servedUntil.Add(-Retention)
 	restore := func(entry *registry.Entry) {
-		if entry.UpdatedAt.Before(seenByAll) {
+		seen := entry.UpdatedAt.Before(seenByAll)
+		if seen || hasChanged(entry) {
 			c.Preload(entry)
-		} else {
+		}
+		if !seen {
 			c.Put(entry)
 		}
 	}
@@ -41,4 +43,9 @@ func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop f
 			}
 		}
 	})
+}
+
+// hasChanged reports whether clients may hold an earlier state of the lease, so that a delta must call it modified.
+func hasChanged(entry *registry.Entry) bool {
+	return entry.UpdatedAt.After(entry.RegisteredAt) || !entry.UpAt.IsZero() && entry.UpAt.Before(entry.RegisteredAt)
 }
