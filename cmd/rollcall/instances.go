@@ -36,20 +36,16 @@ func newInstancesCommand() *cobra.Command {
 }
 
 func (r *remote) listInstances(ctx context.Context, query url.Values) error {
-	all := admin.Instances{Instances: []admin.Instance{}}
-	for more := true; more; {
-		page, err := get[admin.Instances](ctx, r, "instances", longest(query))
-		if err != nil {
-			return err
-		}
-		all.Instances, more = append(all.Instances, page.Instances...), page.Next != ""
-		query.Set("after", page.Next)
+	instances, err := getAll(ctx, r, "instances", query,
+		func(page admin.Instances) ([]admin.Instance, string) { return page.Instances, page.Next })
+	if err != nil {
+		return err
 	}
-	if all.Total = len(all.Instances); r.wantsJSON() {
-		return r.out.json(all)
+	if r.wantsJSON() {
+		return r.out.json(admin.Instances{Instances: instances, Total: len(instances)})
 	}
 	var rows [][]string
-	for _, i := range all.Instances {
+	for _, i := range instances {
 		rows = append(rows, []string{i.String(), strings.Join(i.Services, ","), i.Address, i.Zone, string(i.Status), leaseText(i.Lease), trafficText(i)})
 	}
 	return r.out.table("INSTANCE\tSERVICES\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows)

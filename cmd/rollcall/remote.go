@@ -144,3 +144,19 @@ func longest(query url.Values) url.Values {
 	query.Set("limit", strconv.Itoa(admin.MaxLimit))
 	return query
 }
+
+// getAll follows a list through its pages. The result is never nil, so that JSON has an array.
+func getAll[Page, Item any](ctx context.Context, r *remote, route string, query url.Values, open func(Page) (items []Item, next string)) ([]Item, error) {
+	all := []Item{}
+	for {
+		page, err := get[Page](ctx, r, route, longest(query))
+		if err != nil {
+			return nil, err
+		}
+		items, next := open(page)
+		if all = append(all, items...); next == "" {
+			return all, nil
+		}
+		query.Set("after", next)
+	}
+}

@@ -24,20 +24,16 @@ func newServicesCommand() *cobra.Command {
 		Short: "List services, with how many of their instances get traffic",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, r *remote, _ []string) error {
-		all, query := admin.Services{Services: []admin.Service{}}, longest(url.Values{"search": {search}})
-		for more := true; more; {
-			page, err := get[admin.Services](ctx, r, "services", query)
-			if err != nil {
-				return err
-			}
-			all.Services, more = append(all.Services, page.Services...), page.Next != ""
-			query.Set("after", page.Next)
+		services, err := getAll(ctx, r, "services", url.Values{"search": {search}},
+			func(page admin.Services) ([]admin.Service, string) { return page.Services, page.Next })
+		if err != nil {
+			return err
 		}
-		if all.Total = len(all.Services); r.wantsJSON() {
-			return r.out.json(all)
+		if r.wantsJSON() {
+			return r.out.json(admin.Services{Services: services, Total: len(services)})
 		}
 		var rows [][]string
-		for _, s := range all.Services {
+		for _, s := range services {
 			rows = append(rows, []string{
 				s.Name, string(s.Health), strconv.Itoa(s.Endpoints), strconv.Itoa(s.Instances), strconv.Itoa(s.Drained), strconv.Itoa(s.Silent), zonesText(s.Zones),
 			})
