@@ -100,9 +100,13 @@ func (m Metadata) With(values map[string]string) Metadata {
 
 // Only returns the pairs that pass a test.
 func (m Metadata) Only(keep func(name, value string) bool) Metadata {
-	kept := maps.Collect(m.All)
-	maps.DeleteFunc(kept, func(name, value string) bool { return !keep(name, value) })
-	return MetadataOf(kept)
+	var kept [][2][]byte
+	for name, value := range m.All {
+		if keep(name, value) {
+			kept = append(kept, [2][]byte{[]byte(name), []byte(value)})
+		}
+	}
+	return PackMetadata(kept)
 }
 
 // Equal is ==, for the packages that compare whole records.

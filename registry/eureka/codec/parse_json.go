@@ -37,7 +37,7 @@ func (p *parser) readValue(text, name []byte, depth int) error {
 		return errTooDeep
 	}
 	var err error
-	switch next := p.json.PeekKind(); next {
+	switch p.json.PeekKind() {
 	case '{':
 		return p.readMembers(text, p.add(kindObject, name, nil), '}', depth)
 	case '[':
