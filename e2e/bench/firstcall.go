@@ -39,7 +39,7 @@ func (b *bench) firstCalls() []figure {
 		harness.Must(b, envoy.Get(service, "/").OK())
 	}))
 
-	resolver, err := xds.NewXDSResolverWithConfigForTesting([]byte(harness.Rollcall(b, "bootstrap", "--role", "proxyless", "--xds-addr", s.xdsAddr).Stdout))
+	resolver, err := xds.NewXDSResolverWithConfigForTesting([]byte(harness.Succeed(b, "bootstrap", "--role", "proxyless", "--xds-addr", s.xdsAddr)))
 	harness.Must(b, err)
 	proxyless := b.repeat(timeFirst(b.startGRPCBackend(), func(service string) {
 		conn, err := grpc.NewClient("xds:///"+service, grpc.WithResolvers(resolver), grpc.WithTransportCredentials(insecure.NewCredentials()))

@@ -185,11 +185,7 @@ func (b *bench) operators() (figures []figure) {
 	}
 	for _, command := range []string{"status", "services", "instances"} {
 		figures = append(figures, figure{size + "`rollcall " + command + "`", inProportion, b.repeat(func() float64 {
-			return timed(func() {
-				if result := harness.Rollcall(b, command, "--server", s.rollcall.URL); result.Code != 0 {
-					b.Fatalf("rollcall %s: %s", command, result.Stderr)
-				}
-			})
+			return timed(func() { harness.Succeed(b, command, "--server", s.rollcall.URL) })
 		})})
 	}
 	return figures
