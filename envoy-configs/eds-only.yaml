@@ -48,6 +48,17 @@ static_resources:
                   cluster_name: Rollcall
                   retry_policy:
                     retry_back_off: {base_interval: 0.25s, max_interval: 4s}
+      # Secure ports must get no plain text. No certificate has this hash: docs/xds.md shows how to trust yours.
+      transport_socket_matches:
+        - name: tls
+          match: {transport: tls}
+          transport_socket:
+            name: envoy.transport_sockets.tls
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+              common_tls_context:
+                tls_params: {tls_maximum_protocol_version: TLSv1_3}
+                validation_context: {verify_certificate_hash: ["0000000000000000000000000000000000000000000000000000000000000000"]}
     # The capital letter keeps this name apart from those of services.
     - name: Rollcall
       type: STATIC

@@ -90,17 +90,13 @@ func (s Service) setConnections(cluster *clusterv3.Cluster, protocol string) {
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
 		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(httpOptions(protocol, *s.Policy.Timeouts.IdleConnection)),
 	}
-	match := &clusterv3.Cluster_TransportSocketMatch{Name: "tls", Match: overTLS}
-	switch {
-	case s.TLS:
-		match.TransportSocket = upstreamTLS(s.Policy.TLS)
-	case !s.Plain:
-		// A first, secure endpoint can reach a proxy just before its cluster does. It must get no plain text.
-		match.TransportSocket = trustingNobody
-	default:
-		return
+	// A service's first secure endpoint reaches the cluster that a proxy already has, while the new one warms or
+	// after it is rejected. Without a match it would get plain text.
+	socket := trustingNobody
+	if s.TLS {
+		socket = upstreamTLS(s.Policy.TLS)
 	}
-	cluster.TransportSocketMatches = []*clusterv3.Cluster_TransportSocketMatch{match}
+	cluster.TransportSocketMatches = []*clusterv3.Cluster_TransportSocketMatch{{Name: "tls", Match: overTLS, TransportSocket: socket}}
 }
 
 func httpOptions(protocol string, idle time.Duration) *httpv3.HttpProtocolOptions {

@@ -14,18 +14,17 @@ type Service struct {
 	Traits
 }
 
-// Traits are what instances have shown about a service. A cluster for gRPC or a TLS context costs every proxy
-// memory, so only the services that need them get them.
+// Traits are what instances have shown about a service. A cluster for gRPC or a set of trusted authorities
+// costs every proxy memory, so only the services that need them get them.
 type Traits struct {
-	Plain, TLS bool
-	GRPCPort   bool
+	TLS, GRPCPort bool
 	// HealthPath is what active health checks fetch. It is empty if there are none.
 	HealthPath string
 }
 
 // With adds an instance's traits. They outlast it, so that instances coming and going leave clusters alone.
 func (t Traits) With(c *Candidate) Traits {
-	t.Plain, t.TLS = t.Plain || !c.TLS, t.TLS || c.TLS
+	t.TLS = t.TLS || c.TLS
 	t.GRPCPort = t.GRPCPort || c.GRPCPort != c.Port
 	return t
 }

@@ -11,11 +11,13 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
+// As a client, Envoy otherwise stops at TLS 1.2.
+var upToTLS13 = &tlsv3.TlsParameters{TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_3}
+
 // upstreamTLS checks each certificate against the name sent in SNI: the policy's, else the endpoint's hostname.
 func upstreamTLS(settings policy.UpstreamTLS) *corev3.TransportSocket {
 	common := commonTLS(settings.CertFile, settings.KeyFile, settings.CAFile)
-	// As a client, Envoy otherwise stops at TLS 1.2.
-	common.TlsParams = &tlsv3.TlsParameters{TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_3}
+	common.TlsParams = upToTLS13
 	return tlsSocket(&tlsv3.UpstreamTlsContext{
 		CommonTlsContext:     common,
 		Sni:                  settings.ServerName,
@@ -28,6 +30,7 @@ func upstreamTLS(settings policy.UpstreamTLS) *corev3.TransportSocket {
 
 // trustingNobody fails every handshake, and needs no file on the proxy's machine.
 var trustingNobody = tlsSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
+	TlsParams: upToTLS13,
 	ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{
 		ValidationContext: &tlsv3.CertificateValidationContext{VerifyCertificateHash: []string{strings.Repeat("0", 64)}},
 	},

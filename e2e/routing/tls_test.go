@@ -2,14 +2,19 @@ package routing
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
@@ -23,21 +28,30 @@ func pemFiles(t *testing.T, pair harness.KeyPair) (cert, key string) {
 }
 
 // addSecure registers a TLS backend with both ports enabled, as Spring does. It demands a certificate from clients, if given.
-func (m mesh) addSecure(app, name, hostName string, pair harness.KeyPair, clients *harness.Authority) {
+func (m mesh) addSecure(app, name, hostName string, pair harness.KeyPair, clients *harness.Authority) (addr string) {
+	m.t.Helper()
+	addr = harness.FreeAddr(m.t)
+	m.addSecureAt(addr, app, name, hostName, pair, clients)
+	return addr
+}
+
+func (m mesh) addSecureAt(addr, app, name, hostName string, pair harness.KeyPair, clients *harness.Authority) {
 	m.t.Helper()
 	cert, err := tls.X509KeyPair([]byte(pair.Cert), []byte(pair.Key))
 	harness.Must(m.t, err)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set(harness.BackendHeader, name)
-	}))
-	server.Config.ErrorLog = log.New(io.Discard, "", 0) // some handshakes are meant to fail
+	listener, err := net.Listen("tcp", addr)
+	harness.Must(m.t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{
+		Handler:  http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(harness.BackendHeader, name) }),
+		ErrorLog: log.New(io.Discard, "", 0), // some handshakes are meant to fail
+	}}
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13}
 	if clients != nil {
 		server.TLS.ClientAuth, server.TLS.ClientCAs = tls.RequireAndVerifyClientCert, clients.ClientConfig().RootCAs
 	}
 	server.StartTLS()
 	m.t.Cleanup(server.Close)
-	_, port := harness.SplitAddr(m.t, server.Listener.Addr().String())
+	_, port := harness.SplitAddr(m.t, addr)
 	m.Eureka().Register(harness.Instance{App: app, ID: name, Addr: harness.FreeAddr(m.t), Fields: harness.Object{
 		"hostName": hostName, "securePort": harness.Object{"$": port, "@enabled": "true"},
 	}})
@@ -77,4 +91,58 @@ services:
 	m.addSecure("mixed", "secure-b", "b.test", ca.Issue("*.test", "b.test"), nil)
 	harness.Eventually(t, func() error { return answeredBy(load.Next(12), "plain", "secure-a", "secure-b") })
 	harness.Must(t, load.Stop().OK())
+}
+
+// wantNoPlainText calls a service that has a plain instance, through a proxy that cannot verify its secure one.
+// That one would answer plain text with a 400.
+func wantNoPlainText(t *testing.T, envoy *harness.Envoy, service string, plain instance, secure string) {
+	t.Helper()
+	envoy.WaitHosts(service, plain.Addr, secure)
+	harness.Eventually(t, func() error {
+		wantAnswers(t, envoy.Request(service, "/"), plain.Name)
+		if envoy.Stat(`^cluster\.`+service+`\.ssl\.fail_verify_cert_hash`) == 0 {
+			return errors.New("no handshake has been tried")
+		}
+		return nil
+	})
+}
+
+// A proxy that rejects the new cluster stays in a state that every other passes through: old cluster, new endpoints.
+func TestASecureEndpointThatOvertakesItsClusterGetsNoPlainText(t *testing.T) {
+	m := startMesh(t, fmt.Sprintf("defaults: {tls: {ca-file: %q}}", filepath.Join(t.TempDir(), "missing.pem")))
+	plain := m.add("orders", "plain", nil)
+	envoy := m.proxy()
+	envoy.ExpectRejections()
+	secure := m.addSecure("orders", "secure", "a.test", harness.NewAuthority(t, "ca").Issue("a.test"), nil)
+	wantNoPlainText(t, envoy, "orders", plain, secure)
+}
+
+func TestAnEDSOnlyProxyCallsSecurePortsOnlyOnceItCanVerifyThem(t *testing.T) {
+	ca, m := harness.NewAuthority(t, "ca"), startMesh(t, "")
+	plain := m.add("orders", "plain", nil)
+	secure := m.addSecure("orders", "secure", "a.test", ca.Issue("a.test"), nil)
+	options := harness.EnvoyOptions{File: "eds-only.yaml", XDS: []string{m.XDSAddr}}
+	wantNoPlainText(t, harness.StartEnvoy(t, options), "orders", plain, secure)
+
+	example := harness.DocExample(t, "xds.md", "yaml", "transport_socket_matches")
+	example = strings.Replace(example, "/etc/mesh/ca.pem", harness.WriteFile(t, "ca.pem", ca.Cert), 1)
+	options.Edit = func(root harness.Object) {
+		cluster := harness.Dig(root, "static_resources", "clusters", 0)
+		harness.Must(t, yaml.Unmarshal([]byte(example), &cluster))
+	}
+	wantAnswers(t, harness.StartEnvoy(t, options).Request("orders", "/"), "plain", "secure")
+}
+
+func TestAnInstanceMovesToTLSOnOnePort(t *testing.T) {
+	ca := harness.NewAuthority(t, "ca")
+	m := startMesh(t, fmt.Sprintf("defaults: {tls: {ca-file: %q}}", harness.WriteFile(t, "ca.pem", ca.Cert)))
+	m.addSecure("orders", "other", "a.test", ca.Issue("a.test"), nil)
+	moving := m.add("orders", "moving", nil)
+	request := m.proxy().Request("orders", "/")
+	wantAnswers(t, request, "other", "moving")
+
+	moving.Close()
+	moving.lease.Pause()
+	m.addSecureAt(moving.Addr, "orders", "moving", "b.test", ca.Issue("b.test"), nil)
+	awaitAnswers(t, request, "other", "moving")
 }
