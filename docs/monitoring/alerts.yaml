@@ -19,7 +19,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Changes are not reaching the disk, so drains are refused. Check the data directory's free space.
+          summary: Changes are not reaching the disk, so drains are refused. Check the data directory's free space, and that its disk responds.
       - alert: RollcallSelfPreservation
         expr: rollcall_self_preservation_active == 1 or sum without (reason) (rollcall_self_preservation_held_leases) > 0
         for: 2m

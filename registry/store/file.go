@@ -63,6 +63,14 @@ func initialise(db *bolt.DB, mark *marker) error {
 	})
 }
 
+// fileSize is 0 if it cannot be had.
+func (s *Store) fileSize() int64 {
+	if info, err := os.Stat(s.path); err == nil {
+		return info.Size()
+	}
+	return 0
+}
+
 func putState(tx *bolt.Tx, now state) error {
 	value, err := new(sealer).seal(stateKey, now)
 	if err != nil {

@@ -34,38 +34,42 @@ type ending struct {
 
 // Commit returns once the record is on disk. While writes are failing it returns the fault at once.
 func (s *Store) Commit(ctx context.Context, record registry.Record, _ registry.Origin) error {
-	write, err := s.enqueue(record)
+	write, giveUp, err := s.enqueue(record)
 	if write == nil {
 		return err
 	}
 	select {
 	case <-write.done:
 		return write.err
+	case <-giveUp:
+		return errFailing
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// enqueue returns the write to wait for, if there is one.
-func (s *Store) enqueue(record registry.Record) (*batch, error) {
+// enqueue returns the write to wait for, if there is one, and when to stop waiting.
+func (s *Store) enqueue(record registry.Record) (write *batch, giveUp <-chan struct{}, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return nil, errClosed
+		return nil, nil, errClosed
 	}
 	if s.health.Err != nil {
-		return nil, s.health.Err
+		return nil, nil, s.health.Err
 	}
 	r := s.rows[record.Key]
 	if r == nil {
-		return nil, nil // the lease has ended since, and even its tombstone is gone
+		return nil, nil, nil // the lease has ended since, and even its tombstone is gone
 	}
-	// A registration or cancel has come through the feed already. An override or an edit has not.
-	if !registry.Merge(r.record, record).Same(r.record) {
-		s.next.proposed[r] = registry.Merge(s.next.proposed[r], record)
-		s.queue(r)
+	// A registration or cancel has come through the feed already.
+	if registry.Merge(r.record, record).Same(r.record) {
+		return r.batch, s.failing, nil
 	}
-	return r.batch, nil
+	// An override or an edit has not. It cannot give up on a hung write, which may yet store it.
+	s.next.proposed[r] = registry.Merge(s.next.proposed[r], record)
+	s.queue(r)
+	return r.batch, nil, nil
 }
 
 // follow queues a change that the registry has applied.

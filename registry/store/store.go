@@ -30,12 +30,17 @@ var (
 	ErrNewerFormat = errors.New("written by a newer release of Rollcall")
 )
 
-var errClosed = errors.New("the store is closed")
+var (
+	errClosed  = errors.New("the store is closed")
+	errFailing = errors.New("the store is failing")
+)
 
 // Options configure a Store.
 type Options struct {
 	// Retention is how long an ended lease is kept. It should outlast deltas. The default is 5 minutes.
 	Retention time.Duration
+	// HungAfter is how long a write may take. The default, 5 s, is within the 8 s that Eureka's client waits.
+	HungAfter time.Duration
 	Log       *zap.Logger
 }
 
@@ -62,7 +67,9 @@ type Store struct {
 	ended  []ending
 	next   *batch
 	health Health
-	closed bool
+	// failing is closed while health has an error.
+	failing chan struct{}
+	closed  bool
 }
 
 // row is an instance's record, as it is on disk or is about to be.
@@ -82,6 +89,7 @@ type row struct {
 func Open(dir string, opts Options) (*Store, error) {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.Retention = cmp.Or(opts.Retention, 5*time.Minute)
+	opts.HungAfter = cmp.Or(opts.HungAfter, 5*time.Second)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
@@ -96,8 +104,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	s := &Store{
 		opts: opts, path: path, db: db, marker: mark, found: found.state, opened: time.Now(),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), unfollow: func() {},
-		rows: make(map[registry.Key]*row, len(found.rows)), next: newBatch(),
+		rows: make(map[registry.Key]*row, len(found.rows)), next: newBatch(), failing: make(chan struct{}),
 	}
+	s.health.Bytes = s.fileSize()
 	for _, r := range found.rows {
 		// JSON spells all invalid UTF-8 alike, so two ids can come back as one.
 		if twin := s.rows[r.record.Key]; twin != nil {
@@ -130,30 +139,4 @@ func (s *Store) Close() error {
 	close(s.stop)
 	s.writer.Wait()
 	return s.db.Close()
-}
-
-// Health is the store at one moment.
-type Health struct {
-	// Err is why the last write failed, or nil. Writes have been failing since FailingSince.
-	Err          error
-	FailingSince time.Time
-	// Records counts live instances and tombstones. Pending of them wait for the next write.
-	Records, Pending int
-	// Bytes is the size of the file.
-	Bytes int64
-	// Writes and Failures count groups of changes. WriteTime is the total time that they took.
-	Writes, Failures uint64
-	WriteTime        time.Duration
-}
-
-// Health reports whether changes are reaching the disk.
-func (s *Store) Health() Health {
-	s.mu.Lock()
-	health := s.health
-	health.Records, health.Pending = len(s.rows), len(s.next.rows)
-	s.mu.Unlock()
-	if info, err := os.Stat(s.path); err == nil {
-		health.Bytes = info.Size()
-	}
-	return health
 }

@@ -43,7 +43,12 @@ func must(t testing.TB, err error) {
 
 func start(t testing.TB, dir string) *node {
 	t.Helper()
-	s, err := Open(dir, Options{})
+	return startWith(t, dir, Options{})
+}
+
+func startWith(t testing.TB, dir string, opts Options) *node {
+	t.Helper()
+	s, err := Open(dir, opts)
 	must(t, err)
 	n := &node{Registry: registry.New(registry.Options{Committer: s}), store: s, dir: dir}
 	n.Restored = s.Restore(n.Registry)
@@ -368,6 +373,54 @@ func TestFullDisk(t *testing.T) {
 		}
 		must(t, n.SetOverride(ctx, key("a"), registry.OutOfService, client))
 	})
+}
+
+// A goroutine that waits for a mutex stops a simulated clock, so this test takes real time.
+func TestHungDisk(t *testing.T) {
+	n := startWith(t, t.TempDir(), Options{HungAfter: 300 * time.Millisecond})
+	n.store.SetTrusted(true)
+	await := func(what string, done func(Health) bool) {
+		t.Helper()
+		for deadline := time.Now().Add(time.Minute); !done(n.store.Health()); time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("never %s: %+v", what, n.store.Health())
+			}
+		}
+	}
+	n.register(t, "a", "cancelled")
+	await("stored", func(h Health) bool { return h.Err == nil && h.Pending == 0 })
+
+	hang, err := n.store.db.Begin(true)
+	must(t, err)
+	defer func() { _ = hang.Rollback() }() // or a failure would hang Close
+	caught := registry.Merge(n.Record(key("a")), registry.Record{Override: registry.Override{
+		Version: registry.Version{Time: time.Now().UnixNano()}, Status: registry.OutOfService,
+	}})
+	write, giveUp, err := n.store.enqueue(caught)
+	if must(t, err); giveUp != nil {
+		t.Error("an override may be refused and yet be stored")
+	}
+	n.register(t, "b")
+	if n.store.Health().Err == nil {
+		t.Fatal("a registration was answered, with the hang unreported")
+	}
+	must(t, n.Cancel(ctx, key("cancelled"), client))
+	if err := n.EditMetadata(ctx, key("a"), map[string]string{"weight": "5"}, client); !errors.Is(err, registry.ErrNotCommitted) {
+		t.Errorf("an edit got %v, want a refusal", err)
+	}
+	await("marked incomplete", func(Health) bool { return !readMarker(n.dir).present })
+
+	must(t, hang.Rollback())
+	<-write.done
+	must(t, write.err)
+	n.Apply(caught, client)
+	n.register(t, "c")
+	await("recovered", func(h Health) bool { return h.Err == nil && h.Pending == 0 })
+	n.stop()
+	after := start(t, n.dir)
+	if wantSame(t, n, after); !after.Complete {
+		t.Error("a store that has caught up is not complete")
+	}
 }
 
 func TestAClosedStoreRefusesOverrides(t *testing.T) {

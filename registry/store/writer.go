@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -63,7 +61,7 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	}
 	s.mu.Unlock()
 
-	now, written := s.state(), 0
+	now, written, stopWatching := s.state(), 0, s.watchForHang()
 	for b.err == nil && len(applied)-written > maxTransaction {
 		if b.err = s.writeRows(applied[written:written+maxTransaction], now); b.err == nil {
 			written += maxTransaction
@@ -73,12 +71,14 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 		// Proposals go in the last transaction, so that they are on disk only if the whole batch succeeds.
 		b.err = s.writeRows(append(applied[written:], proposed...), now)
 	}
+	size := s.fileSize()
+	stopWatching()
 	if b.err != nil {
 		b.err = fmt.Errorf("cannot write to the data directory: %w", b.err)
 	}
 	// A marker that cannot be changed now is tried again with the next write.
 	_ = s.marker.setFailing(b.err != nil)
-	s.settle(b, time.Since(now.Alive))
+	s.settle(b, time.Since(now.Alive), size)
 	close(b.done)
 	return true
 }
@@ -94,14 +94,13 @@ func (s *Store) state() state {
 
 // settle takes in a batch's outcome. After a failure every row is queued again as it was without its proposal,
 // which also overwrites a proposal that reached the file before the sync failed.
-func (s *Store) settle(b *batch, took time.Duration) {
+func (s *Store) settle(b *batch, took time.Duration, size int64) {
 	s.mu.Lock()
-	before := s.health
-	s.health.Err = b.err
+	log := s.setFault(b.err)
+	s.health.Bytes = size
 	s.health.WriteTime += took
 	if b.err == nil {
 		s.health.Writes++
-		s.health.FailingSince = time.Time{}
 		for r, change := range b.proposed {
 			if !r.removed {
 				s.update(r, registry.Merge(r.record, change))
@@ -109,9 +108,6 @@ func (s *Store) settle(b *batch, took time.Duration) {
 		}
 	} else {
 		s.health.Failures++
-		if before.Err == nil {
-			s.health.FailingSince = time.Now()
-		}
 	}
 	for _, r := range b.rows {
 		if b.err != nil {
@@ -122,11 +118,5 @@ func (s *Store) settle(b *batch, took time.Duration) {
 	}
 	s.wakeWriter()
 	s.mu.Unlock()
-
-	if b.err != nil && before.Err == nil {
-		s.opts.Log.Error("the store is failing: registrations and cancels are served from memory, overrides and metadata edits are refused",
-			zap.Error(b.err))
-	} else if b.err == nil && before.Err != nil {
-		s.opts.Log.Info("the store has recovered and caught up", zap.Duration("failed_for", time.Since(before.FailingSince).Round(time.Millisecond)))
-	}
+	log()
 }

@@ -98,7 +98,7 @@ func (out scrape) xds(proxies admin.Tally, stats xds.Stats) {
 }
 
 func (out scrape) store(h store.Health) {
-	out.gauge("rollcall_store_healthy", "0 while writes to the data directory fail.", oneIf(h.Err == nil))
+	out.gauge("rollcall_store_healthy", "0 while writes to the data directory fail or hang.", oneIf(h.Err == nil))
 	out.gauge("rollcall_store_records", "Stored instances and tombstones.", h.Records)
 	out.gauge("rollcall_store_pending_records", "Records that wait to be written.", h.Pending)
 	out.gauge("rollcall_store_size_bytes", "Size of the store's file.", int(h.Bytes))
