@@ -53,7 +53,12 @@ func (m *marker) set(condition *bool, value bool) error {
 		return err
 	}
 	m.present = wanted
-	dir, err := os.Open(m.dir)
+	return SyncDir(m.dir)
+}
+
+// SyncDir makes the files that were just created, renamed or removed in a directory stay so after a power cut.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}

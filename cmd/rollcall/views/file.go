@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/rollcall-mesh/rollcall/registry/store"
 )
 
 const stateFile = "views.json"
@@ -65,5 +67,8 @@ func saveState(dir string, state NodeState) error {
 	if err := errors.Join(json.NewEncoder(file).Encode(stored), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	return store.SyncDir(dir)
 }
