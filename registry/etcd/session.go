@@ -89,7 +89,7 @@ func (s *session) noteComplete() {
 type progress struct {
 	mu       sync.Mutex
 	revision int64
-	advanced chan struct{}
+	advanced wait.Broadcast
 }
 
 func (p *progress) get() int64 {
@@ -102,10 +102,7 @@ func (p *progress) set(revision int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.revision = revision
-	if p.advanced != nil {
-		close(p.advanced)
-		p.advanced = nil
-	}
+	p.advanced.Send()
 }
 
 func (p *progress) await(ctx context.Context, revision int64) error {
@@ -115,10 +112,7 @@ func (p *progress) await(ctx context.Context, revision int64) error {
 			p.mu.Unlock()
 			return nil
 		}
-		if p.advanced == nil {
-			p.advanced = make(chan struct{})
-		}
-		advanced := p.advanced
+		advanced := p.advanced.Next()
 		p.mu.Unlock()
 		if !wait.Until(ctx, advanced) {
 			return ctx.Err()

@@ -66,6 +66,25 @@ func NewMilestone() Milestone {
 	return Milestone{reached, sync.OnceFunc(func() { close(reached) })}
 }
 
+// Broadcast wakes all who wait for the next change. Its owner's lock guards it, and its zero value is ready.
+type Broadcast struct{ next chan struct{} }
+
+// Next is closed by the next Send.
+func (b *Broadcast) Next() <-chan struct{} {
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+// Send costs nothing if nobody waits.
+func (b *Broadcast) Send() {
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}
+
 // Later returns the later of two times.
 func Later(a, b time.Time) time.Time {
 	if b.After(a) {

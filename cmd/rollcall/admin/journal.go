@@ -8,6 +8,7 @@ import (
 	"unique"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const journalSize = 10_000
@@ -45,7 +46,7 @@ type journal struct {
 	notes     []*note
 	last      int64
 	forgotten int64
-	signal    chan struct{}
+	signal    wait.Broadcast
 }
 
 func (j *journal) add(n *note) {
@@ -57,10 +58,7 @@ func (j *journal) add(n *note) {
 		j.forgotten, j.notes = j.notes[0].at, j.notes[1:]
 	}
 	j.notes = append(j.notes, n)
-	if j.signal != nil {
-		close(j.signal)
-		j.signal = nil
-	}
+	j.signal.Send()
 }
 
 // about returns an instance's latest events.
@@ -72,10 +70,7 @@ func (j *journal) about(key registry.Key, limit int) []Event {
 func (j *journal) added() <-chan struct{} {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.signal == nil {
-		j.signal = make(chan struct{})
-	}
-	return j.signal
+	return j.signal.Next()
 }
 
 // read returns the first matching events after a cursor or, with none, the latest.
