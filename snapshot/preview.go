@@ -24,8 +24,8 @@ func Reachable(view View, named ...Ref) []*Resource {
 		if ref := pending[0]; found[ref] == nil {
 			if resource := view.Get(ref); resource != nil {
 				found[ref] = resource
-				// An Envoy does not ask for the clusters that its routes name.
-				if ref.Type != Routes || view.Profile().Role == Proxyless {
+				// An Envoy does not ask for the clusters that other resources need.
+				if ref.Type == Clusters || ref.Type == Listeners || view.Profile().Role == Proxyless {
 					pending = append(pending, resource.Needs...)
 				}
 			}
@@ -49,6 +49,7 @@ func WriteYAML(w io.Writer, resources []*Resource) error {
 			return err
 		}
 		dropJSONStyle(&document)
+		putNameFirst(document.Content[0])
 		if err := encoder.Encode(&document); err != nil {
 			return err
 		}
@@ -63,6 +64,16 @@ func WriteYAML(w io.Writer, resources []*Resource) error {
 var rawInJSONOnly = regexp.MustCompile(`[\x7f-\x9f\x{2028}\x{2029}\x{fffe}\x{ffff}]`)
 
 func escapeRune(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }
+
+// putNameFirst moves it up to the type, since a cluster declares a long field before its name.
+func putNameFirst(mapping *yaml.Node) {
+	const afterType = 2
+	for i := afterType; i < len(mapping.Content); i += 2 {
+		if fields := mapping.Content; fields[i].Value == "name" {
+			mapping.Content = slices.Concat(fields[:afterType], fields[i:i+2], fields[afterType:i], fields[i+2:])
+		}
+	}
+}
 
 func dropJSONStyle(node *yaml.Node) {
 	node.Style = 0

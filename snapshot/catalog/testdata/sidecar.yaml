@@ -1,4 +1,5 @@
 '@type': type.googleapis.com/envoy.config.cluster.v3.Cluster
+name: orders
 transport_socket_matches:
   - name: tls
     match:
@@ -16,7 +17,6 @@ transport_socket_matches:
         auto_host_sni: true
         auto_sni_san_validation: true
         max_session_keys: 0
-name: orders
 type: EDS
 eds_cluster_config:
   eds_config:
