@@ -28,7 +28,14 @@ static_resources:
                           route:
                             cluster: "orders"
                             # An instance that has crashed stays listed until its lease ends.
-                            retry_policy: {retry_on: "connect-failure,refused-stream", num_retries: 3}
+                            retry_policy:
+                              retry_on: "connect-failure,refused-stream"
+                              num_retries: 3
+                              host_selection_retry_max_attempts: 30
+                              retry_host_predicate:
+                                - name: envoy.retry_host_predicates.previous_hosts
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                 http_filters:
                   - name: envoy.filters.http.router
                     typed_config:
@@ -38,6 +45,8 @@ static_resources:
     - name: "orders"
       type: EDS
       connect_timeout: 1s
+      # Envoy's own limit is 3 retries at a time.
+      circuit_breakers: {thresholds: [{max_retries: 1024}]}
       eds_cluster_config:
         eds_config:
           api_config_source:
