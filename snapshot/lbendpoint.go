@@ -83,9 +83,10 @@ func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *e
 	return lb
 }
 
-// hostname is the Host that a Java caller would have sent, unless it must be the name in a certificate.
+// hostname is the Host that a Java caller would have sent, unless it may be taken for the name in a certificate.
+// That is so even with a server-name, for a proxy whose cluster is older or its own, except where a view needs the Host.
 func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
-	if e.TLS && b.Policy.TLS.ServerName == "" {
+	if e.TLS && (b.Policy.TLS.ServerName == "" || !b.HasViewPort) {
 		return cmp.Or(e.hostName.Name, b.Name)
 	}
 	return cmp.Or(e.hostName, e.ipAddr).WithPort(port)

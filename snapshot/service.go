@@ -11,6 +11,8 @@ import (
 type Service struct {
 	Name   string
 	Policy *policy.Service
+	// HasViewPort says that callers reach it through a Eureka view.
+	HasViewPort bool
 	Traits
 }
 

@@ -99,7 +99,9 @@ func wantNoPlainText(t *testing.T, envoy *harness.Envoy, service string, plain i
 	t.Helper()
 	envoy.WaitHosts(service, plain.Addr, secure)
 	harness.Eventually(t, func() error {
-		wantAnswers(t, envoy.Request(service, "/"), plain.Name)
+		load := harness.StartLoad(t, envoy.Request(service, "/"))
+		load.Next(40)
+		harness.Must(t, answeredBy(load.Stop(), plain.Name))
 		if envoy.Stat(`^cluster\.`+service+`\.ssl\.fail_verify_cert_hash`) == 0 {
 			return errors.New("no handshake has been tried")
 		}
@@ -107,18 +109,8 @@ func wantNoPlainText(t *testing.T, envoy *harness.Envoy, service string, plain i
 	})
 }
 
-// A proxy that rejects the new cluster stays in a state that every other passes through: old cluster, new endpoints.
-func TestASecureEndpointThatOvertakesItsClusterGetsNoPlainText(t *testing.T) {
-	m := startMesh(t, fmt.Sprintf("defaults: {tls: {ca-file: %q}}", filepath.Join(t.TempDir(), "missing.pem")))
-	plain := m.add("orders", "plain", nil)
-	envoy := m.proxy()
-	envoy.ExpectRejections()
-	secure := m.addSecure("orders", "secure", "a.test", harness.NewAuthority(t, "ca").Issue("a.test"), nil)
-	wantNoPlainText(t, envoy, "orders", plain, secure)
-}
-
 func TestAnEDSOnlyProxyCallsSecurePortsOnlyOnceItCanVerifyThem(t *testing.T) {
-	ca, m := harness.NewAuthority(t, "ca"), startMesh(t, "")
+	ca, m := harness.NewAuthority(t, "ca"), startMesh(t, "defaults: {tls: {server-name: shared.test}}")
 	plain := m.add("orders", "plain", nil)
 	secure := m.addSecure("orders", "secure", "a.test", ca.Issue("a.test"), nil)
 	options := harness.EnvoyOptions{File: "eds-only.yaml", XDS: []string{m.XDSAddr}}

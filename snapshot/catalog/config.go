@@ -15,15 +15,16 @@ type config struct {
 	viewPorts []snapshot.ViewPort
 	// referenced services exist with or without instances, because routes lead to them.
 	referenced   map[string]bool
+	viewed       map[string]bool
 	logsRequests bool
 }
 
 func newConfig(p *policy.Policy, viewPorts []snapshot.ViewPort) config {
-	referenced := p.Referenced()
+	referenced, viewed := p.Referenced(), map[string]bool{}
 	for _, port := range viewPorts {
-		referenced[port.Service] = true
+		referenced[port.Service], viewed[port.Service] = true, true
 	}
-	return config{policy: p, viewPorts: viewPorts, referenced: referenced, logsRequests: p.LogsRequests()}
+	return config{policy: p, viewPorts: viewPorts, referenced: referenced, viewed: viewed, logsRequests: p.LogsRequests()}
 }
 
 // SetPolicy replaces the policy. It first waits a little for any host names that the new one needs, so that the
@@ -69,6 +70,10 @@ func (c *Catalog) configure(next config) {
 			b.touch(name, now)
 			s.setPolicy(p)
 			c.wantHosts(name, p, s.candidates()...)
+		}
+		if s.HasViewPort != next.viewed[name] {
+			b.touch(name, now)
+			s.HasViewPort = next.viewed[name]
 		}
 		if next.logsRequests != previous.logsRequests {
 			b.touch(name, now).endpoints = true

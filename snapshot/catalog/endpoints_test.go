@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 )
 
@@ -186,6 +187,23 @@ func TestARemovedSubsetKeepsItsEndpointsForRoutesThatStillNameIt(t *testing.T) {
 	p.wantIPs("orders/canary", "10.0.0.2 | 10.0.0.1")
 	if p.Get(cds("orders/canary")) != nil {
 		t.Error("its cluster is still there")
+	}
+}
+
+func TestASecureEndpointIsNamedAsItsCertificateUnlessAViewNeedsItsHost(t *testing.T) {
+	f := newFixture(t, "defaults: {tls: {server-name: shared.test}}")
+	secure := instance("orders", "a", "192.0.2.1")
+	secure.HostName, secure.SecurePort = "a.test", registry.Port{Number: 8443, Enabled: true}
+	f.register(secure)
+	p := f.open(sidecarNode)
+	for _, step := range []struct {
+		ports []snapshot.ViewPort
+		want  string
+	}{{nil, "a.test"}, {[]snapshot.ViewPort{{View: "v", Service: "orders", Port: 1}}, "a.test:8443"}, {nil, "a.test"}} {
+		f.SetViewPorts(step.ports)
+		if got := p.assignment("orders").Endpoints[0].LbEndpoints[0].GetEndpoint().Hostname; got != step.want {
+			t.Errorf("with view ports %v the hostname is %q, want %q", step.ports, got, step.want)
+		}
 	}
 }
 
