@@ -27,8 +27,21 @@ const climbingPath = `\C*/\.\.;\C*`
 
 const notExposed = "not found"
 
+// gatewayTable names the routes after who may connect. A listener that is draining, or whose successor was rejected,
+// then keeps its last routes, rather than opening to its own callers what was exposed to others.
+func (p *Proxy) gatewayTable() string {
+	switch tls := p.gateway.TLS; {
+	case tls == nil:
+		return Gateway
+	case tls.ClientCAFile == "":
+		return Gateway + "/tls"
+	default:
+		return Gateway + "/clients-" + digest([]byte(tls.ClientCAFile))
+	}
+}
+
 func (p *Proxy) gatewayListener() *Resource {
-	manager := p.connectionManager(Gateway, Gateway)
+	manager := p.connectionManager(Gateway, p.gatewayTable())
 	manager.LocalReplyConfig = notFoundReply(notExposed)
 	// Callers are strangers: their x-envoy headers are dropped, and paths are matched as a service would read them.
 	manager.UseRemoteAddress = wrapperspb.Bool(true)
@@ -50,7 +63,7 @@ func (p *Proxy) gatewayRoutes(services func(string) Service) *Resource {
 		}
 	}
 	table := &routev3.RouteConfiguration{
-		Name:                     Gateway,
+		Name:                     p.gatewayTable(),
 		IgnorePortInHostMatching: true,
 		// Spring builds links from these, so a caller must not be the one to set them.
 		RequestHeadersToRemove:          []string{"forwarded", "x-forwarded-port", "x-forwarded-ssl"},

@@ -110,7 +110,7 @@ func (p *Proxy) Listeners() []*Resource {
 // Routes returns the route table with the name, or nil. services gives any service that a policy or a view names.
 func (p *Proxy) Routes(name string, services func(name string) Service) *Resource {
 	switch {
-	case p.gateway != nil && name == Gateway:
+	case p.gateway != nil && name == p.gatewayTable():
 		return p.gatewayRoutes(services)
 	case p.class.Role == Sidecar && name == Sidecar:
 		return p.sidecarRoutes(services)

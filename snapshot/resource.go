@@ -54,6 +54,7 @@ type Resource struct {
 	// Named and Bare are the resource as a field of a delta response and of a state-of-the-world one.
 	Named, Bare []byte
 	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, a route's clusters.
+	// Endpoints need the cluster that takes gRPC calls off them, if there is one.
 	Needs []Ref
 }
 
@@ -98,6 +99,10 @@ func newResource(t Type, name string, body proto.Message, needs ...Ref) *Resourc
 }
 
 func hashed(ref Ref, body []byte, needs ...Ref) *Resource {
-	sum := sha256.Sum256(body)
-	return NewResource(ref, hex.EncodeToString(sum[:8]), body, needs...)
+	return NewResource(ref, digest(body), body, needs...)
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
 }
