@@ -55,15 +55,23 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 			SourceCode: inline(fmt.Sprintf(clusterByHost, hasGRPCCluster)),
 		})}},
 	}
+	// A service's cluster comes before its routes and goes after them, and meanwhile must not be reached without them.
+	undeclared := &routev3.VirtualHost{Name: "Undeclared"}
 	for _, name := range p.policy.Names() {
+		domains := []string{name, name + "."}
 		if p.holdsAll || p.onDemand || p.listed[name] {
 			service := services(name)
 			table.VirtualHosts = append(table.VirtualHosts, &routev3.VirtualHost{
 				Name:    name,
-				Domains: []string{name, name + "."},
+				Domains: domains,
 				Routes:  service.envoyRoutes(service.GRPCPort),
 			})
+		} else {
+			undeclared.Domains = append(undeclared.Domains, domains...)
 		}
+	}
+	if undeclared.Domains != nil {
+		table.VirtualHosts = append(table.VirtualHosts, undeclared)
 	}
 	action := envoyAction(p.policy.Defaults())
 	action.ClusterSpecifier = &routev3.RouteAction_ClusterSpecifierPlugin{ClusterSpecifierPlugin: byHostPlugin}
