@@ -96,7 +96,11 @@ func (s Service) setConnections(cluster *clusterv3.Cluster, protocol string) {
 	if s.TLS {
 		socket = upstreamTLS(s.Policy.TLS)
 	}
-	cluster.TransportSocketMatches = []*clusterv3.Cluster_TransportSocketMatch{{Name: "tls", Match: overTLS, TransportSocket: socket}}
+	cluster.TransportSocketMatches = forSecureEndpoints(socket)
+}
+
+func forSecureEndpoints(socket *corev3.TransportSocket) []*clusterv3.Cluster_TransportSocketMatch {
+	return []*clusterv3.Cluster_TransportSocketMatch{{Name: "tls", Match: overTLS, TransportSocket: socket}}
 }
 
 func httpOptions(protocol string, idle time.Duration) *httpv3.HttpProtocolOptions {

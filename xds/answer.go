@@ -35,7 +35,10 @@ func (s *subscription) answer(nonce uint64, failure *rpcstatus.Status) {
 func (s *subscription) accept(watches []*watch, changedAt time.Time) {
 	for _, w := range watches {
 		w.accepted = w.sent
-		delete(s.rejected, w)
+		if !s.sentStandIn(w) {
+			delete(s.rejected, w)
+			delete(s.standIns, w)
+		}
 		s.settle(w)
 	}
 	if observe := s.stream.server.opts.OnAcknowledged; observe != nil && !changedAt.IsZero() {
@@ -56,11 +59,41 @@ func (s *subscription) reject(watches []*watch, reason string) {
 		if w.unanswered {
 			names = append(names, w.name)
 			put(&s.rejected, w, reason)
+			s.offerStandIn(w)
 			s.settle(w)
 		}
 	}
 	s.stream.log().Warn("a proxy rejected an update", zap.Stringer("type", s.typ),
 		zap.Strings("resources", names[:min(len(names), 10)]), zap.String("reason", reason))
+}
+
+// standIn lasts until the cluster that it replaces changes.
+type standIn struct {
+	*snapshot.Resource
+	replaces *snapshot.Resource
+}
+
+// offerStandIn is for a proxy that would be left with no version of a cluster at all. State of the world gets none,
+// since it says neither which cluster is at fault nor which the proxy has from an earlier stream.
+func (s *subscription) offerStandIn(w *watch) {
+	if s.typ != snapshot.Clusters || s.sendsAll() || w.accepted != nil || s.sentStandIn(w) {
+		return
+	}
+	resource := snapshot.StandIn(w.sent, func(name string) *snapshot.Resource {
+		if other := s.watches[name]; other != nil {
+			return other.accepted
+		}
+		return nil
+	})
+	if resource != nil {
+		put(&s.standIns, w, standIn{resource, w.sent})
+		s.touch(w)
+	}
+}
+
+func (s *subscription) sentStandIn(w *watch) bool {
+	in, found := s.standIns[w]
+	return found && w.sent == in.Resource
 }
 
 func (s *subscription) settle(w *watch) {

@@ -8,11 +8,11 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// This file makes before it breaks: a route follows the clusters that it names, and a cluster outlives the routes
-// that name it. Clusters and endpoints never wait to be sent, and a route waits only for clusters that the proxy
-// subscribes to or has been led to by an earlier route, so no wait can depend on itself.
+// This file makes before it breaks: a resource follows the clusters that it needs. Clusters never wait to be sent, nor
+// do endpoints that a cluster is warming for, and nothing waits for a cluster unless the proxy subscribes to it or has
+// been led to it by an earlier route. So no wait can depend on itself.
 
-// hold is a route or listener that waits for its clusters. It stays at the version that began the wait:
+// hold is a resource that waits for its clusters. It stays at the version that began the wait:
 // were it to follow later ones, a steady flow of new services would keep it waiting.
 type hold struct {
 	resource *snapshot.Resource
@@ -21,6 +21,23 @@ type hold struct {
 	preloaded bool
 	until     time.Time
 	timer     *time.Timer
+}
+
+// progress is how far a cluster is from taking traffic.
+type progress uint8
+
+const (
+	// settled is a cluster that is ready, rejected or not on its way.
+	settled progress = iota
+	// expected is one that the proxy has yet to ask for, or to ask endpoints for. It may do so of another server.
+	expected
+	// unanswered is one that the proxy must answer for or lose its stream. Health checks can make that slow.
+	unanswered
+)
+
+// mustFollowClusters reports whether a change starts as a hold. For endpoints that is only when a need is new.
+func (s *subscription) mustFollowClusters(w *watch, resource *snapshot.Resource) bool {
+	return s.routes() || s.typ == snapshot.Endpoints && !w.resend && w.sent != nil && len(resource.Needs) > len(w.sent.Needs)
 }
 
 // pin sets what a hold will release. Toward gRPC that may be a step on the way, after which the watch is dirty again.
@@ -37,6 +54,7 @@ func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time
 	h := &hold{until: now.Add(s.stream.server.opts.MaxHold)}
 	s.pin(w, h, resource)
 	put(&s.held, w, h)
+	put(&s.stream.proxy.holding, s, struct{}{})
 }
 
 // release stages the held resources that need wait no longer.
@@ -45,8 +63,14 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 		return nil
 	}
 	for w, h := range s.held {
-		s.stream.view.AtOnce(func(source snapshot.Reader) { s.advance(source, w, h, now) })
-		if len(h.waitsFor) == 0 || !now.Before(h.until) {
+		var slowest progress
+		s.stream.view.AtOnce(func(source snapshot.Reader) { slowest = s.advance(source, w, h, now) })
+		if s.typ == snapshot.Endpoints && w.resend {
+			slowest = settled // their own cluster is warming
+		} else if s.typ == snapshot.Endpoints && s.stream.proxy.routesAreChanging() {
+			slowest = max(slowest, expected) // a route may be what leads calls to the new cluster
+		}
+		if slowest == settled || slowest == expected && !now.Before(h.until) {
 			batch = append(batch, w)
 		} else if h.timer == nil {
 			h.timer = time.AfterFunc(h.until.Sub(now), s.stream.wake)
@@ -67,12 +91,15 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 			s.touch(w)
 		}
 	}
+	if len(s.held) == 0 {
+		delete(s.stream.proxy.holding, s)
+	}
 	return batch
 }
 
 // advance strikes off the clusters that a hold need no longer wait for. Its reads are of one moment, or a cluster
 // that vanished between two of them would pass for one of those.
-func (s *subscription) advance(source snapshot.Reader, w *watch, h *hold, now time.Time) {
+func (s *subscription) advance(source snapshot.Reader, w *watch, h *hold, now time.Time) (slowest progress) {
 	p := s.stream.proxy
 	vanished := func(cluster string) bool {
 		return source.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
@@ -83,11 +110,15 @@ func (s *subscription) advance(source snapshot.Reader, w *watch, h *hold, now ti
 		p.reconsiderRemovals()
 		p.wakeWaiting()
 	}
-	h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool { return !p.awaits(source, name, h.preloaded, now) })
+	h.waitsFor = slices.DeleteFunc(h.waitsFor, func(name string) bool {
+		reached := p.progressOf(source, name, h.preloaded, now)
+		slowest = max(slowest, reached)
+		return reached == settled
+	})
+	return slowest
 }
 
-// awaits reports whether a cluster is on its way to the proxy and cannot take traffic yet.
-func (p *proxy) awaits(source snapshot.Reader, cluster string, willAsk bool, now time.Time) bool {
+func (p *proxy) progressOf(source snapshot.Reader, cluster string, willAsk bool, now time.Time) progress {
 	for _, sub := range p.clusters {
 		w := sub.watches[cluster]
 		if w == nil && sub.wildcardHolds(source, cluster) {
@@ -101,15 +132,25 @@ func (p *proxy) awaits(source snapshot.Reader, cluster string, willAsk bool, now
 		if latest := sub.latestIn(source, w); latest != nil && !sameVersion(latest, w.sent) {
 			sub.touch(w)
 			sub.wakeIfDue()
-			return true
+			return unanswered
+		}
+		if w.unanswered {
+			return unanswered
 		}
 		warming := false
 		eachNeed(w.sent, snapshot.Endpoints, func(name string) { warming = warming || now.Before(p.warming[name]) })
-		if w.unanswered || warming && sub.rejected[w] == "" {
-			return true
+		if warming && sub.rejected[w] == "" {
+			return expected
 		}
 	}
-	return willAsk
+	if willAsk {
+		return expected
+	}
+	return settled
+}
+
+func (p *proxy) routesAreChanging() bool {
+	return slices.ContainsFunc(p.routing, func(sub *subscription) bool { return sub.isPending() || len(sub.held) > 0 })
 }
 
 // resendDependents follows a cluster with its endpoints and a listener with its routes, changed or not.
@@ -135,44 +176,6 @@ func (s *subscription) resendDependents(resource *snapshot.Resource, now time.Ti
 
 func (s *subscription) stopWarming(cluster *snapshot.Resource) {
 	eachNeed(cluster, snapshot.Endpoints, func(name string) { delete(s.stream.proxy.warming, name) })
-}
-
-// routedClusters returns the clusters named by any route that the proxy has, or is about to have.
-func (p *proxy) routedClusters() map[string]bool {
-	routed := map[string]bool{}
-	note := func(name string) { routed[name] = true }
-	for _, sub := range p.routing {
-		for _, w := range sub.watches {
-			eachNeed(w.accepted, snapshot.Clusters, note)
-			if w.sent != w.accepted {
-				eachNeed(w.sent, snapshot.Clusters, note)
-			}
-		}
-		for _, h := range sub.held {
-			eachNeed(h.resource, snapshot.Clusters, note)
-		}
-	}
-	return routed
-}
-
-// retainIfRouted returns what the proxy should hold of a cluster that is gone. Keeping it delays no other change.
-func (s *subscription) retainIfRouted(w *watch, routed map[string]bool) *snapshot.Resource {
-	// A cluster known by version alone could not be sent again.
-	if !routed[w.name] || w.sent.Body == nil {
-		return nil
-	}
-	put(&s.retained, w, struct{}{})
-	return w.sent
-}
-
-// reconsiderRemovals is called when the proxy's routes have changed.
-func (p *proxy) reconsiderRemovals() {
-	for _, sub := range p.clusters {
-		for w := range sub.retained {
-			sub.touch(w)
-		}
-		sub.retained = nil
-	}
 }
 
 func eachNeed(resource *snapshot.Resource, t snapshot.Type, visit func(name string)) {

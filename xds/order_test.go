@@ -82,6 +82,79 @@ func TestARouteWaitsOnlySoLong(t *testing.T) {
 	})
 }
 
+func TestARouteOutwaitsAClusterThatIsSlowToWarm(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(cluster("b", "1"), resource(rds, "table", "2", "a", "b"))
+		c.expect(r.either("CDS a@1 b@1", "CDS b@1"))
+		c.want(eds, "a", "b")
+		c.accept("EDS b@empty")
+		time.Sleep(10 * xds.DefaultMaxHold)
+		c.expect()
+		c.ack(cds)
+		c.expect("RDS table@2")
+	})
+}
+
+func TestAClusterFromAnEarlierStreamOutlivesItsRouteToo(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		r.set(cluster("a", "1"), resource(rds, "table", "2", "a"))
+		c := r.connect(aggregated)
+		c.send(cds, message{holds: map[string]string{"a": "1", "old": "1"}})
+		c.accept("CDS")
+		c.send(rds, message{names: []string{"table"}, holds: map[string]string{"table": "1"}})
+		c.expect("RDS table@2")
+		time.Sleep(2 * xds.DefaultMaxHold)
+		c.expect()
+		c.ack(rds)
+		c.expect("CDS -old")
+	})
+}
+
+func TestARouteTableThatIsGoneKeepsNoCluster(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(gone(cds, "a"), gone(rds, "table"))
+		if r.variant == xds.Delta {
+			c.accept("RDS -table")
+		}
+		c.expect(r.either("CDS", "CDS -a"))
+	})
+}
+
+func TestEndpointsWaitOnceForANewClusterThatTakesCallsOffThem(t *testing.T) {
+	needing := func(version string) *snapshot.Resource {
+		r := resource(eds, "a", version)
+		r.Needs = []snapshot.Ref{{Type: cds, Name: "b"}}
+		return r
+	}
+	begin := func(r *rig) *client {
+		c := r.sidecar()
+		r.set(cluster("b", "1"), needing("2"), resource(rds, "table", "2", "a", "b"))
+		c.expect(r.either("CDS a@1 b@1", "CDS b@1"))
+		c.want(eds, "a", "b")
+		c.accept("EDS b@empty")
+		c.expect()
+		return c
+	}
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := begin(r)
+		c.ack(cds)
+		c.accept("RDS table@2")
+		c.accept("EDS a@2")
+		r.set(cluster("b", "2"), needing("3"))
+		c.expect(r.either("CDS a@1 b@2", "CDS b@2"), "EDS a@3 b@empty")
+	})
+	t.Run("but not once their own cluster needs them", func(t *testing.T) {
+		inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+			c := begin(r)
+			r.set(cluster("a", "2"))
+			c.ack(cds)
+			c.expect(r.either("CDS a@2 b@1", "CDS a@2"), "EDS a@2", "RDS table@2")
+		})
+	})
+}
+
 func TestAFlowOfNewServicesDoesNotStarveRoutes(t *testing.T) {
 	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
 		c := r.sidecar()

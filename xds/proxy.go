@@ -33,6 +33,11 @@ type proxy struct {
 	streams map[*stream]struct{}
 	// clusters and routing (listeners and routes) are the subscriptions that wait for one another.
 	clusters, routing []*subscription
+	// holding has the subscriptions with a resource that waits for clusters.
+	holding map[*subscription]struct{}
+	// asksForNoRoutes is set by routesDue, and counts only while the proxy has not asked.
+	asksForNoRoutes bool
+	routesDue       *time.Timer
 	// warming holds the endpoints that a cluster was sent without, and until when routes wait for them.
 	warming map[string]time.Time
 }
@@ -82,6 +87,7 @@ func (s *Server) leave(st *stream) {
 	for _, sub := range st.subs {
 		if sub != nil {
 			sub.stopWatching()
+			delete(p.holding, sub)
 		}
 	}
 	st.view.Close()
@@ -122,7 +128,7 @@ func (p *proxy) wakeWaiting() {
 	for _, sub := range p.clusters {
 		sub.wakeIfDue()
 	}
-	for _, sub := range p.routing {
+	for sub := range p.holding {
 		sub.wakeIfDue()
 	}
 }

@@ -73,7 +73,7 @@ func (s *subscription) respond() *message {
 func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 	batch = slices.Grow(s.pending.watches, len(s.dirty)) // in the room of the last response
 	var size, done int
-	var routed map[string]bool
+	var routed *routed
 	for _, w := range s.dirty {
 		if w.dropped || s.held[w] != nil {
 			w.dirty, done = false, done+1
@@ -96,9 +96,11 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 		case !w.resend && sameVersion(resource, w.sent):
 			s.keep(w, resource)
 		case resource == nil && s.stream.variant == StateOfTheWorld && !s.isRoot():
-			// This variant has no way to say that a route is gone.
-			w.resend, w.changedAt = false, time.Time{}
-		case s.routes():
+			// This variant has no way to say that a route is gone, but its clusters need stay no longer.
+			w.sent, w.accepted, w.resend, w.changedAt = nil, nil, false, time.Time{}
+			s.stream.proxy.reconsiderRemovals()
+			s.stream.proxy.wakeWaiting()
+		case s.mustFollowClusters(w, resource):
 			s.hold(w, resource, now)
 		default:
 			batch = append(batch, s.stage(w, resource))

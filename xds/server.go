@@ -67,7 +67,7 @@ type Options struct {
 	MaxConnectionAge time.Duration
 	// StuckAfter is how long a stream may leave a response unanswered before it is dropped.
 	StuckAfter time.Duration
-	// MaxHold is the longest that a route waits for the proxy to warm the clusters it names.
+	// MaxHold is the longest that a resource waits for the proxy to ask for another that must come first.
 	MaxHold time.Duration
 	// OnAcknowledged is told how long after its cause a proxy accepted a change. It must not block.
 	OnAcknowledged func(t snapshot.Type, sinceChange time.Duration)

@@ -34,7 +34,9 @@ func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 		synctest.Wait()
 		returning := r.connect(aggregated)
 		returning.send(cds, resume)
-		returning.accept(r.either("CDS", "CDS -a"))
+		returning.accept("CDS")
+		time.Sleep(xds.DefaultMaxHold)
+		returning.settle()
 
 		old := r.connect(aggregated)
 		old.node.Id = "old"

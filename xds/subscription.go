@@ -22,7 +22,7 @@ type subscription struct {
 	owed bool
 	// pending is the one unanswered response. Changes merge while they wait behind it.
 	pending response
-	// held are routes that wait for their clusters, and retained are clusters that wait for their routes to go.
+	// held are resources that wait for their clusters, and retained are clusters that wait for their routes to go.
 	held     map[*watch]*hold
 	retained map[*watch]struct{}
 	// suspects are parts of rejected responses, to be sent again apart. They take turns with fresh changes.
@@ -30,6 +30,8 @@ type subscription struct {
 	retried  bool
 	// rejected holds the client's reason for each watch whose last verdict was a rejection.
 	rejected map[*watch]string
+	// standIns take the place of rejected clusters, which still count as rejected.
+	standIns map[*watch]standIn
 }
 
 // watch is one resource on one stream.
@@ -72,10 +74,14 @@ func (s *subscription) sendsAll() bool { return s.stream.variant == StateOfTheWo
 func (s *subscription) latest(w *watch) *snapshot.Resource { return s.latestIn(s.stream.view, w) }
 
 func (s *subscription) latestIn(source snapshot.Reader, w *watch) *snapshot.Resource {
-	if w.named != nil || s.wildcardHolds(source, w.name) {
-		return source.Get(s.ref(w.name))
+	if w.named == nil && !s.wildcardHolds(source, w.name) {
+		return nil
 	}
-	return nil
+	resource := source.Get(s.ref(w.name))
+	if in, found := s.standIns[w]; found && sameVersion(resource, in.replaces) {
+		return in.Resource
+	}
+	return resource
 }
 
 func (s *subscription) wildcardHolds(source snapshot.Reader, name string) bool {
@@ -127,6 +133,7 @@ func (s *subscription) drop(w *watch) {
 	delete(s.held, w)
 	delete(s.retained, w)
 	delete(s.rejected, w)
+	delete(s.standIns, w)
 	s.stopWarming(w.sent)
 	if s.routes() {
 		s.stream.proxy.reconsiderRemovals()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 
@@ -150,7 +151,9 @@ func TestAReconnectingDeltaClientGetsDifferencesAndAllEndpoints(t *testing.T) {
 		r.set(cluster("same", "1"), cluster("changed", "2"), cluster("new", "1"), resource(eds, "same", "1"), resource(lds, "in", "1"))
 		c := r.connect(aggregated)
 		c.send(cds, message{holds: map[string]string{"same": "1", "changed": "1", "deleted": "1"}})
-		c.accept("CDS -deleted changed@2 new@1")
+		c.accept("CDS changed@2 new@1")
+		time.Sleep(xds.DefaultMaxHold) // it asks for no routes
+		c.accept("CDS -deleted")
 		c.send(eds, message{names: []string{"same"}, holds: map[string]string{"same": "1"}})
 		c.accept("EDS same@1")
 		c.send(lds, message{holds: map[string]string{"in": "1"}})

@@ -1,0 +1,75 @@
+package xds
+
+import (
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// This file lets a cluster outlive the routes that name it.
+
+// routed is what a proxy's routes say of its clusters.
+type routed struct {
+	// names holds those named by any route that the proxy has, or is about to have.
+	names map[string]bool
+	// partial says that the proxy may also hold routes from an earlier stream.
+	partial bool
+}
+
+func (p *proxy) routedClusters() *routed {
+	r, asked := &routed{names: map[string]bool{}}, false
+	note := func(name string) { r.names[name] = true }
+	for _, sub := range p.routing {
+		asked = asked || sub.typ == snapshot.Routes
+		for _, w := range sub.watches {
+			eachNeed(w.accepted, snapshot.Clusters, note)
+			if w.sent != w.accepted {
+				eachNeed(w.sent, snapshot.Clusters, note)
+			}
+			r.partial = r.partial || w.accepted == nil && (w.dirty || w.unanswered || sub.held[w] != nil)
+		}
+		for _, h := range sub.held {
+			eachNeed(h.resource, snapshot.Clusters, note)
+		}
+	}
+	r.partial = r.partial || !asked && !p.asksForNoRoutes
+	return r
+}
+
+// retainIfRouted returns what the proxy should hold of a cluster that is gone. Keeping it delays no other change.
+func (s *subscription) retainIfRouted(w *watch, r *routed) *snapshot.Resource {
+	// A cluster from an earlier stream is known by version alone, so it cannot be sent again.
+	inherited := w.sent.Body == nil
+	if inherited && w.resend || !r.names[w.name] && (!inherited || !r.partial) {
+		return nil
+	}
+	if inherited {
+		s.stream.proxy.expectRoutes(s.stream.server.opts.MaxHold)
+	}
+	put(&s.retained, w, struct{}{})
+	return w.sent
+}
+
+// expectRoutes gives a proxy so long to ask for its routes, since it may have none or get them elsewhere.
+func (p *proxy) expectRoutes(within time.Duration) {
+	if p.routesDue != nil {
+		return
+	}
+	p.routesDue = time.AfterFunc(within, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.asksForNoRoutes = true
+		p.reconsiderRemovals()
+		p.wakeWaiting()
+	})
+}
+
+// reconsiderRemovals is called when the proxy's routes have changed.
+func (p *proxy) reconsiderRemovals() {
+	for _, sub := range p.clusters {
+		for w := range sub.retained {
+			sub.touch(w)
+		}
+		sub.retained = nil
+	}
+}
