@@ -45,7 +45,7 @@ func (s *Store) setFault(err error) (log func()) {
 	case err == nil && before.Err != nil:
 		s.health.FailingSince, s.failing = time.Time{}, make(chan struct{})
 		return func() {
-			s.opts.Log.Info("the store has recovered and caught up", zap.Duration("failed_for", time.Since(before.FailingSince).Round(time.Millisecond)))
+			s.opts.Log.Info("the store has recovered", zap.Duration("failed_for", time.Since(before.FailingSince).Round(time.Millisecond)))
 		}
 	default:
 		return func() {}

@@ -37,6 +37,12 @@ func (s *Store) SetTrusted(trusted bool) {
 func (m *marker) setTrusted(trusted bool) error { return m.set(&m.trusted, trusted) }
 func (m *marker) setFailing(failing bool) error { return m.set(&m.failing, failing) }
 
+func (m *marker) isFailing() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failing
+}
+
 func (m *marker) set(condition *bool, value bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -366,6 +366,11 @@ func TestFullDisk(t *testing.T) {
 		if health := n.store.Health(); health.Err != nil || health.Pending != 0 {
 			t.Errorf("with space again, health is %+v", health)
 		}
+		if n.crashCopy(t).Complete {
+			t.Error("the store is complete after one write, which may lack what was acknowledged during it")
+		}
+		time.Sleep(chorePeriod)
+		synctest.Wait()
 		after := n.crashCopy(t)
 		wantSame(t, n, after)
 		if record := after.Record(key("a")); !after.Complete || record.Edits != nil || record.Override.Status != "" {
@@ -377,8 +382,10 @@ func TestFullDisk(t *testing.T) {
 
 // A goroutine that waits for a mutex stops a simulated clock, so this test takes real time.
 func TestHungDisk(t *testing.T) {
-	n := startWith(t, t.TempDir(), Options{HungAfter: 300 * time.Millisecond})
-	n.store.SetTrusted(true)
+	n := startTrusted(t)
+	n.register(t, "a", "cancelled")
+	n.stop()
+	n = startWith(t, n.dir, Options{HungAfter: 300 * time.Millisecond})
 	await := func(what string, done func(Health) bool) {
 		t.Helper()
 		for deadline := time.Now().Add(time.Minute); !done(n.store.Health()); time.Sleep(time.Millisecond) {
@@ -387,8 +394,6 @@ func TestHungDisk(t *testing.T) {
 			}
 		}
 	}
-	n.register(t, "a", "cancelled")
-	await("stored", func(h Health) bool { return h.Err == nil && h.Pending == 0 })
 
 	hang, err := n.store.db.Begin(true)
 	must(t, err)
@@ -415,7 +420,7 @@ func TestHungDisk(t *testing.T) {
 	must(t, write.err)
 	n.Apply(caught, client)
 	n.register(t, "c")
-	await("recovered", func(h Health) bool { return h.Err == nil && h.Pending == 0 })
+	await("recovered", func(h Health) bool { return h.Err == nil && readMarker(n.dir).present })
 	n.stop()
 	after := start(t, n.dir)
 	if wantSame(t, n, after); !after.Complete {

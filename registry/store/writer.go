@@ -33,8 +33,8 @@ func (s *Store) write() {
 		case <-chores.C:
 			s.mu.Lock()
 			s.prune()
-			due = s.health.Err != nil || time.Since(lastWrite) >= alivePeriod
 			s.mu.Unlock()
+			due = s.marker.isFailing() || time.Since(lastWrite) >= alivePeriod
 		}
 		if s.flush(due) {
 			lastWrite = time.Now()
@@ -76,8 +76,9 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	if b.err != nil {
 		b.err = fmt.Errorf("cannot write to the data directory: %w", b.err)
 	}
-	// A marker that cannot be changed now is tried again with the next write.
-	_ = s.marker.setFailing(b.err != nil)
+	// The write that ends a fault lacks what was acknowledged during it, so the marker returns with the next.
+	// One that cannot be changed now is tried again then, too.
+	_ = s.marker.setFailing(b.err != nil || s.Health().Err != nil)
 	s.settle(b, time.Since(now.Alive), size)
 	close(b.done)
 	return true
