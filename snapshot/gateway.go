@@ -27,21 +27,8 @@ const climbingPath = `\C*/\.\.;\C*`
 
 const notExposed = "not found"
 
-// gatewayTable names the routes after who may connect. A listener that is draining, or whose successor was rejected,
-// then keeps its last routes, rather than opening to its own callers what was exposed to others.
-func (p *Proxy) gatewayTable() string {
-	switch tls := p.gateway.TLS; {
-	case tls == nil:
-		return Gateway
-	case tls.ClientCAFile == "":
-		return Gateway + "/tls"
-	default:
-		return Gateway + "/clients-" + digest([]byte(tls.ClientCAFile))
-	}
-}
-
 func (p *Proxy) gatewayListener() *Resource {
-	manager := p.connectionManager(Gateway, p.gatewayTable())
+	manager := p.connectionManager(Gateway, gatewayTable(p.gateway.TLS))
 	manager.LocalReplyConfig = notFoundReply(notExposed)
 	// Callers are strangers: their x-envoy headers are dropped, and paths are matched as a service would read them.
 	manager.UseRemoteAddress = wrapperspb.Bool(true)
@@ -55,15 +42,15 @@ func (p *Proxy) gatewayListener() *Resource {
 	return socketListener(Gateway, p.class.Listen, manager, listenerTLS(p.gateway.TLS))
 }
 
-func (p *Proxy) gatewayRoutes(services func(string) Service) *Resource {
+func gatewayRoutes(name string, exposed []policy.Exposure, services func(string) Service) *Resource {
 	byDomain := map[string][]policy.Exposure{}
-	for _, exposure := range p.gateway.Expose {
+	for _, exposure := range exposed {
 		for _, domain := range exposure.Domains() {
 			byDomain[domain] = append(byDomain[domain], exposure)
 		}
 	}
 	table := &routev3.RouteConfiguration{
-		Name:                     p.gatewayTable(),
+		Name:                     name,
 		IgnorePortInHostMatching: true,
 		// Spring builds links from these, so a caller must not be the one to set them.
 		RequestHeadersToRemove:          []string{"forwarded", "x-forwarded-port", "x-forwarded-ssl"},

@@ -21,6 +21,7 @@ type Proxy struct {
 	viewPorts []ViewPort
 	// gateway is nil for a sidecar, and for a gateway that the policy does not name.
 	gateway *policy.Gateway
+	tables  map[string][]policy.Exposure
 }
 
 // Under drops what makes no difference to a Proxy with the policy, so that more classes share one.
@@ -33,13 +34,13 @@ func (c Class) Under(p *policy.Policy) Class {
 }
 
 // NewProxy applies a policy to a class. A proxyless class has no wildcard, so its Proxy holds nothing.
-func NewProxy(class Class, p *policy.Policy, viewPorts []ViewPort) *Proxy {
+func NewProxy(class Class, p *policy.Policy, viewPorts []ViewPort, tables GatewayTables) *Proxy {
 	proxy := &Proxy{class: class, policy: p, listed: map[string]bool{}}
 	switch class.Role {
 	case Sidecar:
 		proxy.becomeSidecar(viewPorts)
 	case Gateway:
-		proxy.becomeGateway()
+		proxy.becomeGateway(tables)
 	}
 	return proxy
 }
@@ -71,12 +72,12 @@ func (p *Proxy) becomeSidecar(viewPorts []ViewPort) {
 	}
 }
 
-func (p *Proxy) becomeGateway() {
+func (p *Proxy) becomeGateway(tables GatewayTables) {
 	gateway, named := p.policy.Gateway(p.class.Name)
 	if !named {
 		return
 	}
-	p.gateway, p.telemetry = &gateway, gateway.Telemetry
+	p.gateway, p.tables, p.telemetry = &gateway, tables[p.class.Name], gateway.Telemetry
 	for _, exposure := range gateway.Expose {
 		name := strings.ToLower(exposure.Service)
 		p.listed[name] = p.listed[name] || exposure.GRPC
@@ -109,10 +110,10 @@ func (p *Proxy) Listeners() []*Resource {
 
 // Routes returns the route table with the name, or nil. services gives any service that a policy or a view names.
 func (p *Proxy) Routes(name string, services func(name string) Service) *Resource {
-	switch {
-	case p.gateway != nil && name == p.gatewayTable():
-		return p.gatewayRoutes(services)
-	case p.class.Role == Sidecar && name == Sidecar:
+	if exposed, found := p.tables[name]; found {
+		return gatewayRoutes(name, exposed, services)
+	}
+	if p.class.Role == Sidecar && name == Sidecar {
 		return p.sidecarRoutes(services)
 	}
 	for _, port := range p.viewPorts {

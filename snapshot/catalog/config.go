@@ -13,6 +13,7 @@ import (
 type config struct {
 	policy    *policy.Policy
 	viewPorts []snapshot.ViewPort
+	tables    snapshot.GatewayTables
 	// referenced services exist with or without instances, because routes lead to them.
 	referenced   map[string]bool
 	viewed       map[string]bool
@@ -58,6 +59,7 @@ func (c *Catalog) configure(next config) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, previous := time.Now(), c.config
+	next.tables = previous.tables.Under(next.policy)
 	c.config = next
 	b := c.newBatch()
 	for name := range next.referenced {

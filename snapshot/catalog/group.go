@@ -25,7 +25,7 @@ func (c *Catalog) join(class snapshot.Class) *group {
 	class = class.Under(c.config.policy)
 	g := c.groups[class]
 	if g == nil {
-		proxy := snapshot.NewProxy(class, c.config.policy, c.config.viewPorts)
+		proxy := snapshot.NewProxy(class, c.config.policy, c.config.viewPorts, c.config.tables)
 		g = &group{Proxy: proxy, class: class, listeners: proxy.Listeners(), routes: map[string]*snapshot.Resource{}}
 		c.groups[class] = g
 	}

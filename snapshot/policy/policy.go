@@ -88,6 +88,9 @@ func (p *Policy) Gateway(name string) (Gateway, bool) {
 	return gateway, named
 }
 
+// Gateways yields each gateway's name and entry, in no order.
+func (p *Policy) Gateways(yield func(string, Gateway) bool) { maps.All(p.gateways)(yield) }
+
 // LogsRequests reports whether any proxy keeps an access log.
 func (p *Policy) LogsRequests() bool {
 	return slices.ContainsFunc(p.allTelemetry(), func(t Telemetry) bool { return t.AccessLog != nil })
