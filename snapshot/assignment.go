@@ -42,11 +42,6 @@ func (s Service) Assignment(name ClusterName, subset map[string]string, endpoint
 	for priority, tier := range s.tiers(subset, endpoints, to.Zone) {
 		body = builder.appendLocalities(body, tier, uint32(priority))
 	}
-	if s.GRPCPort && !builder.grpcPorts {
-		// Until a proxy has that cluster, gRPC calls come to this one, where they would meet web ports.
-		name.GRPC = true
-		return hashed(ref, body, Ref{Clusters, name.String()})
-	}
 	return hashed(ref, body)
 }
 

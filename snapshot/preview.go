@@ -24,8 +24,8 @@ func Reachable(view View, named ...Ref) []*Resource {
 		if ref := pending[0]; found[ref] == nil {
 			if resource := view.Get(ref); resource != nil {
 				found[ref] = resource
-				// An Envoy does not ask for the clusters that other resources need.
-				if ref.Type == Clusters || ref.Type == Listeners || view.Profile().Role == Proxyless {
+				// An Envoy does not ask for the clusters that its routes name.
+				if ref.Type != Routes || view.Profile().Role == Proxyless {
 					pending = append(pending, resource.Needs...)
 				}
 			}

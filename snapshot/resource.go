@@ -54,7 +54,6 @@ type Resource struct {
 	// Named and Bare are the resource as a field of a delta response and of a state-of-the-world one.
 	Named, Bare []byte
 	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, a route's clusters.
-	// Endpoints need the cluster that takes gRPC calls off them, if there is one.
 	Needs []Ref
 }
 

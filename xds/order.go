@@ -8,11 +8,11 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// This file makes before it breaks: a resource follows the clusters that it needs. Clusters never wait to be sent, nor
-// do endpoints that a cluster is warming for, and nothing waits for a cluster unless the proxy subscribes to it or has
-// been led to it by an earlier route. So no wait can depend on itself.
+// This file makes before it breaks: a route follows the clusters that it names. Clusters and endpoints never wait to be
+// sent, and a route waits only for clusters that the proxy subscribes to or has been led to by an earlier route, so no
+// wait can depend on itself.
 
-// hold is a resource that waits for its clusters. It stays at the version that began the wait:
+// hold is a route or listener that waits for its clusters. It stays at the version that began the wait:
 // were it to follow later ones, a steady flow of new services would keep it waiting.
 type hold struct {
 	resource *snapshot.Resource
@@ -35,11 +35,6 @@ const (
 	unanswered
 )
 
-// mustFollowClusters reports whether a change starts as a hold. For endpoints that is only when a need is new.
-func (s *subscription) mustFollowClusters(w *watch, resource *snapshot.Resource) bool {
-	return s.routes() || s.typ == snapshot.Endpoints && !w.resend && w.sent != nil && len(resource.Needs) > len(w.sent.Needs)
-}
-
 // pin sets what a hold will release. Toward gRPC that may be a step on the way, after which the watch is dirty again.
 func (s *subscription) pin(w *watch, h *hold, resource *snapshot.Resource) {
 	h.resource, h.waitsFor, h.preloaded = resource, nil, false
@@ -54,7 +49,6 @@ func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time
 	h := &hold{until: now.Add(s.stream.server.opts.MaxHold)}
 	s.pin(w, h, resource)
 	put(&s.held, w, h)
-	put(&s.stream.proxy.holding, s, struct{}{})
 }
 
 // release stages the held resources that need wait no longer.
@@ -65,11 +59,6 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 	for w, h := range s.held {
 		var slowest progress
 		s.stream.view.AtOnce(func(source snapshot.Reader) { slowest = s.advance(source, w, h, now) })
-		if s.typ == snapshot.Endpoints && w.resend {
-			slowest = settled // their own cluster is warming
-		} else if s.typ == snapshot.Endpoints && s.stream.proxy.routesAreChanging() {
-			slowest = max(slowest, expected) // a route may be what leads calls to the new cluster
-		}
 		if slowest == settled || slowest == expected && !now.Before(h.until) {
 			batch = append(batch, w)
 		} else if h.timer == nil {
@@ -90,9 +79,6 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 		if !sameVersion(s.latest(w), h.resource) {
 			s.touch(w)
 		}
-	}
-	if len(s.held) == 0 {
-		delete(s.stream.proxy.holding, s)
 	}
 	return batch
 }
@@ -147,10 +133,6 @@ func (p *proxy) progressOf(source snapshot.Reader, cluster string, willAsk bool,
 		return expected
 	}
 	return settled
-}
-
-func (p *proxy) routesAreChanging() bool {
-	return slices.ContainsFunc(p.routing, func(sub *subscription) bool { return sub.isPending() || len(sub.held) > 0 })
 }
 
 // resendDependents follows a cluster with its endpoints and a listener with its routes, changed or not.

@@ -122,39 +122,6 @@ func TestARouteTableThatIsGoneKeepsNoCluster(t *testing.T) {
 	})
 }
 
-func TestEndpointsWaitOnceForANewClusterThatTakesCallsOffThem(t *testing.T) {
-	needing := func(version string) *snapshot.Resource {
-		r := resource(eds, "a", version)
-		r.Needs = []snapshot.Ref{{Type: cds, Name: "b"}}
-		return r
-	}
-	begin := func(r *rig) *client {
-		c := r.sidecar()
-		r.set(cluster("b", "1"), needing("2"), resource(rds, "table", "2", "a", "b"))
-		c.expect(r.either("CDS a@1 b@1", "CDS b@1"))
-		c.want(eds, "a", "b")
-		c.accept("EDS b@empty")
-		c.expect()
-		return c
-	}
-	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
-		c := begin(r)
-		c.ack(cds)
-		c.accept("RDS table@2")
-		c.accept("EDS a@2")
-		r.set(cluster("b", "2"), needing("3"))
-		c.expect(r.either("CDS a@1 b@2", "CDS b@2"), "EDS a@3 b@empty")
-	})
-	t.Run("but not once their own cluster needs them", func(t *testing.T) {
-		inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
-			c := begin(r)
-			r.set(cluster("a", "2"))
-			c.ack(cds)
-			c.expect(r.either("CDS a@2 b@1", "CDS a@2"), "EDS a@2", "RDS table@2")
-		})
-	})
-}
-
 func TestAFlowOfNewServicesDoesNotStarveRoutes(t *testing.T) {
 	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
 		c := r.sidecar()

@@ -33,8 +33,6 @@ type proxy struct {
 	streams map[*stream]struct{}
 	// clusters and routing (listeners and routes) are the subscriptions that wait for one another.
 	clusters, routing []*subscription
-	// holding has the subscriptions with a resource that waits for clusters.
-	holding map[*subscription]struct{}
 	// asksForNoRoutes is set by routesDue, and counts only while the proxy has not asked.
 	asksForNoRoutes bool
 	routesDue       *time.Timer
@@ -87,7 +85,6 @@ func (s *Server) leave(st *stream) {
 	for _, sub := range st.subs {
 		if sub != nil {
 			sub.stopWatching()
-			delete(p.holding, sub)
 		}
 	}
 	st.view.Close()
@@ -128,7 +125,7 @@ func (p *proxy) wakeWaiting() {
 	for _, sub := range p.clusters {
 		sub.wakeIfDue()
 	}
-	for sub := range p.holding {
+	for _, sub := range p.routing {
 		sub.wakeIfDue()
 	}
 }

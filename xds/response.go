@@ -100,7 +100,7 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 			w.sent, w.accepted, w.resend, w.changedAt = nil, nil, false, time.Time{}
 			s.stream.proxy.reconsiderRemovals()
 			s.stream.proxy.wakeWaiting()
-		case s.mustFollowClusters(w, resource):
+		case s.routes():
 			s.hold(w, resource, now)
 		default:
 			batch = append(batch, s.stage(w, resource))

@@ -36,7 +36,9 @@ func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 		returning.send(cds, resume)
 		returning.accept("CDS")
 		time.Sleep(xds.DefaultMaxHold)
-		returning.settle()
+		if r.variant == xds.Delta {
+			returning.accept("CDS -a")
+		}
 
 		old := r.connect(aggregated)
 		old.node.Id = "old"

@@ -22,7 +22,7 @@ type subscription struct {
 	owed bool
 	// pending is the one unanswered response. Changes merge while they wait behind it.
 	pending response
-	// held are resources that wait for their clusters, and retained are clusters that wait for their routes to go.
+	// held are routes that wait for their clusters, and retained are clusters that wait for their routes to go.
 	held     map[*watch]*hold
 	retained map[*watch]struct{}
 	// suspects are parts of rejected responses, to be sent again apart. They take turns with fresh changes.

@@ -13,23 +13,20 @@ import (
 // A change reaches Envoy one resource at a time. These tests stop it halfway, with a file that is missing or a
 // health check that does not return, and look at where requests go meanwhile.
 
-// lookFor is long enough for a push that should not be made to arrive.
-const lookFor = 300 * time.Millisecond
-
 // patientChecks keep a new cluster warming until each instance has answered.
 const patientChecks = "timeouts: {idle-connection: 1m}, health-check: {path: /health, timeout: 1m}"
 
 func missingFile(t *testing.T) string { return filepath.Join(t.TempDir(), "missing.pem") }
 
 // addStuck registers an instance that answers nothing until it is released.
-func (m mesh) addStuck(app string, meta metadata) (release func()) {
+func (m mesh) addStuck(app string) (release func()) {
 	released := make(chan struct{})
 	m.register(harness.NewBackend(m.t, "stuck").Serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		select {
 		case <-released:
 		case <-r.Context().Done():
 		}
-	})), harness.Instance{App: app, Metadata: meta})
+	})), harness.Instance{App: app})
 	return func() { close(released) }
 }
 
@@ -38,24 +35,33 @@ func awaitStat(t *testing.T, envoy *harness.Envoy, pattern string) {
 	harness.Eventually(t, func() error { return equal(pattern+" is above 0", envoy.Stat(pattern) > 0, true) })
 }
 
-func TestAGatewayThatRejectsItsListenerExposesNothingNew(t *testing.T) {
+func TestAGatewayThatRejectsItsListenerFollowsThePolicyButExposesNothingNew(t *testing.T) {
 	for _, variant := range harness.Variants {
 		t.Run(string(variant), func(t *testing.T) {
-			m := startMesh(t, "gateways: {edge: {expose: [{service: orders}, {service: retired}]}}")
-			for _, name := range []string{"orders", "retired", "admin"} {
+			m := startMesh(t, `
+services: {orders: {subsets: {old: {version: v1}}, routes: [{to: old}]}}
+gateways: {edge: {expose: [{service: orders}, {service: shop, actuator: true}]}}`)
+			for _, name := range []string{"orders", "shop", "admin"} {
 				m.add(name, name, nil)
 			}
 			gateway := harness.StartEnvoy(t, harness.EnvoyOptions{File: "gateway.yaml", XDS: []string{m.XDSAddr}, Variant: variant})
 			gateway.ExpectRejections()
+			wantStatus(t, gateway.Request("any", "/shop/actuator"), http.StatusOK)
+			load := harness.StartLoad(t, gateway.Request("any", "/orders/"))
 
 			cert, key := pemFiles(t, harness.NewAuthority(t, "ca").Issue("127.0.0.1"))
-			m.WriteConfig(fmt.Sprintf("gateways: {edge: {expose: [{service: orders}, {service: admin}], tls: {cert-file: %q, key-file: %q, client-ca-file: %q}}}",
-				cert, key, missingFile(t)))
+			m.WriteConfig(fmt.Sprintf(`
+gateways:
+  edge:
+    expose: [{service: orders}, {service: shop}, {service: admin}]
+    tls: {cert-file: %q, key-file: %q, client-ca-file: %q}`, cert, key, missingFile(t)))
 			awaitStat(t, gateway, `lds\.update_rejected`)
-			harness.Eventually(t, func() error { return hasClusters(gateway, "admin", "orders") })
-			harness.Consistently(t, lookFor, func() error { return gateway.Get("any", "/admin/").HasStatus(http.StatusNotFound) })
-			wantStatus(t, gateway.Request("any", "/retired/"), http.StatusNotFound)
-			wantAnswers(t, gateway.Request("any", "/orders/"), "orders")
+			// The subset's cluster goes only once the new routes are in use.
+			harness.Eventually(t, func() error { return hasClusters(gateway, "admin", "orders", "shop") })
+			load.Next(8)
+			wantStatus(t, gateway.Request("any", "/admin/"), http.StatusNotFound)
+			wantStatus(t, gateway.Request("any", "/shop/actuator"), http.StatusNotFound)
+			harness.Must(t, answeredBy(load.Stop(), "orders"))
 		})
 	}
 }
@@ -65,30 +71,14 @@ func TestANewlyDeclaredServiceIsNotReachedAheadOfItsRoutes(t *testing.T) {
 	m := startMesh(t, services+"sidecars: {sidecar: {services: [other]}}")
 	m.add("orders", "stable", metadata{"version": "v1"})
 	m.add("orders", "canary", metadata{"version": "v2"})
-	release := m.addStuck("slow", nil)
+	release := m.addStuck("slow")
 	envoy := m.proxy()
 
 	m.WriteConfig(services + "sidecars: {sidecar: {services: [orders, slow]}}")
 	harness.Eventually(t, func() error { return hostCount(envoy, "orders", 2) })
-	harness.Consistently(t, lookFor, func() error { return envoy.Get("orders", "/").HasStatus(http.StatusNotFound) })
+	harness.Consistently(t, 300*time.Millisecond, func() error { return envoy.Get("orders", "/").HasStatus(http.StatusNotFound) })
 	release()
 	awaitAnswers(t, envoy.Request("orders", "/"), "stable")
-}
-
-func TestGRPCCallsDoNotMeetTheFirstInstanceWithAWebPortOfItsOwn(t *testing.T) {
-	m := startMesh(t, "defaults: {"+patientChecks+"}")
-	only := startGRPCBackend(t, "only")
-	m.Eureka().Register(harness.Instance{App: "orders", Addr: only.addr})
-	envoy := m.proxy()
-	conn := dialThrough(t, envoy, "orders")
-	harness.Must(t, grpcAnswers(t, conn, "only"))
-
-	release := m.addStuck("orders", startGRPCBackend(t, "side").portMetadata(t))
-	awaitStat(t, envoy, `cluster_manager\.warming_clusters`)
-	harness.Consistently(t, lookFor, func() error { return envoy.HasHosts("orders", only.addr) })
-	release()
-	harness.Eventually(t, func() error { return hostCount(envoy, "orders", 2) })
-	harness.Must(t, grpcAnswers(t, conn, "side"))
 }
 
 func TestAProxyThatLacksTheCAFileStillReachesPlainInstances(t *testing.T) {
