@@ -170,12 +170,18 @@ func TestDrainNoticesAnotherInstanceAtTheAddress(t *testing.T) {
 	server.Eureka().Register(harness.Instance{App: "orders", ID: "a-again", Addr: o.a.Addr})
 	harness.Expect(t, cli(t, server, "drain", o.a.Addr), 2, "fits 2 instances", "ORDERS/a or ORDERS/a-again")
 	harness.Expect(t, cli(t, server, "drain", "orders/a-again", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/a")
+
+	server.Eureka().Register(harness.Instance{App: "billing", ID: "beside-b", Addr: o.b.Addr})
+	harness.Expect(t, cli(t, server, "drain", "beside-b", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/b")
 }
 
 func TestARestartedServerDoesNotTakeSilenceForAcknowledgement(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	startOrders(t, server)
+	o := startOrders(t, server)
 	server.Restart()
-	harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "--proxy-grace", "1m"), 4, "its proxies may not have reconnected")
+	for _, before := range []func(){func() {}, o.leaseA.Cancel} {
+		before()
+		harness.Expect(t, cli(t, server, "drain", "a", "--wait", "--timeout", "2s", "--proxy-grace", "1m"), 4, "its proxies may not have reconnected")
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
@@ -15,7 +16,7 @@ type places struct {
 	all, silent index[place, *snapshot.Candidate]
 }
 
-// place is the hash of a host and port, which is much smaller than they are. A collision only causes a needless rebuild.
+// place is the hash of a host and port, which is much smaller than they are. A collision only causes a needless rebuild or look.
 type place uint64
 
 var placeSeed = maphash.MakeSeed()
@@ -62,6 +63,27 @@ func (p places) shared(c *snapshot.Candidate) bool {
 		}
 	}
 	return c.Hosts()[0].Name != ""
+}
+
+// ServicesBeside lists the other services that have an instance at the same host and port.
+func (c *Catalog) ServicesBeside(key registry.Key) (services []string) {
+	c.catchUp()
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	candidate := c.candidates[key]
+	if candidate == nil {
+		return nil
+	}
+	for at := range placesOf(candidate) {
+		for other := range c.places.all[at].all {
+			for name := range routable(other) {
+				if !slices.Contains(candidate.Services, name) && !slices.Contains(services, name) {
+					services = append(services, name)
+				}
+			}
+		}
+	}
+	return services
 }
 
 func (p places) silentBeside(c *snapshot.Candidate) iter.Seq[*snapshot.Candidate] {

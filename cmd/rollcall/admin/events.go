@@ -28,6 +28,8 @@ type Event struct {
 	// By is a credential's or a peer's name, and From is its IP address.
 	By   string `json:"by,omitempty"`
 	From string `json:"from,omitempty"`
+
+	upAt time.Time
 }
 
 // Cause says who or what is behind the event.
@@ -72,7 +74,7 @@ func (a *API) Note(event registry.Event) {
 	}
 	entry := cmp.Or(event.After, event.Before)
 	a.events.add(&note{
-		at: event.At.UnixMicro(), key: event.Record.Key, what: unique.Make(what), from: event.Origin.Addr,
+		at: event.At.UnixMicro(), upAt: entry.UpAt.UnixMicro(), key: event.Record.Key, what: unique.Make(what), from: event.Origin.Addr,
 		ip: entry.IPAddr, port: portOf(entry), services: entry.Services,
 	})
 }

@@ -15,8 +15,8 @@ const journalSize = 10_000
 
 // note is an Event as the journal keeps it. It is small, and quick to make under the registry's lock.
 type note struct {
-	// at is in microseconds.
-	at       int64
+	// at and upAt are in microseconds.
+	at, upAt int64
 	key      registry.Key
 	what     unique.Handle[happening]
 	from, ip string
@@ -35,7 +35,7 @@ func (n *note) event() Event {
 	what := n.what.Value()
 	return Event{
 		At: time.UnixMicro(n.at), Kind: what.kind, Key: n.key, Address: hostPort(n.ip, n.port), Services: n.services,
-		Status: what.status, Source: what.source, By: what.by, From: n.from,
+		Status: what.status, Source: what.source, By: what.by, From: n.from, upAt: time.UnixMicro(n.upAt),
 	}
 }
 

@@ -46,7 +46,9 @@ type target struct {
 func (a *API) targetOf(entry *registry.Entry) target {
 	addresses := a.opts.Catalog.Addresses(entry.Key)
 	slices.SortFunc(addresses, netip.AddrPort.Compare)
-	return target{key: entry.Key, services: entry.Services, addresses: slices.Compact(addresses), upAt: entry.UpAt}
+	// One process may have registered as several apps.
+	services := slices.Concat(entry.Services, a.opts.Catalog.ServicesBeside(entry.Key))
+	return target{key: entry.Key, services: services, addresses: slices.Compact(addresses), upAt: entry.UpAt}
 }
 
 func (t target) query() url.Values {
