@@ -67,6 +67,7 @@ type Profile struct {
 	Client string
 	Role   string
 	Zone   string
+	Listen netip.AddrPort
 }
 
 // Class is all that a proxy's resources depend on. Proxies with equal classes share them.
@@ -74,7 +75,6 @@ type Class struct {
 	Profile
 	// Name is the node's cluster, which picks its entry in the policy.
 	Name      string
-	Listen    netip.AddrPort
 	Discovery Discovery
 	// services and views are sorted and joined by commas, so that classes can be compared.
 	services, views string

@@ -82,12 +82,25 @@ func TestTheSidecarMakesTheTLSConnection(t *testing.T) {
 	defer backend.Close()
 
 	port, addr := harness.FreeAddr(t), backend.Listener.Addr().String()
-	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port}) + fmt.Sprintf(
-		"services:\n  orders: {timeouts: {connect: 20s}, tls: {server-name: orders.test, ca-file: %q}}\n", harness.WriteFile(t, "ca.pem", authority.Cert))).Start()
-	startSidecar(t, server)
+	config := func(moved ports, caFile string) string {
+		return canary(moved) + fmt.Sprintf("services:\n  orders: {timeouts: {connect: 20s}, tls: {server-name: orders.test, ca-file: %q}}\n", caFile)
+	}
+	caFile := harness.WriteFile(t, "ca.pem", authority.Cert)
+	server := harness.NewServer(t).WriteConfig(config(nil, caFile+".missing")).Start()
+	startSidecar(t, server).ExpectRejections()
 	_, securePort := harness.SplitAddr(t, addr)
 	server.Eureka().Register(harness.Instance{App: "orders", Addr: nowhere, Fields: harness.Object{"securePort": harness.Object{"$": securePort, "@enabled": "true"}}})
-	startCaller(t, "canary", server).await("orders", port)
+	caller := startCaller(t, "canary", server)
+
+	const rejected = "rejects the service's cluster"
+	harness.Eventually(t, func() error {
+		return harness.Rollcall(t, "migration", "canary", "orders", "--server", server.URL).Ended(4, rejected)
+	})
+	server.WriteConfig(config(ports{"orders": port}, caFile+".missing"))
+	awaitState(t, server, "orders", "waiting", rejected)
+
+	server.WriteConfig(config(ports{"orders": port}, caFile))
+	caller.await("orders", port)
 	harness.Must(t, answers(port, addr))
 }
 
@@ -152,7 +165,12 @@ func TestAMoveWaitsForEverySidecar(t *testing.T) {
 		harness.Must(t, caller.refresh())
 		harness.Must(t, caller.sees("orders", orders.Addr))
 	}
-	stillDirect("no sidecar that opens this view's ports is connected")
+	stray := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Metadata: harness.Object{"rollcall.address": "127.0.0.2"}})
+	harness.Eventually(t, func() error {
+	})
+	harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "NONE")
+	stillDirect("no sidecar that opens this view's ports at 127.0.0.1 is connected")
+	stray.Stop()
 
 	elsewhere := &http.Transport{DialContext: (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}).DialContext}
 	harness.Must(t, harness.Request{URL: viewURL(server, "canary") + "apps", Client: &http.Client{Transport: elsewhere}}.Send().OK())

@@ -52,7 +52,7 @@ func (c cluster) obstacle(port snapshot.ViewPort, config View) string {
 	case sidecars.Pending > 0:
 		return fmt.Sprintf("%d of %d sidecars have not accepted the port yet", sidecars.Pending, sidecars.Pending+sidecars.Accepted)
 	case sidecars.Accepted == 0:
-		return "no sidecar that opens this view's ports is connected"
+		return "no sidecar that opens this view's ports at " + config.host() + " is connected"
 	case config.requiresSidecars():
 		return lackingSidecars(c.callers(port.View))
 	}

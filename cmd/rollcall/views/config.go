@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -88,6 +89,12 @@ func comparePorts(a, b snapshot.ViewPort) int {
 }
 
 func (v View) host() string { return cmp.Or(v.Address, "127.0.0.1") }
+
+// mayReach reports whether callers can find a sidecar that listens on an address. Only loopback rules out forwarding.
+func (v View) mayReach(listen netip.Addr) bool {
+	dialled, err := netip.ParseAddr(v.host())
+	return err != nil || dialled == listen || listen.IsUnspecified() || !dialled.IsLoopback() && !listen.IsLoopback()
+}
 
 func (v View) linger() time.Duration { return *cmp.Or(v.Linger, new(defaultLinger)) }
 

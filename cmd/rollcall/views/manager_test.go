@@ -36,7 +36,8 @@ type oneSidecar struct{}
 
 func (oneSidecar) Proxies() []xds.Proxy { return nil }
 func (oneSidecar) Watchers(snapshot.Ref) []xds.Watcher {
-	return []xds.Watcher{{Identity: xds.Identity{Address: "127.0.0.1:1"}, Version: "v"}}
+	profile := snapshot.Profile{Role: snapshot.Sidecar, Listen: snapshot.DefaultListen(snapshot.Sidecar)}
+	return []xds.Watcher{{Identity: xds.Identity{Address: "127.0.0.1:1", Profile: profile}, Version: "v"}}
 }
 
 type rig struct {

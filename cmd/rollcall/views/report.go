@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -167,6 +168,9 @@ func (m *Manager) risks(ctx context.Context, service string) (risks []string) {
 	} else if len(a.unrouted) > 0 {
 		risks = append(risks, "a sidecar sends nothing to "+examples(a.unrouted))
 	}
+	if rejections := m.rejectionsOf(service); len(rejections) > 0 {
+		risks = append(risks, slices.Min(slices.Collect(maps.Values(rejections))))
+	}
 	check := m.checkAddresses(ctx, a)
 	if refusal := check.refusal(); refusal != "" {
 		risks = append(risks, refusal)
@@ -187,7 +191,7 @@ type ViewSummary struct {
 // Summary is quick enough for every status request: it waits for no network, and only counts the callers.
 func (m *Manager) Summary() (summary []ViewSummary) {
 	p := m.published.Load()
-	c := cluster{nodes: []NodeState{m.withSidecars(p.state(m.opts.Node))}}
+	c := cluster{nodes: []NodeState{m.withSidecars(p, p.state(m.opts.Node))}}
 	for _, name := range c.viewNames() {
 		summary = append(summary, ViewSummary{name, p.views[name].callers.count(callerPresent), c.services(name)})
 	}
