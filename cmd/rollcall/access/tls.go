@@ -98,7 +98,7 @@ func readAuthorities(path string) (*authorities, error) {
 
 func (p *port) watch(ctx context.Context, log *zap.Logger, changed func()) {
 	paths := slices.DeleteFunc([]string{p.files.Cert, p.files.Key, p.files.ClientCA}, func(path string) bool { return path == "" })
-	watch.Paths(ctx, log, paths, func() {
+	watch.Paths(ctx, log, func() []string { return paths }, func() {
 		if err := p.load(); err != nil {
 			log.Error("cannot reload TLS files, so the last good ones stay in use", zap.String("port", p.name), zap.Error(err))
 		} else {

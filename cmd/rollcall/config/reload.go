@@ -16,7 +16,11 @@ func (l *Loader) Watch(ctx context.Context, log *zap.Logger, apply func(*Config)
 	if len(paths) == 0 {
 		return
 	}
-	watch.Paths(ctx, log, paths, func() {
+	list := func() []string {
+		files, _ := policyFiles(l.Current().PolicyDir) // a reload reports what cannot be read
+		return slices.Concat(paths, files)
+	}
+	watch.Paths(ctx, log, list, func() {
 		before := l.Current()
 		after := l.reload()
 		for _, problem := range after.Problems {

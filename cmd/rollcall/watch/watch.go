@@ -21,9 +21,9 @@ const (
 )
 
 // Paths blocks until ctx is done. It calls reload once when it has started watching, and again whenever one of
-// the files, or a file directly in one of the directories, has changed. It watches the directories around the
-// files and follows links, so editors' renames and Kubernetes' symlink swaps count as changes.
-func Paths(ctx context.Context, log *zap.Logger, paths []string, reload func()) {
+// the files has changed, come or gone. A directory among them has list asked again when its entries change. It watches
+// the directories around the files and follows links, so editors' renames and Kubernetes' symlink swaps count as changes.
+func Paths(ctx context.Context, log *zap.Logger, list func() []string, reload func()) {
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
 	watcher, err := fsnotify.NewWatcher()
@@ -45,7 +45,7 @@ func Paths(ctx context.Context, log *zap.Logger, paths []string, reload func()) 
 		case err := <-overflows:
 			log.Debug("file events were lost", zap.Error(err))
 		case <-timer.C:
-			files := expand(paths)
+			files := list()
 			if watcher != nil {
 				watchAround(watcher, files)
 			}
@@ -68,19 +68,6 @@ func Paths(ctx context.Context, log *zap.Logger, paths []string, reload func()) 
 			timer.Reset(settle / 10)
 		}
 	}
-}
-
-// expand adds the entries of the paths that are directories.
-func expand(paths []string) []string {
-	var files []string
-	for _, path := range paths {
-		files = append(files, path)
-		entries, _ := os.ReadDir(path) // reload reports what cannot be read
-		for _, entry := range entries {
-			files = append(files, filepath.Join(path, entry.Name()))
-		}
-	}
-	return files
 }
 
 // watchAround is repeated on every look, because a directory that is replaced loses its watch.
@@ -117,6 +104,7 @@ func (s state) equal(other state) bool {
 		if a == nil || b == nil {
 			return a == nil && b == nil
 		}
-		return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+		// A directory's time moves with files that are not listed.
+		return os.SameFile(a, b) && a.Mode() == b.Mode() && (a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()))
 	})
 }

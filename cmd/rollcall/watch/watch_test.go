@@ -2,8 +2,10 @@ package watch_test
 
 import (
 	"context"
+	"crypto/rand"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,6 +32,18 @@ func TestEachWayOfSavingIsNoticed(t *testing.T) {
 			write(t, dir+"/tmp", text)
 			must(t, os.Rename(dir+"/tmp", dir+"/a.yaml"))
 		},
+		"beside a busy file": func(t *testing.T, dir, text string) {
+			write(t, dir+"/a.yaml", text)
+			var busy sync.WaitGroup
+			t.Cleanup(busy.Wait)
+			busy.Go(func() {
+				for tick := time.Tick(10 * time.Millisecond); t.Context().Err() == nil; <-tick {
+					if err := os.WriteFile(dir+"/"+rand.Text()+".log", nil, 0o600); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		},
 		"directory replaced": func(t *testing.T, dir, text string) {
 			must(t, os.RemoveAll(dir))
 			write(t, dir+"/a.yaml", text)
@@ -53,7 +67,8 @@ func TestEachWayOfSavingIsNoticed(t *testing.T) {
 				read := make(chan string, 100)
 				go func() {
 					defer close(read)
-					watch.Paths(ctx, zap.NewNop(), []string{filepath.Join(dir, watched)}, func() {
+					list := func() []string { return []string{filepath.Join(dir, watched), dir + "/a.yaml"} }
+					watch.Paths(ctx, zap.NewNop(), list, func() {
 						text, _ := os.ReadFile(dir + "/a.yaml")
 						read <- string(text)
 					})
