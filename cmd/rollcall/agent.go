@@ -85,6 +85,10 @@ func runAgent(ctx context.Context, options agent.Options, servers []string, conn
 	// Taking every signal keeps a second one from ending the agent before its command.
 	stop := make(chan os.Signal, 3)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
+	if len(options.Command) == 0 && !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(stop, syscall.SIGHUP) // there is no command to pass it to
+	}
+	surviveClosedLog()
 	if ctx.Err() != nil {
 		return nil // the first signal has come already
 	}

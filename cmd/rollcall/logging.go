@@ -3,6 +3,8 @@ package main
 import (
 	"io"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +28,10 @@ func newLogger(stderr io.Writer, level, format string) (*zap.Logger, error) {
 	}
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(stderr), threshold)), nil
 }
+
+// surviveClosedLog lets a long-running command shut down in order after its log's reader has gone, as `tee` does
+// on Ctrl-C. Unlike an ignored signal, a handled one is not inherited by children.
+func surviveClosedLog() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // buffered spares a system call for each line. It must be stopped.
 func buffered(stderr io.Writer) *zapcore.BufferedWriteSyncer {

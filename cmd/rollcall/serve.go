@@ -42,6 +42,7 @@ func newServeCommand() *cobra.Command {
 				log.Warn("ignored a variable", zap.String("problem", problem))
 			}
 			surviveHangups(log)
+			surviveClosedLog()
 			return node.Run(command.Context(), loader, version, log, changeLog)
 		},
 	}

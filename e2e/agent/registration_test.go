@@ -1,12 +1,16 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -180,4 +184,31 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%q: exit code %d and %q, want an error about %s", test.args, result.Code, result.Stderr, test.want)
 		}
 	}
+}
+
+func TestDeregistersFromAServerThatWasRestarting(t *testing.T) {
+	t.Parallel()
+	server, backend := harness.StartServer(t), harness.StartBackend(t, "backend")
+	agent := harness.Start(t, agentFor(t, server.URL, backend.Addr, "--drain", "5m"))
+	waitStatus(t, server, backend.Addr, "UP")
+	server.Stop()
+	agent.Signal(syscall.SIGTERM)
+	agent.WaitLog("could not deregister")
+	server.Start()
+	waitStatus(t, server, backend.Addr, harness.Absent)
+}
+
+func TestDeregistersOnAHangupWithNobodyReadingItsLog(t *testing.T) {
+	t.Parallel()
+	server, backend := harness.StartServer(t), harness.StartBackend(t, "backend")
+	command := agentFor(t, server.URL, backend.Addr)
+	// A handler here keeps the agent from inheriting an ignored SIGHUP, as under nohup.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	agent := exec.CommandContext(t.Context(), command.Path, command.Args...)
+	log, err := agent.StderrPipe()
+	harness.Must(t, err)
+	harness.Must(t, errors.Join(agent.Start(), log.Close()))
+	waitStatus(t, server, backend.Addr, "UP")
+	harness.Must(t, errors.Join(agent.Process.Signal(syscall.SIGHUP), agent.Wait()))
+	harness.Must(t, server.Eureka().HasStatus(backend.Addr, harness.Absent))
 }

@@ -37,7 +37,9 @@ func (a Agent) Run(stop <-chan os.Signal) (exitCode int, err error) {
 		exited = service.exited
 	}
 
-	ctx, cancel := context.WithCancel(context.Background())
+	running, ended := context.WithCancel(context.Background())
+	defer ended()
+	ctx, cancel := context.WithCancel(running)
 	go func() {
 		select {
 		case signal := <-stop:
@@ -48,7 +50,7 @@ func (a Agent) Run(stop <-chan os.Signal) (exitCode int, err error) {
 		}
 		cancel()
 	}()
-	wasUp, err := a.stayRegistered(ctx)
+	wasUp, err := a.stayRegistered(ctx, running)
 	cancel()
 
 	if wasUp {
@@ -60,9 +62,9 @@ func (a Agent) Run(stop <-chan os.Signal) (exitCode int, err error) {
 	return exitCode, err
 }
 
-// stayRegistered deregisters when ctx ends, and reports whether callers may have
-// been told of the instance.
-func (a Agent) stayRegistered(ctx context.Context) (wasUp bool, err error) {
+// stayRegistered deregisters when ctx ends, trying for as long as the agent is
+// running, and reports whether callers may have been told of the instance.
+func (a Agent) stayRegistered(ctx, running context.Context) (wasUp bool, err error) {
 	ip := a.IP
 	for warned := false; ip == ""; warned = true {
 		if ip, err = routeTo(ctx, a.Servers); err == nil {
@@ -79,7 +81,7 @@ func (a Agent) stayRegistered(ctx context.Context) (wasUp bool, err error) {
 	if err := l.keep(ctx, a.health(ip).watch(ctx, a.Log)); err != nil {
 		return false, err
 	}
-	l.cancel()
+	l.cancel(running)
 	return l.wasUp, nil
 }
 

@@ -14,10 +14,14 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
-// longestExchange is the most that a silent server can delay the move to the next.
-const longestExchange = 3 * time.Second
+const (
+	// longestExchange is the most that a silent server can delay the move to the next.
+	longestExchange = 3 * time.Second
+	cancelRetry     = 250 * time.Millisecond
+)
 
 // lease is the instance's side of its registration.
 type lease struct {
@@ -124,12 +128,25 @@ func (l *lease) exchange(call func(context.Context) error) error {
 	return call(ctx)
 }
 
-// cancel tells every server at once, so that one which hangs, or is cut off from
-// the others, keeps no traffic coming.
-func (l *lease) cancel() {
+// cancel returns after one try. If no server took it, it goes on trying until ctx ends, since one may be restarting.
+func (l *lease) cancel(ctx context.Context) {
 	if l.instance.Status == "" {
 		return // nothing was ever sent
 	}
+	err := l.cancelAtAll()
+	if err == nil {
+		return
+	}
+	l.log.Warn("could not deregister; unless a later try does, the instance stays listed until its lease ends", zap.Error(err))
+	go func() {
+		for wait.For(ctx, cancelRetry) && l.cancelAtAll() != nil {
+		}
+	}()
+}
+
+// cancelAtAll tells every server at once, so that one which hangs, or is cut off from
+// the others, keeps no traffic coming. It fails only if all do.
+func (l *lease) cancelAtAll() error {
 	errs := make([]error, len(l.servers))
 	var calls sync.WaitGroup
 	for i, server := range l.servers {
@@ -141,9 +158,9 @@ func (l *lease) cancel() {
 		})
 	}
 	calls.Wait()
-	if slices.Contains(errs, nil) {
-		l.log.Info("deregistered", zap.Stringer("instance", l.instance.Key))
-	} else {
-		l.log.Warn("could not deregister, so the instance stays listed until its lease ends", zap.Error(errors.Join(errs...)))
+	if !slices.Contains(errs, nil) {
+		return errors.Join(errs...)
 	}
+	l.log.Info("deregistered", zap.Stringer("instance", l.instance.Key))
+	return nil
 }
