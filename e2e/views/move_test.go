@@ -166,8 +166,6 @@ func TestAMoveWaitsForEverySidecar(t *testing.T) {
 		harness.Must(t, caller.sees("orders", orders.Addr))
 	}
 	stray := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Metadata: harness.Object{"rollcall.address": "127.0.0.2"}})
-	harness.Eventually(t, func() error {
-	})
 	harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 4, "NONE")
 	stillDirect("no sidecar that opens this view's ports at 127.0.0.1 is connected")
 	stray.Stop()
