@@ -32,6 +32,11 @@ func TestSurvivesRestarts(t *testing.T) {
 	fleet.SurvivesRestarts(t, startEtcd(t, 1).direct())
 }
 
+func TestAThawUndoesNothing(t *testing.T) {
+	t.Parallel()
+	fleet.AThawUndoesNothing(t, startEtcd(t, 1).direct())
+}
+
 func TestConverges(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(2) {

@@ -131,7 +131,13 @@ func (p *Process) Signal(signal syscall.Signal) {
 }
 
 // Freeze stops the process in its tracks until Resume.
-func (p *Process) Freeze() { p.Signal(syscall.SIGSTOP) }
+func (p *Process) Freeze() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	// Its threads run on until each has taken the signal.
+	_, err := syscall.Wait4(p.PID(), nil, syscall.WUNTRACED, nil)
+	Must(p.t, err)
+}
 
 // Resume undoes Freeze.
 func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }

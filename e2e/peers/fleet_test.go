@@ -75,6 +75,11 @@ func TestSurvivesRestarts(t *testing.T) {
 	fleet.SurvivesRestarts(t, direct(t, 3))
 }
 
+func TestAThawUndoesNothing(t *testing.T) {
+	t.Parallel()
+	fleet.AThawUndoesNothing(t, direct(t, 2))
+}
+
 func TestConverges(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(2) {
