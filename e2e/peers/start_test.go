@@ -46,6 +46,28 @@ func TestANodeSyncsBeforeItServesAndProxiesMoveOn(t *testing.T) {
 	harness.Must(t, errors.Join(m.HaveStatus(lease.ID, "OUT_OF_SERVICE"), m.HaveStatus(other.ID, "UP")))
 }
 
+func TestAHeartbeatWaitsForTheFirstCopy(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2, "--peer-wait", "1h")
+	m.Start()
+	lease := m.Nodes[0].Eureka().Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)})
+	fresh := m.Nodes[1]
+	fresh.Kill()
+	fresh.DataDir = t.TempDir()
+	m.between(0, 1, (*harness.Relay).Stall)
+	fresh.Launch().WaitHealthy()
+
+	renewed := make(chan harness.Reply, 1)
+	go func() { renewed <- fresh.Eureka().Do(http.MethodPut, lease.Path(), "") }()
+	select {
+	case reply := <-renewed:
+		t.Fatalf("answered before the copy: %+v", reply)
+	case <-time.After(300 * time.Millisecond):
+	}
+	m.Heal(1)
+	harness.Must(t, (<-renewed).OK())
+}
+
 func TestAClusterThatStartsColdKeepsItsRegistry(t *testing.T) {
 	t.Parallel()
 	f := direct(t, 3, "--peer-wait", "1h")

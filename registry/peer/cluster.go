@@ -30,6 +30,8 @@ const (
 	DefaultWait = 10 * time.Second
 	// TombstoneTTL outlasts the longest stop after which a store still restores a lease of the usual length.
 	TombstoneTTL = time.Hour
+	// firstCopyWait is about what copying 100,000 instances takes, and within what clients wait for an answer.
+	firstCopyWait = 4 * time.Second
 	// maxBody is far above a full batch of Spring registrations, which is 300 KiB.
 	maxBody = 64 << 20
 )
@@ -84,11 +86,16 @@ func (c *Cluster) Attach(local Local) {
 	c.Local = local
 	c.start.release = local.Gate.Hold("syncing with peers")
 	c.restored.renewedBy = map[registry.Key]time.Time{}
-	c.restored.stoppedAt = time.Now().Add(-local.Downtime)
+	c.restored.overrides = map[registry.Key]registry.Override{}
+	c.restored.startedAt = time.Now()
+	c.restored.stoppedAt = c.restored.startedAt.Add(-local.Downtime)
 	for _, record := range local.Registry.Records() {
 		c.index.note(record)
 		if record.Live() && local.Downtime > 0 {
 			c.restored.mark(record.Key, local.Downtime)
+			if record.Override.Status != "" {
+				c.restored.overrides[record.Key] = record.Override
+			}
 		}
 	}
 	c.unfollow = []func(){local.Registry.Follow(nil, c.follow), local.Registry.ObserveHeartbeats(c.observe)}
@@ -96,6 +103,15 @@ func (c *Cluster) Attach(local Local) {
 
 // Vouched is closed once the registry has been copied from a peer that is serving instances.
 func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched.Reached }
+
+// AwaitFirstCopy waits a little for a starting node to have heard from its peers.
+func (c *Cluster) AwaitFirstCopy(ctx context.Context) {
+	if !wait.Closed(c.start.ended.Reached) {
+		ctx, cancel := context.WithTimeout(ctx, firstCopyWait)
+		defer cancel()
+		wait.Until(ctx, c.start.ended.Reached)
+	}
+}
 
 // Run replicates until ctx is done, then sends what is still queued.
 func (c *Cluster) Run(ctx context.Context) {

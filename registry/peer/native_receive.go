@@ -97,18 +97,30 @@ func (c *Cluster) absorb(o offer, origin registry.Origin) {
 }
 
 // keepOverride carries a drain over a peer's wrong eviction. A live record's Expired marks the end of an earlier
-// lease, and erases that lease's override. But if this node had a heartbeat that the peer missed, that lease never ended.
+// lease, and erases that lease's override. But this node may know that the lease never ended.
 func (c *Cluster) keepOverride(own, theirs registry.Record) registry.Record {
 	set := own.Override.Version
 	if own.Override.Status == "" || !theirs.Expired.After(set) || theirs.Cancelled.After(set) || theirs.Override.Version.After(set) {
 		return theirs
 	}
-	ours, duration := c.ageOf(own.Key), registry.TimingOf(own.Registration.Instance).Duration
-	if !ours.Restored && time.Now().Add(-ours.Age).After(theirs.Expired.At().Add(2*justNow-duration)) {
+	if c.outlived(own, theirs) {
 		// Just after the eviction, so that any later change by an operator still wins.
 		theirs.Override = registry.Override{Version: registry.Version{Time: theirs.Expired.Time + 1, Node: set.Node}, Status: own.Override.Status}
 	}
 	return theirs
+}
+
+// outlived reports whether this node had a heartbeat that the peer missed before it evicted the lease.
+func (c *Cluster) outlived(own, theirs registry.Record) bool {
+	ours, duration := c.ageOf(own.Key), registry.TimingOf(own.Registration.Instance).Duration
+	evictedAt, heardAt := theirs.Expired.At().Add(2*justNow), time.Now().Add(-ours.Age)
+	heard := !ours.Restored && heardAt.After(evictedAt.Add(-duration))
+	if c.restored.startedAt.Before(theirs.Expired.At()) {
+		return heard
+	}
+	// A restored lease lasts even if its instance died, so a heartbeat since the next one registered may be that one's.
+	return heard && heardAt.Before(theirs.Registration.Version.At()) ||
+		c.restored.overrides[own.Key] == own.Override && c.restored.stoppedAt.After(evictedAt)
 }
 
 func isLocal(ip string) bool {

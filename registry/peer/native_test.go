@@ -101,6 +101,23 @@ func TestADrainOutlastsRegisteringAgainAtANodeThatWasCutOff(t *testing.T) {
 	})
 }
 
+func TestADrainOutlastsARestartOfTheOnlyNodeThatHeldIt(t *testing.T) {
+	withCluster(t, 2, func(t *testing.T, n *network) {
+		a, b := n.nodes[0], n.nodes[1]
+		key := a.register(t, "a")
+		a.drain(t, key)
+		n.setCut(a, b, true)
+		a.renewFor(5*time.Minute, key)
+		stored := n.kill(a)
+		b.register(t, "a")
+		pass(time.Second)
+		n.start(a, stored, time.Second)
+		n.setCut(a, b, false)
+		pass(repair)
+		expect(t, key, registry.OutOfService, a, b)
+	})
+}
+
 func TestADrainEndsWithALeaseThatReallyEnded(t *testing.T) {
 	withCluster(t, 2, func(t *testing.T, n *network) {
 		a, b := n.nodes[0], n.nodes[1]
@@ -109,7 +126,10 @@ func TestADrainEndsWithALeaseThatReallyEnded(t *testing.T) {
 		stored := n.kill(b)
 		pass(5 * time.Minute)
 		a.register(t, "a")
+		n.setCut(a, b, true)
 		n.start(b, stored, 5*time.Minute)
+		b.Renew(key, fromClient) // by the successor, before the first copy
+		n.setCut(a, b, false)
 		pass(repair)
 		expect(t, key, registry.Up, a, b)
 	})

@@ -10,7 +10,9 @@ import (
 // restoredLeases are the leases that came from a store or a list, and have not been renewed since. The registry gives
 // each a full duration in case it is alive, but peers must not take that for a heartbeat.
 type restoredLeases struct {
-	stoppedAt time.Time
+	stoppedAt, startedAt time.Time
+	// overrides are those that the store held. They do not change.
+	overrides map[registry.Key]registry.Override
 
 	mu sync.Mutex
 	// renewedBy is the latest time at which each can have been renewed.

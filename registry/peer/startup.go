@@ -19,6 +19,7 @@ type startup struct {
 	limit   time.Duration
 	release func()
 	vouched wait.Milestone
+	ended   wait.Milestone
 	changed chan struct{}
 
 	mu       sync.Mutex
@@ -30,7 +31,7 @@ type startup struct {
 func newStartup(peers int, limit time.Duration) *startup {
 	return &startup{
 		limit: limit, peers: peers, answered: map[*link]bool{},
-		vouched: wait.NewMilestone(), changed: make(chan struct{}, 1),
+		vouched: wait.NewMilestone(), ended: wait.NewMilestone(), changed: make(chan struct{}, 1),
 	}
 }
 
@@ -77,4 +78,5 @@ func (s *startup) run(ctx context.Context, log *zap.Logger) {
 		}
 	}
 	s.release()
+	s.ended.Reach()
 }

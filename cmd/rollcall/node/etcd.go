@@ -40,7 +40,7 @@ func (n *node) openEtcd() (fill func() error, err error) {
 	fleet.Configure(&n.registryOptions)
 	n.loaded, n.xdsOptions.MaxGateWait = fleet.Loaded(), gateWaitInCluster
 	n.eurekaOptions.ServedUntil = time.Now()
-	n.eurekaOptions.Authorize = n.caughtUp(fleet, n.eurekaOptions.Authorize)
+	n.catchUpBefore(catchUpWith(fleet))
 	n.adminOptions.Key = fleet.Key()
 	n.adminOptions.Cluster = func() admin.Cluster { return describeFleet(fleet.Status(), transport) }
 	n.mux.HandleFunc("GET "+etcd.HeartbeatsPath, fleet.ServeHeartbeats)
@@ -75,27 +75,16 @@ func etcdConnection(s config.EtcdSettings) etcd.Connection {
 	return connection
 }
 
-// caughtUp makes a request see what other nodes have acknowledged, wherever its answer depends on that.
-func (n *node) caughtUp(fleet *etcd.Fleet, authorize eureka.Authorize) eureka.Authorize {
+// catchUpWith makes a request see what other nodes have acknowledged.
+func catchUpWith(fleet *etcd.Fleet) func(*http.Request, eureka.Need) error {
 	// A 404 would make a client register with a node that the fleet cannot see. This sends it to another.
 	notLoaded := &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: waitingForEtcd}
-	return func(r *http.Request, need eureka.Need) (string, error) {
-		actor, err := authorize(r, need)
-		known := need.Stored != nil
-		switch {
-		case err != nil, need.Action == eureka.Register, need.Action == eureka.Replicate,
-			known && (need.Action == eureka.Renew || need.Action == eureka.Cancel):
-			return actor, err
-		case need.Action != eureka.Read && !known && !wait.Closed(fleet.Loaded()):
-			return actor, notLoaded
+	return func(r *http.Request, need eureka.Need) error {
+		if writesToUnknown(need) && !wait.Closed(fleet.Loaded()) {
+			return notLoaded
 		}
 		fleet.CatchUp(r.Context())
-		// An instance that has only now arrived may serve names that the caller has no right to.
-		if entry := n.registry.Get(need.Key); entry != nil && entry.Instance != need.Stored {
-			need.Stored = entry.Instance
-			return authorize(r, need)
-		}
-		return actor, nil
+		return nil
 	}
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 
 	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
@@ -23,6 +24,13 @@ func (n *node) openPeers(open opener) (fill func() error, err error) {
 		return nil, err
 	}
 
+	// A 404 would make a client register again, which erases an operator's edits on every node.
+	n.catchUpBefore(func(r *http.Request, need eureka.Need) error {
+		if writesToUnknown(need) {
+			cluster.AwaitFirstCopy(r.Context())
+		}
+		return nil
+	})
 	n.eurekaOptions.Replication = cluster.Serve
 	n.eurekaOptions.Replicas = func() (replicas []eureka.Replica) {
 		for _, status := range cluster.Peers() {
