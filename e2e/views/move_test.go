@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -269,4 +270,16 @@ func TestMistakesInAViewAreNamed(t *testing.T) {
 		want = append(want, fmt.Sprintf("views.%s:", field))
 	}
 	harness.Expect(t, harness.Rollcall(t, "check", path), 1, append(want, "port 15101 already leads to orders in view a")...)
+}
+
+func TestOnlyItsOwnRejectedClusterHoldsAServiceOverStateOfTheWorld(t *testing.T) {
+	t.Parallel()
+	port := harness.FreeAddr(t)
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port, "billing": harness.FreeAddr(t)}) +
+		fmt.Sprintf("defaults: {tls: {server-name: a.test, ca-file: %q}}\n", filepath.Join(t.TempDir(), "missing.pem"))).Start()
+	startService(t, server.Eureka(), "orders")
+	server.Eureka().Register(harness.Instance{App: "billing", Addr: nowhere, Fields: harness.Object{"securePort": harness.Object{"$": 9, "@enabled": "true"}}})
+	harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Variant: harness.SotW}).ExpectRejections()
+	startCaller(t, "canary", server).await("orders", port)
+	awaitState(t, server, "billing", "waiting", "rejects the service's cluster")
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
@@ -69,7 +70,9 @@ func (m *Manager) sidecarsAt(config View, service string, port uint16) (tally Ta
 func (m *Manager) rejectionsOf(service string) map[uint64]string {
 	rejections := map[uint64]string{}
 	for _, w := range m.opts.Proxies.Watchers(snapshot.Ref{Type: snapshot.Clusters, Name: service}) {
-		if w.State == xds.Rejecting && w.Profile.Role == snapshot.Sidecar {
+		// State of the world rejects all clusters at once, but Envoy applies those that its reason does not name.
+		blamed := w.Variant == xds.Delta || strings.Contains(w.Rejection, " "+service+": ")
+		if w.State == xds.Rejecting && blamed && w.Profile.Role == snapshot.Sidecar {
 			rejections[w.ID] = rejection(w, "the service's cluster")
 		}
 	}
