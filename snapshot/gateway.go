@@ -42,9 +42,10 @@ func (p *Proxy) gatewayListener() *Resource {
 	return socketListener(Gateway, p.class.Listen, manager, listenerTLS(p.gateway.TLS))
 }
 
-func gatewayRoutes(name string, exposed []policy.Exposure, services func(string) Service) *Resource {
+// gatewayRoutes answers 404 for the exposures that are not open, whose requests a wider one would otherwise take.
+func (p *Proxy) gatewayRoutes(name string, open []policy.Exposure, services func(string) Service) *Resource {
 	byDomain := map[string][]policy.Exposure{}
-	for _, exposure := range exposed {
+	for _, exposure := range p.gateway.Expose {
 		for _, domain := range exposure.Domains() {
 			byDomain[domain] = append(byDomain[domain], exposure)
 		}
@@ -66,7 +67,13 @@ func gatewayRoutes(name string, exposed []policy.Exposure, services func(string)
 		slices.SortStableFunc(exposures, func(a, b policy.Exposure) int { return cmp.Compare(len(b.Root()), len(a.Root())) })
 		host := &routev3.VirtualHost{Name: domain, Domains: []string{domain}, Routes: []*routev3.Route{hide("", climbingPath)}}
 		for _, exposure := range exposures {
-			host.Routes = append(host.Routes, exposedRoutes(exposure, services(strings.ToLower(exposure.Service)))...)
+			routes := exposedRoutes(exposure, services(strings.ToLower(exposure.Service)))
+			if !includes(open, exposure) {
+				for _, route := range routes {
+					route.Action = reply(http.StatusNotFound, notExposed)
+				}
+			}
+			host.Routes = append(host.Routes, routes...)
 		}
 		table.VirtualHosts = append(table.VirtualHosts, host)
 	}

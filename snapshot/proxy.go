@@ -110,8 +110,8 @@ func (p *Proxy) Listeners() []*Resource {
 
 // Routes returns the route table with the name, or nil. services gives any service that a policy or a view names.
 func (p *Proxy) Routes(name string, services func(name string) Service) *Resource {
-	if exposed, found := p.tables[name]; found {
-		return gatewayRoutes(name, exposed, services)
+	if open, found := p.tables[name]; found {
+		return p.gatewayRoutes(name, open, services)
 	}
 	if p.class.Role == Sidecar && name == Sidecar {
 		return p.sidecarRoutes(services)

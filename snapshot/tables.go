@@ -16,9 +16,7 @@ type GatewayTables map[string]map[string][]policy.Exposure
 func (t GatewayTables) Under(p *policy.Policy) GatewayTables {
 	next := GatewayTables{}
 	for name, gateway := range p.Gateways {
-		withdrawn := func(former policy.Exposure) bool {
-			return !slices.ContainsFunc(gateway.Expose, func(e policy.Exposure) bool { return reflect.DeepEqual(e, former) })
-		}
+		withdrawn := func(former policy.Exposure) bool { return !includes(gateway.Expose, former) }
 		next[name] = map[string][]policy.Exposure{}
 		for table, exposures := range t[name] {
 			next[name][table] = slices.DeleteFunc(slices.Clone(exposures), withdrawn)
@@ -26,6 +24,12 @@ func (t GatewayTables) Under(p *policy.Policy) GatewayTables {
 		next[name][gatewayTable(gateway.TLS)] = gateway.Expose
 	}
 	return next
+}
+
+func includes(exposures []policy.Exposure, wanted policy.Exposure) bool {
+	return slices.ContainsFunc(exposures, func(e policy.Exposure) bool {
+		return e.Service == wanted.Service && reflect.DeepEqual(e, wanted)
+	})
 }
 
 func gatewayTable(tls *policy.ListenerTLS) string {

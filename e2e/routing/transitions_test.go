@@ -40,8 +40,8 @@ func TestAGatewayThatRejectsItsListenerFollowsThePolicyButExposesNothingNew(t *t
 		t.Run(string(variant), func(t *testing.T) {
 			m := startMesh(t, `
 services: {orders: {subsets: {old: {version: v1}}, routes: [{to: old}]}}
-gateways: {edge: {expose: [{service: orders}, {service: shop, actuator: true}]}}`)
-			for _, name := range []string{"orders", "shop", "admin"} {
+gateways: {edge: {expose: [{service: orders}, {service: shop, actuator: true}, {service: web, prefix: /}]}}`)
+			for _, name := range []string{"orders", "shop", "admin", "web"} {
 				m.add(name, name, nil)
 			}
 			gateway := harness.StartEnvoy(t, harness.EnvoyOptions{File: "gateway.yaml", XDS: []string{m.XDSAddr}, Variant: variant})
@@ -53,14 +53,15 @@ gateways: {edge: {expose: [{service: orders}, {service: shop, actuator: true}]}}
 			m.WriteConfig(fmt.Sprintf(`
 gateways:
   edge:
-    expose: [{service: orders}, {service: shop}, {service: admin}]
+    expose: [{service: orders}, {service: shop}, {service: admin}, {service: web, prefix: /}]
     tls: {cert-file: %q, key-file: %q, client-ca-file: %q}`, cert, key, missingFile(t)))
 			awaitStat(t, gateway, `lds\.update_rejected`)
 			// The subset's cluster goes only once the new routes are in use.
-			harness.Eventually(t, func() error { return hasClusters(gateway, "admin", "orders", "shop") })
+			harness.Eventually(t, func() error { return hasClusters(gateway, "admin", "orders", "shop", "web") })
 			load.Next(8)
 			wantStatus(t, gateway.Request("any", "/admin/"), http.StatusNotFound)
 			wantStatus(t, gateway.Request("any", "/shop/actuator"), http.StatusNotFound)
+			wantAnswers(t, gateway.Request("any", "/other"), "web")
 			harness.Must(t, answeredBy(load.Stop(), "orders"))
 		})
 	}
