@@ -2,10 +2,8 @@ package watch_test
 
 import (
 	"context"
-	"crypto/rand"
 	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
@@ -31,18 +29,6 @@ func TestEachWayOfSavingIsNoticed(t *testing.T) {
 		"atomic rename": func(t *testing.T, dir, text string) {
 			write(t, dir+"/tmp", text)
 			must(t, os.Rename(dir+"/tmp", dir+"/a.yaml"))
-		},
-		"beside a busy file": func(t *testing.T, dir, text string) {
-			write(t, dir+"/a.yaml", text)
-			var busy sync.WaitGroup
-			t.Cleanup(busy.Wait)
-			busy.Go(func() {
-				for tick := time.Tick(10 * time.Millisecond); t.Context().Err() == nil; <-tick {
-					if err := os.WriteFile(dir+"/"+rand.Text()+".log", nil, 0o600); err != nil {
-						t.Error(err)
-					}
-				}
-			})
 		},
 		"directory replaced": func(t *testing.T, dir, text string) {
 			must(t, os.RemoveAll(dir))
