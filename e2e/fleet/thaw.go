@@ -27,7 +27,7 @@ func AThawUndoesNothing(t harness.T, f Fleet) {
 	for _, reply := range []harness.Reply{
 		impatient.Post(cancelled),
 		impatient.Do(http.MethodDelete, restarted.Path(), ""),
-		impatient.Do(http.MethodDelete, serviced.Path()+"/status", ""),
+		impatient.Do(http.MethodDelete, serviced.Path()+"/status", "{}"),
 	} {
 		if reply.Err == nil {
 			t.Fatalf("a frozen node answered %d", reply.Status)

@@ -1,11 +1,13 @@
 package eureka
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
 var (
@@ -120,9 +122,12 @@ func (h *Handler) routeWrite(w http.ResponseWriter, r *http.Request, p path) err
 	if h.opts.Forward != nil {
 		return h.forward(w, r, origin)
 	}
-	switch action {
-	case Renew:
+	if action == Renew {
 		return h.renew(r, key, origin)
+	}
+	// A body means nothing here, but net/http notices that a caller has hung up only once it is read.
+	_, _ = io.CopyN(io.Discard, r.Body, codec.MaxBody)
+	switch action {
 	case Cancel:
 		return h.opts.Registry.Cancel(r.Context(), key, origin)
 	case ChangeStatus:

@@ -30,7 +30,7 @@ const (
 	DefaultWait = 10 * time.Second
 	// TombstoneTTL outlasts the longest stop after which a store still restores a lease of the usual length.
 	TombstoneTTL = time.Hour
-	// firstCopyWait is about what copying 100,000 instances takes, and within what clients wait for an answer.
+	// firstCopyWait is about what copying 100,000 instances takes. It counts from the start.
 	firstCopyWait = 4 * time.Second
 	// maxBody is far above a full batch of Spring registrations, which is 300 KiB.
 	maxBody = 64 << 20
@@ -86,16 +86,12 @@ func (c *Cluster) Attach(local Local) {
 	c.Local = local
 	c.start.release = local.Gate.Hold("syncing with peers")
 	c.restored.renewedBy = map[registry.Key]time.Time{}
-	c.restored.overrides = map[registry.Key]registry.Override{}
 	c.restored.startedAt = time.Now()
 	c.restored.stoppedAt = c.restored.startedAt.Add(-local.Downtime)
 	for _, record := range local.Registry.Records() {
 		c.index.note(record)
 		if record.Live() && local.Downtime > 0 {
 			c.restored.mark(record.Key, local.Downtime)
-			if record.Override.Status != "" {
-				c.restored.overrides[record.Key] = record.Override
-			}
 		}
 	}
 	c.unfollow = []func(){local.Registry.Follow(nil, c.follow), local.Registry.ObserveHeartbeats(c.observe)}
@@ -107,7 +103,7 @@ func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched.Reached }
 // AwaitFirstCopy waits a little for a starting node to have heard from its peers.
 func (c *Cluster) AwaitFirstCopy(ctx context.Context) {
 	if !wait.Closed(c.start.ended.Reached) {
-		ctx, cancel := context.WithTimeout(ctx, firstCopyWait)
+		ctx, cancel := context.WithDeadline(ctx, c.restored.startedAt.Add(firstCopyWait))
 		defer cancel()
 		wait.Until(ctx, c.start.ended.Reached)
 	}

@@ -113,14 +113,10 @@ func (c *Cluster) keepOverride(own, theirs registry.Record) registry.Record {
 // outlived reports whether this node had a heartbeat that the peer missed before it evicted the lease.
 func (c *Cluster) outlived(own, theirs registry.Record) bool {
 	ours, duration := c.ageOf(own.Key), registry.TimingOf(own.Registration.Instance).Duration
-	evictedAt, heardAt := theirs.Expired.At().Add(2*justNow), time.Now().Add(-ours.Age)
-	heard := !ours.Restored && heardAt.After(evictedAt.Add(-duration))
-	if c.restored.startedAt.Before(theirs.Expired.At()) {
-		return heard
-	}
-	// A restored lease lasts even if its instance died, so a heartbeat since the next one registered may be that one's.
-	return heard && heardAt.Before(theirs.Registration.Version.At()) ||
-		c.restored.overrides[own.Key] == own.Override && c.restored.stoppedAt.After(evictedAt)
+	evictedAt := theirs.Expired.At()
+	// After a stop that outlasted the lease, a heartbeat may well be its successor's.
+	lapsedInStop := c.restored.startedAt.After(evictedAt) && c.Downtime >= duration
+	return !ours.Restored && !lapsedInStop && time.Now().Add(-ours.Age).After(evictedAt.Add(2*justNow-duration))
 }
 
 func isLocal(ip string) bool {

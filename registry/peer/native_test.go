@@ -101,7 +101,7 @@ func TestADrainOutlastsRegisteringAgainAtANodeThatWasCutOff(t *testing.T) {
 	})
 }
 
-func TestADrainOutlastsARestartOfTheOnlyNodeThatHeldIt(t *testing.T) {
+func TestADrainOutlastsAShortRestartOfTheOnlyNodeThatHeldIt(t *testing.T) {
 	withCluster(t, 2, func(t *testing.T, n *network) {
 		a, b := n.nodes[0], n.nodes[1]
 		key := a.register(t, "a")
@@ -112,6 +112,7 @@ func TestADrainOutlastsARestartOfTheOnlyNodeThatHeldIt(t *testing.T) {
 		b.register(t, "a")
 		pass(time.Second)
 		n.start(a, stored, time.Second)
+		a.Renew(key, fromClient)
 		n.setCut(a, b, false)
 		pass(repair)
 		expect(t, key, registry.OutOfService, a, b)

@@ -11,8 +11,6 @@ import (
 // each a full duration in case it is alive, but peers must not take that for a heartbeat.
 type restoredLeases struct {
 	stoppedAt, startedAt time.Time
-	// overrides are those that the store held. They do not change.
-	overrides map[registry.Key]registry.Override
 
 	mu sync.Mutex
 	// renewedBy is the latest time at which each can have been renewed.

@@ -26,6 +26,3 @@ func (n *node) catchUpBefore(catchUp func(*http.Request, eureka.Need) error) {
 		return actor, nil
 	}
 }
-
-// writesToUnknown reports whether a request would be answered 404 for an instance that the node lacks.
-func writesToUnknown(need eureka.Need) bool { return need.Action != eureka.Read && need.Stored == nil }

@@ -80,7 +80,7 @@ func catchUpWith(fleet *etcd.Fleet) func(*http.Request, eureka.Need) error {
 	// A 404 would make a client register with a node that the fleet cannot see. This sends it to another.
 	notLoaded := &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: waitingForEtcd}
 	return func(r *http.Request, need eureka.Need) error {
-		if writesToUnknown(need) && !wait.Closed(fleet.Loaded()) {
+		if need.Action != eureka.Read && need.Stored == nil && !wait.Closed(fleet.Loaded()) {
 			return notLoaded
 		}
 		fleet.CatchUp(r.Context())

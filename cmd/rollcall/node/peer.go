@@ -26,7 +26,7 @@ func (n *node) openPeers(open opener) (fill func() error, err error) {
 
 	// A 404 would make a client register again, which erases an operator's edits on every node.
 	n.catchUpBefore(func(r *http.Request, need eureka.Need) error {
-		if writesToUnknown(need) {
+		if need.Action == eureka.Renew {
 			cluster.AwaitFirstCopy(r.Context())
 		}
 		return nil
