@@ -106,6 +106,17 @@ func TestCertificatesReload(t *testing.T) {
 	harness.Must(t, client.Do("GET", "apps", "").OK())
 	ended, err := subscribe(credential{}.context(t), conn)
 	harness.Must(t, err)
+
+	// One that is refused for its identity must be made to shake hands again too.
+	presented.Store(first.ClientConfig(first.Issue("former.test")))
+	renamed := s.eurekaWith(rotating)
+	harness.Must(t, renamed.Do("GET", "apps", "").HasStatus(http.StatusUnauthorized))
+	presented.Store(first.ClientConfig(first.Issue(cartIdentity)))
+	harness.Must(t, renamed.Do("GET", "apps", "").OK())
+
+	s.swap(map[string]string{"ca.crt": second.Cert + first.Cert[:len(first.Cert)/2]})
+	s.WaitLog("cut short")
+	harness.Must(t, client.Do("GET", "apps", "").OK())
 	presented.Store(first.ClientConfig(second.Issue(cartIdentity)))
 
 	// A key that does not match leaves the old pair in use, and does not hold up the change of authority.

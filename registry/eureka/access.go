@@ -63,6 +63,8 @@ type Refusal struct {
 	Message string
 	// Challenge, if set, is sent as WWW-Authenticate.
 	Challenge string
+	// Close ends the connection, where only a new handshake can bring the certificate that is needed.
+	Close bool
 }
 
 func (r *Refusal) Error() string { return r.Message }
@@ -71,6 +73,9 @@ func (r *Refusal) Error() string { return r.Message }
 func (r *Refusal) Answer(w http.ResponseWriter) {
 	if r.Challenge != "" {
 		w.Header().Set("WWW-Authenticate", r.Challenge)
+	}
+	if r.Close {
+		w.Header().Set("Connection", "close")
 	}
 	http.Error(w, r.Message, r.Status)
 }

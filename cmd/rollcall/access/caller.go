@@ -153,7 +153,7 @@ func (c *Caller) lacks(role Role) error {
 	}
 	reason := "this needs credentials with the " + string(role) + " role"
 	if len(c.chains) > 0 {
-		reason += ", and none lists the client certificate's identities: " + strings.Join(identitiesOf(c.chains[0][0]), ", ")
+		return badCertificate(reason + ", and none lists the client certificate's identities: " + strings.Join(identitiesOf(c.chains[0][0]), ", "))
 	}
 	return unauthorized(reason)
 }

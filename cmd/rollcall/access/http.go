@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"errors"
 	"net/http"
 
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
@@ -17,9 +16,6 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 		}
 		caller, err := g.httpCaller(r)
 		if err != nil {
-			if errors.Is(err, errUntrusted) {
-				w.Header().Set("Connection", "close") // only a new handshake can bring a new certificate
-			}
 			eureka.AsRefusal(err).Answer(w)
 			return
 		}

@@ -14,12 +14,18 @@ var (
 	errWrongSecret = unauthorized("wrong user name, password or token")
 	errUnknownKind = unauthorized("the Authorization header must hold Basic or Bearer credentials")
 	errRevoked     = unauthorized("the credential has been revoked")
-	errUntrusted   = unauthorized("the client certificate's authority is no longer trusted")
+	errUntrusted   = badCertificate("the client certificate's authority is no longer trusted")
 	errBusy        = &eureka.Refusal{Status: http.StatusTooManyRequests, Message: "too many passwords are waiting to be checked; try again"}
 )
 
-func unauthorized(message string) error {
+func unauthorized(message string) *eureka.Refusal {
 	return &eureka.Refusal{Status: http.StatusUnauthorized, Message: message, Challenge: `Basic realm="Rollcall"`}
+}
+
+func badCertificate(message string) error {
+	refusal := unauthorized(message)
+	refusal.Close = true
+	return refusal
 }
 
 func forbidden(format string, args ...any) error {

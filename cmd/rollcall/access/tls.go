@@ -1,6 +1,7 @@
 package access
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -79,7 +80,9 @@ func readAuthorities(path string) (*authorities, error) {
 		return nil, err
 	}
 	loaded := &authorities{x509.NewCertPool(), map[string]bool{}}
+	unread := bytes.Count(append([]byte("\n"), text...), []byte("\n-----BEGIN"))
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		unread--
 		if block.Type != "CERTIFICATE" {
 			continue
 		}
@@ -89,6 +92,9 @@ func readAuthorities(path string) (*authorities, error) {
 		}
 		loaded.pool.AddCert(certificate)
 		loaded.keys[string(certificate.RawSubjectPublicKeyInfo)] = true
+	}
+	if unread > 0 { // which pem passes over
+		return nil, errors.New("holds a PEM block that is cut short or damaged")
 	}
 	if len(loaded.keys) == 0 {
 		return nil, errors.New("holds no PEM certificate")
