@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry/wait"
@@ -17,18 +16,21 @@ const (
 	hangUpTime = 200 * time.Millisecond
 )
 
-// dropIfAbandoned refuses a write that waited out a freeze and whose caller gave up. That caller has turned to another
-// node, and a new version here would undo whatever it has done since.
-func (r *Registry) dropIfAbandoned(ctx context.Context, origin Origin) error {
-	if !r.opts.Shared || !origin.Source.Local() {
-		return nil
-	}
+// AwaitHangUp holds a request just after a freeze until it is known whether its caller has gone, as ctx then says.
+// Those that were given up therefore come before any that a caller made since.
+func (r *Registry) AwaitHangUp(ctx context.Context) (gone bool) {
 	r.mu.Lock()
 	now := r.clock.now()
 	backlogged := now < r.clock.backlogUntil
 	r.mu.Unlock()
-	if backlogged && !wait.For(ctx, hangUpTime) {
-		return fmt.Errorf("the caller hung up while this node was frozen: %w", ctx.Err())
+	return backlogged && !wait.For(ctx, hangUpTime)
+}
+
+// dropIfAbandoned refuses a write whose caller gave up and may have turned to another node, since a new version
+// here would undo whatever it has done there.
+func (r *Registry) dropIfAbandoned(ctx context.Context, origin Origin) error {
+	if origin.Source.Local() && r.AwaitHangUp(ctx) && r.opts.Shared {
+		return ErrAbandoned
 	}
 	return nil
 }
