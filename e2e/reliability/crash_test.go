@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -177,4 +179,17 @@ func TestAFreezeEvictsNoLiveInstance(t *testing.T) {
 	m.wantNoLeaseLost()
 	harness.Eventually(t, m.routed)
 	m.wantNoLeaseLost()
+}
+
+func TestAFreezeUsesUpNoWarmUp(t *testing.T) {
+	t.Parallel()
+	const warmUp = 8 * time.Second
+	server := harness.StartServer(t, "--warm-up", warmUp.String())
+	harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", Addr: harness.FreeAddr(t)}).OK())
+	server.Stop()
+	harness.Must(t, os.Remove(filepath.Join(server.DataDir, "complete")))
+	server.Launch().WaitHealthy().Freeze()
+	time.Sleep(warmUp)
+	server.Resume()
+	harness.Consistently(t, time.Second, func() error { return server.Get("/readyz").HasStatus(http.StatusServiceUnavailable) })
 }

@@ -173,6 +173,13 @@ func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta cod
 	return nil
 }
 
+// OutOfTouch reports whether the server has yet to answer, or has failed to since.
+func (m *Mirror) OutOfTouch() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.syncedAt.IsZero() || m.health[m.current].Problem != ""
+}
+
 func (m *Mirror) following() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -237,11 +237,12 @@ func TestAnotherServerIsTriedAndTheLastViewOutlivesBoth(t *testing.T) {
 			u.down = map[string]bool{"one": true}
 			u.change(item(20, codec.Added))
 		})
-		if status := r.Status(); status.Problem != "" || status.Servers[0].Problem == "" {
+		if status := r.Status(); status.Problem != "" || status.Servers[0].Problem == "" || r.OutOfTouch() {
 			t.Errorf("with one server down the status is %+v", status)
 		}
 		r.after(20*time.Minute, 21, func(u *upstream) { u.down["two"] = true })
-		if status := r.Status(); status.Problem == "" || strings.Contains(status.Problem, "secret") || time.Since(status.SyncedAt) < 20*time.Minute || !r.gate.Ready() {
+		if status := r.Status(); status.Problem == "" || strings.Contains(status.Problem, "secret") || time.Since(status.SyncedAt) < 20*time.Minute ||
+			!r.gate.Ready() || !r.OutOfTouch() {
 			t.Errorf("with both down the status is %+v", status)
 		}
 	})

@@ -37,7 +37,9 @@ type Options struct {
 	Trusted func(bool)
 	// Vouched, if set, is closed once the view has been copied from a server that has it. That ends the warm-up.
 	Vouched <-chan struct{}
-	Log     *zap.Logger
+	// Deaf, if set, reports whether the node cannot learn of instances just now.
+	Deaf func() bool
+	Log  *zap.Logger
 }
 
 // WarmUp withholds reads until a running fleet has had time to register again.
@@ -85,17 +87,8 @@ func Begin(gate *Gate, reg *registry.Registry, opts Options) *WarmUp {
 func (w *WarmUp) Run(ctx context.Context) {
 	defer w.stopFollow()
 	defer w.gate.OnEarlierLife(nil)
-	// The first contact can bring the end forward, but never to less than one such step away.
-	step := w.opts.Limit / 3
-waiting:
-	for left := time.Until(w.end()); left > 0; left = time.Until(w.end()) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-w.opts.Vouched:
-			break waiting
-		case <-time.After(min(left, step)):
-		}
+	if !w.wait(ctx) {
+		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -105,6 +98,30 @@ waiting:
 		w.release()
 		w.opts.Log.Info("warm-up is over", zap.Int("instances", w.registry.Len()),
 			zap.Duration("took", time.Since(w.started).Round(time.Millisecond)))
+	}
+}
+
+// wait reports whether the warm-up ended before ctx did. Time in which no instance could have been heard does not count.
+func (w *WarmUp) wait(ctx context.Context) bool {
+	const step = time.Second
+	var lost time.Duration
+	for {
+		began := time.Now()
+		pause := min(w.end().Add(lost).Sub(began), step)
+		if pause <= 0 {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-w.opts.Vouched:
+			return true
+		case <-time.After(pause):
+		}
+		if w.opts.Deaf != nil && w.opts.Deaf() {
+			pause = 0
+		}
+		lost += time.Since(began) - pause // any more than the pause was a freeze
 	}
 }
 

@@ -62,6 +62,7 @@ func TestWarmUp(t *testing.T) {
 				w := Begin(&gate, reg, Options{
 					Limit: DefaultLimit, Because: test.because, Trusted: trusted.Store, Log: zap.NewNop(),
 				})
+				go reg.Run(t.Context())
 				go w.Run(t.Context())
 				for second := range 125 {
 					synctest.Wait()
@@ -90,6 +91,18 @@ func (a arrival) happen(t *testing.T, gate *Gate, reg *registry.Registry) {
 	if err := reg.Register(t.Context(), instance, "", registry.Origin{Source: registry.FromClient}); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestTimeInWhichNothingCanBeHeardDoesNotCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var gate Gate
+		began := time.Now()
+		deaf := func() bool { return time.Since(began) <= time.Hour }
+		Begin(&gate, registry.New(registry.Options{}), Options{Limit: DefaultLimit, Because: "empty", Deaf: deaf, Log: zap.NewNop()}).Run(t.Context())
+		if took := time.Since(began); took != time.Hour+DefaultLimit || !gate.Ready() {
+			t.Errorf("after %v ready is %v", took, gate.Ready())
+		}
+	})
 }
 
 func TestStoppingInMidWarmUpOpensNothing(t *testing.T) {

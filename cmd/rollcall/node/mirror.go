@@ -16,6 +16,7 @@ func (n *node) openMirror() (fill func() error, err error) {
 	})
 	n.registryOptions.NoLeases, n.xdsOptions.MaxGateWait = true, gateWaitInCluster
 	n.eurekaOptions.Forward, n.adminOptions.Writer, n.vouched = m.Forward, m, m.Vouched()
+	n.deaf = m.OutOfTouch
 	n.adminOptions.Cluster = func() admin.Cluster {
 		status := m.Status()
 		cluster := admin.Cluster{Mode: admin.Mirror, Problem: status.Problem, SyncedAt: status.SyncedAt}

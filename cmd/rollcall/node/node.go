@@ -35,6 +35,8 @@ type node struct {
 
 	// vouched is closed once a peer or the mirrored server has supplied the view, which ends a warm-up.
 	vouched <-chan struct{}
+	// deaf, if set, pauses a warm-up while the source of the view cannot be read.
+	deaf func() bool
 	// loaded, if set, is closed once state that loads in the background is in the registry.
 	loaded <-chan struct{}
 	// downtime is how long the node was stopped, as far as its store knows.

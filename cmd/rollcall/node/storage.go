@@ -60,7 +60,7 @@ func (n *node) warmUp(because string, trusted func(bool)) {
 		trusted(true)
 		return
 	}
-	options := warmup.Options{Limit: n.settings.WarmUp, Because: because, Trusted: trusted, Vouched: n.vouched, Log: n.log}
+	options := warmup.Options{Limit: n.settings.WarmUp, Because: because, Trusted: trusted, Vouched: n.vouched, Deaf: n.deaf, Log: n.log}
 	n.spawn(warmup.Begin(&n.gate, n.registry, options).Run)
 }
 
