@@ -104,6 +104,7 @@ func TestTheFleetHearsThroughANodeThatHasLostEtcd(t *testing.T) {
 	cutOff, others := c.nodes[0], c.nodes[1:]
 	here, elsewhere := registerBrief(cutOff.Eureka(), "here", 3), registerBrief(others[0].Eureka(), "elsewhere", 3)
 	all := slices.Concat(here, elsewhere)
+	harness.Must(t, allUp(all...).on(c.nodes...)())
 
 	cutOff.loseEtcd()
 	harness.Consistently(t, 2*duration, allUp(all...).on(c.nodes...))

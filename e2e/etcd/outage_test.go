@@ -43,6 +43,7 @@ func TestLosingQuorumForLongerThanTheLeasesEvictsNothingAlive(t *testing.T) {
 	alive = slices.Concat(alive, registerBrief(balancer, "roaming", 5), registerBrief(c.nodes[1].Eureka(), "sticky", 5))
 	dies := c.nodes[2].Eureka().Register(brief("dies"))
 	cancels := c.nodes[2].Eureka().Register(brief("cancels"))
+	harness.Must(t, allUp(append(alive, dies, cancels)...).on(c.nodes...)())
 
 	// One member's death costs at most an election.
 	c.etcd[0].Kill()
@@ -95,6 +96,7 @@ func TestAWipedEtcdIsRefilledAndNoViewIsEverEmpty(t *testing.T) {
 	quiet.Override("OUT_OF_SERVICE")
 	want := allUp(leases...)
 	want[quiet.ID] = "OUT_OF_SERVICE"
+	harness.Must(t, want.on(c.nodes...)()) // or the cut could come before a node has heard
 
 	// A new node finds the empty etcd first, along with a proxy that already has a configuration.
 	for _, n := range c.nodes {
