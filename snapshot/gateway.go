@@ -43,7 +43,7 @@ func (p *Proxy) gatewayListener() *Resource {
 }
 
 // gatewayRoutes answers 404 for the exposures that are not open, whose requests a wider one would otherwise take.
-func (p *Proxy) gatewayRoutes(name string, open []policy.Exposure, services func(string) Service) *Resource {
+func (p *Proxy) gatewayRoutes(name string, open exposureSet, services func(string) Service) *Resource {
 	byDomain := map[string][]policy.Exposure{}
 	for _, exposure := range p.gateway.Expose {
 		for _, domain := range exposure.Domains() {
@@ -68,7 +68,7 @@ func (p *Proxy) gatewayRoutes(name string, open []policy.Exposure, services func
 		host := &routev3.VirtualHost{Name: domain, Domains: []string{domain}, Routes: []*routev3.Route{hide("", climbingPath)}}
 		for _, exposure := range exposures {
 			routes := exposedRoutes(exposure, services(strings.ToLower(exposure.Service)))
-			if !includes(open, exposure) {
+			if !open[identityOf(exposure)] {
 				for _, route := range routes {
 					route.Action = reply(http.StatusNotFound, notExposed)
 				}

@@ -21,7 +21,7 @@ type Proxy struct {
 	viewPorts []ViewPort
 	// gateway is nil for a sidecar, and for a gateway that the policy does not name.
 	gateway *policy.Gateway
-	tables  map[string][]policy.Exposure
+	tables  map[string]exposureSet
 }
 
 // Under drops what makes no difference to a Proxy with the policy, so that more classes share one.

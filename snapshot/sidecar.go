@@ -56,6 +56,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 		})}},
 	}
 	// A service's cluster comes before its routes and goes after them, and meanwhile must not be reached without them.
+	// Only those with routes of their own are listed, or each table would grow with the whole policy.
 	undeclared := &routev3.VirtualHost{Name: "Undeclared"}
 	for _, name := range p.policy.Names() {
 		domains := []string{name, name + "."}
@@ -66,7 +67,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 				Domains: domains,
 				Routes:  service.envoyRoutes(service.GRPCPort),
 			})
-		} else {
+		} else if len(p.policy.Service(name).Routes) > 0 {
 			undeclared.Domains = append(undeclared.Domains, domains...)
 		}
 	}

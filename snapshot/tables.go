@@ -1,8 +1,8 @@
 package snapshot
 
 import (
-	"reflect"
-	"slices"
+	"fmt"
+	"maps"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -10,26 +10,29 @@ import (
 // GatewayTables holds what each route table exposes, by gateway and table. A table is named after who may connect,
 // so a listener that is draining, or whose successor was rejected, goes on asking for its own. That loses whatever
 // the policy stops exposing, and gains nothing that was exposed to other callers.
-type GatewayTables map[string]map[string][]policy.Exposure
+type GatewayTables map[string]map[string]exposureSet
+
+// exposureSet is a set, in which any edit makes an exposure another.
+type exposureSet map[string]bool
+
+func identityOf(e policy.Exposure) string { return fmt.Sprintf("%#v", e) }
 
 // Under returns the tables once the policy is in force.
 func (t GatewayTables) Under(p *policy.Policy) GatewayTables {
 	next := GatewayTables{}
 	for name, gateway := range p.Gateways {
-		withdrawn := func(former policy.Exposure) bool { return !includes(gateway.Expose, former) }
-		next[name] = map[string][]policy.Exposure{}
-		for table, exposures := range t[name] {
-			next[name][table] = slices.DeleteFunc(slices.Clone(exposures), withdrawn)
+		current := exposureSet{}
+		for _, exposure := range gateway.Expose {
+			current[identityOf(exposure)] = true
 		}
-		next[name][gatewayTable(gateway.TLS)] = gateway.Expose
+		next[name] = map[string]exposureSet{}
+		for table, former := range t[name] {
+			next[name][table] = maps.Clone(former)
+			maps.DeleteFunc(next[name][table], func(identity string, _ bool) bool { return !current[identity] })
+		}
+		next[name][gatewayTable(gateway.TLS)] = current
 	}
 	return next
-}
-
-func includes(exposures []policy.Exposure, wanted policy.Exposure) bool {
-	return slices.ContainsFunc(exposures, func(e policy.Exposure) bool {
-		return e.Service == wanted.Service && reflect.DeepEqual(e, wanted)
-	})
 }
 
 func gatewayTable(tls *policy.ListenerTLS) string {
