@@ -15,7 +15,7 @@ func (n *node) catchUpBefore(catchUp func(*http.Request, eureka.Need) error) {
 			need.Stored != nil && (need.Action == eureka.Renew || need.Action == eureka.Cancel) {
 			return actor, err
 		}
-		if err := catchUp(r, need); err != nil {
+		if err := catchUp(r, need); err != nil || need.Action == eureka.Read {
 			return actor, err
 		}
 		// An instance that has only now arrived may serve names that the caller has no right to.
