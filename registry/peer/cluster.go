@@ -87,7 +87,6 @@ func (c *Cluster) Attach(local Local) {
 	c.start.release = local.Gate.Hold("syncing with peers")
 	c.restored.renewedBy = map[registry.Key]time.Time{}
 	c.restored.startedAt = time.Now()
-	c.restored.stoppedAt = c.restored.startedAt.Add(-local.Downtime)
 	for _, record := range local.Registry.Records() {
 		c.index.note(record)
 		if record.Live() && local.Downtime > 0 {

@@ -77,7 +77,7 @@ func (c *Cluster) importList(list codec.List, origin registry.Origin) {
 			continue // etcd or a Rollcall peer supplied it, and is fresher than Java's cache
 		}
 		// Java had heard of the stored override, so if it shows another, that was set while this node was stopped.
-		if restored && own.Override.Version.At().Before(c.restored.stoppedAt.Add(-javaLag)) {
+		if restored && own.Override.Version.At().Before(c.restored.startedAt.Add(-c.Downtime-javaLag)) {
 			c.backdateOverride(own, sent.Override, origin)
 		}
 		_ = c.takeRegistration(sent, origin) // only a new instance can be refused

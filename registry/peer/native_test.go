@@ -88,35 +88,27 @@ func TestAWrongEvictionEndsNoLeaseOrDrainElsewhere(t *testing.T) {
 }
 
 func TestADrainOutlastsRegisteringAgainAtANodeThatWasCutOff(t *testing.T) {
-	withCluster(t, 2, func(t *testing.T, n *network) {
-		a, b := n.nodes[0], n.nodes[1]
-		key := a.register(t, "a")
-		a.drain(t, key)
-		n.setCut(a, b, true)
-		a.renewFor(5*time.Minute, key)
-		b.register(t, "a")
-		n.setCut(a, b, false)
-		pass(repair)
-		expect(t, key, registry.OutOfService, a, b)
-	})
-}
-
-func TestADrainOutlastsAShortRestartOfTheOnlyNodeThatHeldIt(t *testing.T) {
-	withCluster(t, 2, func(t *testing.T, n *network) {
-		a, b := n.nodes[0], n.nodes[1]
-		key := a.register(t, "a")
-		a.drain(t, key)
-		n.setCut(a, b, true)
-		a.renewFor(5*time.Minute, key)
-		stored := n.kill(a)
-		b.register(t, "a")
-		pass(time.Second)
-		n.start(a, stored, time.Second)
-		a.Renew(key, fromClient)
-		n.setCut(a, b, false)
-		pass(repair)
-		expect(t, key, registry.OutOfService, a, b)
-	})
+	for name, restarts := range map[string]bool{"its holder runs on": false, "its holder restarts briefly": true} {
+		t.Run(name, func(t *testing.T) {
+			withCluster(t, 2, func(t *testing.T, n *network) {
+				a, b := n.nodes[0], n.nodes[1]
+				key := a.register(t, "a")
+				a.drain(t, key)
+				n.setCut(a, b, true)
+				a.renewFor(5*time.Minute, key)
+				b.register(t, "a")
+				if restarts {
+					stored := n.kill(a)
+					pass(time.Second)
+					n.start(a, stored, time.Second)
+					a.Renew(key, fromClient)
+				}
+				n.setCut(a, b, false)
+				pass(repair)
+				expect(t, key, registry.OutOfService, a, b)
+			})
+		})
+	}
 }
 
 func TestADrainEndsWithALeaseThatReallyEnded(t *testing.T) {

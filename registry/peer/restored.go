@@ -10,7 +10,7 @@ import (
 // restoredLeases are the leases that came from a store or a list, and have not been renewed since. The registry gives
 // each a full duration in case it is alive, but peers must not take that for a heartbeat.
 type restoredLeases struct {
-	stoppedAt, startedAt time.Time
+	startedAt time.Time
 
 	mu sync.Mutex
 	// renewedBy is the latest time at which each can have been renewed.
