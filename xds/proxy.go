@@ -33,9 +33,9 @@ type proxy struct {
 	streams map[*stream]struct{}
 	// clusters and routing (listeners and routes) are the subscriptions that wait for one another.
 	clusters, routing []*subscription
-	// asksForNoRoutes is set by routesDue, and counts only while the proxy has not asked.
+	// asksForNoRoutes is set by the timer that routesDue starts, and counts only while the proxy has not asked.
 	asksForNoRoutes bool
-	routesDue       *time.Timer
+	routesDue       sync.Once
 	// warming holds the endpoints that a cluster was sent without, and until when routes wait for them.
 	warming map[string]time.Time
 }

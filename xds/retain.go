@@ -40,7 +40,8 @@ func (p *proxy) routedClusters() *routed {
 func (s *subscription) retainIfRouted(w *watch, r *routed) *snapshot.Resource {
 	// A cluster from an earlier stream is known by version alone, so it cannot be sent again.
 	inherited := w.sent.Body == nil
-	if inherited && w.resend || !r.names[w.name] && (!inherited || !r.partial) {
+	mayBeRouted := r.names[w.name] || inherited && r.partial
+	if !mayBeRouted || inherited && w.resend {
 		return nil
 	}
 	if inherited {
@@ -52,16 +53,15 @@ func (s *subscription) retainIfRouted(w *watch, r *routed) *snapshot.Resource {
 
 // expectRoutes gives a proxy so long to ask for its routes, since it may have none or get them elsewhere.
 func (p *proxy) expectRoutes(within time.Duration) {
-	if p.routesDue != nil {
-		return
-	}
-	p.routesDue = time.AfterFunc(within, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.asksForNoRoutes = true
-		p.reconsiderRemovals()
-		p.wakeWaiting()
-	})
+	p.routesDue.Do(func() { time.AfterFunc(within, p.giveUpOnRoutes) })
+}
+
+func (p *proxy) giveUpOnRoutes() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.asksForNoRoutes = true
+	p.reconsiderRemovals()
+	p.wakeWaiting()
 }
 
 // reconsiderRemovals is called when the proxy's routes have changed.
