@@ -26,7 +26,7 @@ install: build
 
 # TARGETS narrows the build, as in `make dist TARGETS=linux/amd64`.
 dist: $(NFPM)
-	VERSION='$(VERSION)' NFPM=$(NFPM) cmd/rollcall/packaging/dist.sh $(DIST) $(TARGETS)
+	VERSION='$(VERSION)' NFPM=$(NFPM) deploy/packaging/dist.sh $(DIST) $(TARGETS)
 
 # End-to-end packages run one at a time, since they assert on deadlines.
 test:
@@ -49,15 +49,15 @@ demo:
 	$(GO) run ./e2e/demo
 
 lint: $(LINTER) $(TSC)
-	$(TSC) -p cmd/rollcall/dashboard
+	$(TSC) -p internal/admin/dashboard
 	$(LINTER) run --build-tags $(ALL_TAGS) ./...
 
 vuln:
 	$(GO) run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/rollcall/...
 
-$(TSC): cmd/rollcall/dashboard/package-lock.json
+$(TSC): internal/admin/dashboard/package-lock.json
 	mkdir -p .tools/typescript-7.1.2
-	cp cmd/rollcall/dashboard/package*.json .tools/typescript-7.1.2
+	cp internal/admin/dashboard/package*.json .tools/typescript-7.1.2
 	cd .tools/typescript-7.1.2 && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rollcall-mesh/rollcall/registry/wait"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
 const (

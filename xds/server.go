@@ -21,7 +21,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	protobuf "google.golang.org/protobuf/proto"
 
-	"github.com/rollcall-mesh/rollcall/registry/warmup"
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -47,7 +47,7 @@ const (
 type Options struct {
 	Source snapshot.Source
 	// Gate withholds every response while the registry warms up.
-	Gate *warmup.Gate
+	Gate *readiness.Gate
 	// MaxGateWait is how long a stream waits at the gate before it is ended, so that its client tries another
 	// replica. Zero waits for good, which suits a lone server: a client that is sent away backs off.
 	MaxGateWait time.Duration
@@ -91,7 +91,7 @@ type Server struct {
 
 // New returns a server that is ready to Serve.
 func New(opts Options) *Server {
-	opts.Gate = cmp.Or(opts.Gate, &warmup.Gate{})
+	opts.Gate = cmp.Or(opts.Gate, &readiness.Gate{})
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.MaxStreams = cmp.Or(opts.MaxStreams, DefaultMaxStreams)
 	opts.MaxNames = cmp.Or(opts.MaxNames, DefaultMaxNames)

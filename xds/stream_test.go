@@ -16,12 +16,12 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/rollcall-mesh/rollcall/registry/warmup"
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
 
 func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
-	gate := &warmup.Gate{}
+	gate := &readiness.Gate{}
 	inBothVariants(t, xds.Options{Gate: gate}, func(t *testing.T, r *rig) {
 		releases := make(chan func(), 1)
 		gate.OnEarlierLife(func(sign string) { releases <- gate.Hold(sign) })
@@ -55,7 +55,7 @@ func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 }
 
 func TestAReplicaThatStaysUnreadySendsProxiesOn(t *testing.T) {
-	gate := &warmup.Gate{}
+	gate := &readiness.Gate{}
 	inBothVariants(t, xds.Options{Gate: gate, MaxGateWait: time.Second}, func(t *testing.T, r *rig) {
 		release := gate.Hold("syncing")
 		early, late := r.connect(aggregated), r.connect(aggregated)
@@ -70,7 +70,7 @@ func TestAReplicaThatStaysUnreadySendsProxiesOn(t *testing.T) {
 }
 
 func TestHealthFollowsTheGate(t *testing.T) {
-	gate := &warmup.Gate{}
+	gate := &readiness.Gate{}
 	withServer(t, xds.Delta, xds.Options{Gate: gate}, func(t *testing.T, r *rig) {
 		release := gate.Hold("warming")
 		client := healthv1.NewHealthClient(r.conn)

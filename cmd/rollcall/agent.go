@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/agent"
+	"github.com/rollcall-mesh/rollcall/internal/agent"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 

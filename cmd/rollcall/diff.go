@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/diff"
+	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/migration/diff"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
-	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 const diffInterval = time.Second

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 

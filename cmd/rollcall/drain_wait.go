@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
-	"github.com/rollcall-mesh/rollcall/registry/wait"
+	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
-	"github.com/rollcall-mesh/rollcall/registry/wait"
+	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
 func init() { addCommand(newEventsCommand()) }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/importer"
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/importer/spring"
+	"github.com/rollcall-mesh/rollcall/internal/migration/importer"
+	"github.com/rollcall-mesh/rollcall/internal/migration/importer/spring"
 )
 
 func init() { addCommand(newImportCommand()) }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/views"
+	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 )
 
 // maxCallerRows keeps a large group's table to a screen. JSON lists them all.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/admin"
+	"github.com/rollcall-mesh/rollcall/internal/admin"
 )
 
 // Exit codes of the commands that talk to a server.

@@ -10,7 +10,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/snapshot"

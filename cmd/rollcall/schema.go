@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
+	"github.com/rollcall-mesh/rollcall/internal/config"
 )
 
 func init() { addCommand(newSchemaCommand()) }

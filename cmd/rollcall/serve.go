@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/term"
 
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/config"
-	"github.com/rollcall-mesh/rollcall/cmd/rollcall/node"
+	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/internal/server"
 )
 
 func init() { addCommand(newServeCommand()) }
@@ -43,7 +43,7 @@ func newServeCommand() *cobra.Command {
 			}
 			surviveHangups(log)
 			surviveClosedLog()
-			return node.Run(command.Context(), loader, version, log, changeLog)
+			return server.Run(command.Context(), loader, version, log, changeLog)
 		},
 	}
 	command.Flags().SortFlags = false

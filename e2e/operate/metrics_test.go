@@ -24,7 +24,7 @@ func promtool(t *testing.T, stdin string, args ...string) {
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
 	t.Parallel()
-	promtool(t, "", "check", "rules", harness.Root(t, "docs", "monitoring", "alerts.yaml"))
+	promtool(t, "", "check", "rules", harness.Root(t, "deploy", "monitoring", "alerts.yaml"))
 	promtool(t, "", "test", "rules", "testdata/alerts_test.yaml")
 }
 
@@ -33,7 +33,7 @@ func TestGrafanaQueriesParse(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	harness.Must(t, json.Unmarshal([]byte(harness.ReadFile(t, harness.Root(t, "docs", "monitoring", "grafana.json"))), &dashboard))
+	harness.Must(t, json.Unmarshal([]byte(harness.ReadFile(t, harness.Root(t, "deploy", "monitoring", "grafana.json"))), &dashboard))
 	rules := "groups:\n- name: panels\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
@@ -83,8 +83,8 @@ func TestEveryMetricThatTheDocsNameIsServed(t *testing.T) {
 	scrape := server.Get("/metrics").Body + mirror.Get("/metrics").Body
 	selector := regexp.MustCompile(`\b((?:rollcall|go|process)_[a-z_]+)(?:\{([^}]*)\})?`)
 	label := regexp.MustCompile(`\w+="[^"$]+"`)
-	for _, file := range []string{"monitoring/alerts.yaml", "monitoring/grafana.json", "operations.md"} {
-		text := strings.ReplaceAll(harness.ReadFile(t, harness.Root(t, "docs", file)), `\"`, `"`)
+	for _, file := range []string{"deploy/monitoring/alerts.yaml", "deploy/monitoring/grafana.json", "docs/operations.md"} {
+		text := strings.ReplaceAll(harness.ReadFile(t, harness.Root(t, file)), `\"`, `"`)
 		named := selector.FindAllStringSubmatch(text, -1)
 		if len(named) < 10 {
 			t.Errorf("%s names only %v", file, named)

@@ -14,7 +14,7 @@ import (
 // The commands in the sidecar manifest are run as they stand, with only addresses and paths moved.
 func TestTheSidecarManifestsCommands(t *testing.T) {
 	var deployment harness.Object
-	harness.Must(t, yaml.Unmarshal([]byte(harness.ReadFile(t, harness.Root(t, "docs/deploy/kubernetes/app-with-sidecar.yaml"))), &deployment))
+	harness.Must(t, yaml.Unmarshal([]byte(harness.ReadFile(t, harness.Root(t, "deploy/kubernetes/app-with-sidecar.yaml"))), &deployment))
 	pod := harness.Dig(deployment, "spec", "template", "spec")
 	run := func(command any, old, replacement string) error {
 		words := command.([]any)

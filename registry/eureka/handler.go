@@ -11,16 +11,16 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
-	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
 // Options configure a Handler. Only Registry is required.
 type Options struct {
 	Registry *registry.Registry
-	Gate     *warmup.Gate
+	Gate     *readiness.Gate
 	Log      *zap.Logger
 	// Authorize is asked about every request. Without it anyone may do anything.
 	Authorize Authorize
@@ -57,7 +57,7 @@ type Handler struct {
 
 // NewHandler returns a handler that follows the registry until it is closed.
 func NewHandler(opts Options) *Handler {
-	opts.Gate = cmp.Or(opts.Gate, new(warmup.Gate))
+	opts.Gate = cmp.Or(opts.Gate, new(readiness.Gate))
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	h := &Handler{opts: opts, started: time.Now()}
 	if opts.Lists == nil {

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
-	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
 func TestPathsAsClientsSendThem(t *testing.T) {
@@ -151,7 +151,7 @@ func TestFormatAndCodingFollowTheAcceptHeaders(t *testing.T) {
 }
 
 func TestAClosedGateTakesWritesAndWithholdsReads(t *testing.T) {
-	var gate warmup.Gate
+	var gate readiness.Gate
 	signs := 0
 	gate.OnEarlierLife(func(string) { signs++ })
 	open := gate.Hold("warming up")

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
 // libraryAgents start the User-Agent of the HTTP transports that Eureka clients use.
@@ -47,7 +47,7 @@ func (h *Handler) noteEarlierLife(r *http.Request, proof bool, sign string) {
 		return
 	}
 	if proof {
-		sign = warmup.SignClient
+		sign = readiness.SignClient
 	}
 	h.opts.Gate.SawEarlierLife(sign)
 }

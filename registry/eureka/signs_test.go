@@ -4,12 +4,12 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
-	"github.com/rollcall-mesh/rollcall/registry/warmup"
 )
 
 func TestOnlyAClientLibraryProvesAnEarlierLife(t *testing.T) {
-	var gate warmup.Gate
+	var gate readiness.Gate
 	var sign string
 	gate.OnEarlierLife(func(s string) { sign = s })
 	s := newServer(t, eureka.Options{Gate: &gate})
@@ -29,14 +29,14 @@ func TestOnlyAClientLibraryProvesAnEarlierLife(t *testing.T) {
 	} {
 		sign = ""
 		s.do(c.line, "", "User-Agent", c.agent, "Accept-Encoding", c.coding)
-		if sign == "" || (sign == warmup.SignClient) != c.proof {
+		if sign == "" || (sign == readiness.SignClient) != c.proof {
 			t.Errorf("%+v: got the sign %q", c, sign)
 		}
 	}
 }
 
 func TestTryingTheAPIByHandIsNoSignOfAnEarlierLife(t *testing.T) {
-	var gate warmup.Gate
+	var gate readiness.Gate
 	gate.OnEarlierLife(func(sign string) { t.Errorf("got the sign %q", sign) })
 	s := newServer(t, eureka.Options{Gate: &gate})
 	s.do("GET /eureka/apps/delta", "", "User-Agent", "Mozilla/5.0 (X11; Linux x86_64)", "Accept-Encoding", "gzip")

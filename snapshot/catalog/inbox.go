@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/wait"
 )
 
 // inbox holds changes until the catalog takes them in, since they arrive under other packages' locks.

@@ -1,0 +1,42 @@
+// Package admin is the JSON API that the dashboard and the CLI share, and its client.
+package admin
+
+import (
+	"context"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/backend/store"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
+	"github.com/rollcall-mesh/rollcall/xds"
+)
+
+// Options are the parts of a node that the API shows and acts on.
+type Options struct {
+	Name, Version string
+	Guard         *auth.Guard
+	Config        func() *config.Config
+	Gate          *readiness.Gate
+	Registry      *registry.Registry
+	Catalog       *catalog.Catalog
+	XDS           *xds.Server
+
+	// The rest are optional. Functions are called on each request and scrape, so they must not wait on the network.
+
+	Store *store.Store
+	// Cluster describes the other nodes.
+	Cluster func() Cluster
+	// Key, if set, lets other nodes that send it read this node's own reports, and nothing else: see Member.Key.
+	Key string
+	// Writer takes operators' changes in place of the registry, as on a mirror.
+	Writer Writer
+}
+
+// Writer takes drains, undrains and evictions. It returns registry.ErrNotFound for an unknown instance.
+type Writer interface {
+	SetOverride(context.Context, registry.Key, registry.Status, registry.Origin) error
+	RemoveOverride(context.Context, registry.Key, registry.Origin) error
+	Cancel(context.Context, registry.Key, registry.Origin) error
+}

@@ -1,0 +1,59 @@
+package auth
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+)
+
+// Authenticate puts the Caller in the request's context, for handlers that pick the role themselves.
+// It refuses wrong credentials and foreign web pages. Most handlers want Require.
+func (g *Guard) Authenticate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			forbidEmbedding(w.Header())
+		}
+		caller, err := g.httpCaller(r)
+		if err != nil {
+			eureka.AsRefusal(err).Answer(w)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+	})
+}
+
+func (g *Guard) httpCaller(r *http.Request) (*Caller, error) {
+	p := g.policy.Load()
+	c := &Caller{guard: g, port: g.eureka, addr: addrOf(r.RemoteAddr), agent: r.UserAgent()}
+	if r.TLS != nil {
+		c.chains = r.TLS.VerifiedChains
+	}
+	if err := checkOrigin(r); err != nil {
+		return nil, c.refused(err)
+	}
+	if err := c.authenticate(r.Context(), p, r.Header.Get("Authorization")); err != nil {
+		return nil, err
+	}
+	// A caller with no role has nothing to lose to rebinding, and must get the challenge that follows.
+	if len(c.account.roles) > 0 {
+		if err := g.checkHost(r, c, p); err != nil {
+			return nil, c.refused(err)
+		}
+	}
+	return c, nil
+}
+
+// Require serves only callers with a role; the handler learns who from CallerOf. The request's context is cancelled
+// if a reload takes the role away, which is how an event stream ends.
+func (g *Guard) Require(role Role, next http.Handler) http.Handler {
+	return g.Authenticate(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, release, err := CallerOf(r.Context()).hold(r.Context(), role)
+		if err != nil {
+			eureka.AsRefusal(err).Answer(w)
+			return
+		}
+		defer release()
+		next.ServeHTTP(w, r.WithContext(ctx))
+	}))
+}

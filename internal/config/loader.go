@@ -1,0 +1,156 @@
+package config
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// Config is the configuration in force. Nothing may modify it.
+type Config struct {
+	Settings
+	Access auth.Config
+	Views  views.Config
+	Policy *policy.Policy
+	// Problems lists what the files now say that is not in force.
+	Problems Problems
+
+	files fileSet
+}
+
+// fileSet holds files by path. The config file is there even if there is none, under its empty path.
+type fileSet map[string]*parsed
+
+// Loader keeps the last good version of each file.
+type Loader struct {
+	sources *Sources
+	current atomic.Pointer[Config]
+}
+
+// Load reads everything. Any mistake is an error, of type Problems, since there is no good version to fall back on.
+func (s *Sources) Load() (*Loader, error) {
+	main, problems := s.parseConfig()
+	if problems != nil {
+		return nil, problems
+	}
+	loader := &Loader{sources: s}
+	loader.current.Store(&Config{Settings: main.Settings, Policy: policy.Default()})
+	if problems := loader.update(main, nil).Problems; problems != nil {
+		return nil, problems
+	}
+	return loader, nil
+}
+
+// Current returns the configuration in force.
+func (l *Loader) Current() *Config { return l.current.Load() }
+
+// reload takes in each file that is good, and keeps the last good version of each that is not.
+func (l *Loader) reload() *Config { return l.update(l.sources.parseConfig()) }
+
+func (l *Loader) update(main *parsed, mainProblems Problems) *Config {
+	next := *l.Current()
+	next.Problems = nil
+	offered := fileSet{}
+	offer := func(path string, file *parsed, problems Problems) {
+		// A policy file is refused even at start, or a restart would put an accidental emptying into force.
+		old := next.files[path]
+		if problems == nil && file.document.Empty && (path != l.sources.Path || old != nil && !old.document.Empty) {
+			problems = Problems{{File: path, Message: "is empty, as a failed save leaves it; write {} if that is meant"}}
+		}
+		if next.Problems = append(next.Problems, problems...); problems == nil {
+			offered[path] = file
+		}
+	}
+	offer(l.sources.Path, main, mainProblems)
+
+	paths, dirProblems := policyFiles(next.PolicyDir)
+	next.Problems = append(next.Problems, dirProblems...)
+	kept := fileSet{}
+	for path, file := range next.files {
+		if path == l.sources.Path || dirProblems != nil || slices.Contains(paths, path) {
+			kept[path] = file
+		}
+	}
+	for _, path := range paths {
+		if !sameFile(path, l.sources.Path) {
+			file, problems := parsePolicy(path)
+			offer(path, file, problems)
+		}
+	}
+
+	var conflicts Problems
+	next.files, next.Policy, conflicts = admit(kept, offered)
+	next.Problems = append(next.Problems, conflicts...)
+	if main := next.files[l.sources.Path]; main != nil {
+		next.Access, next.Views = main.Access, main.Views
+		next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
+	}
+	l.current.Store(&next)
+	return &next
+}
+
+// sameFile lets the config file live in the policy directory.
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+// admit replaces files with the versions offered, as far as they do not conflict.
+func admit(files, offered fileSet) (fileSet, *policy.Policy, Problems) {
+	// All at once is the usual case, and the only one in which two files can trade services.
+	all := maps.Clone(files)
+	maps.Copy(all, offered)
+	if combined, conflicts := policy.Combine(all.policies()...); conflicts == nil {
+		return all, combined, nil
+	}
+	for {
+		var problems Problems
+		waiting := len(offered)
+		for _, path := range slices.Sorted(maps.Keys(offered)) {
+			others := maps.Clone(files)
+			delete(others, path)
+			if _, conflicts := policy.Combine(append(others.policies(), offered[path].File.File)...); conflicts != nil {
+				problems = append(problems, others.conflictsWith(offered[path])...)
+				continue
+			}
+			files[path] = offered[path]
+			delete(offered, path)
+		}
+		if len(offered) == waiting {
+			combined, _ := policy.Combine(files.policies()...)
+			return files, combined, problems
+		}
+	}
+}
+
+// conflictsWith lists what a file claims that these have, each with the file that has it.
+func (f fileSet) conflictsWith(file *parsed) Problems {
+	var problems Problems
+	for _, path := range slices.Sorted(maps.Keys(f)) {
+		_, conflicts := policy.Combine(f[path].File.File, file.File.File)
+		for _, problem := range file.locate(conflicts) {
+			problem.Message += ": " + path
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+func (f fileSet) policies() []policy.File {
+	var policies []policy.File
+	for _, path := range slices.Sorted(maps.Keys(f)) {
+		policies = append(policies, f[path].File.File)
+	}
+	return policies
+}
+
+// Paths lists the files in force.
+func (c *Config) Paths() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.files)), func(path string) bool { return path == "" })
+}

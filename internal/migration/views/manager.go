@@ -1,0 +1,255 @@
+package views
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
+	"github.com/rollcall-mesh/rollcall/xds"
+)
+
+// Rounds follow a change quickly, then slow down.
+const (
+	quickRound = 20 * time.Millisecond
+	slowRound  = time.Second
+)
+
+const askingNodes = "asking the other nodes which view ports are in use"
+
+// Mesh is the part of a catalog.Catalog that views use.
+type Mesh interface {
+	SetViewPorts([]snapshot.ViewPort)
+	Explain(service string) (catalog.Report, bool)
+	Settle()
+}
+
+// Proxies is the part of an xds.Server that views use.
+type Proxies interface {
+	Proxies() []xds.Proxy
+	Watchers(snapshot.Ref) []xds.Watcher
+}
+
+// Options configure a Manager.
+type Options struct {
+	Config   Config
+	Node     string
+	Registry *registry.Registry
+	Gate     *readiness.Gate
+	Mesh     Mesh
+	Proxies  Proxies
+	// Eureka is what the real registry is served with.
+	Eureka eureka.Options
+	// Ask returns each node's Local, this node's first, and a sentence for each node that did not answer.
+	Ask func(context.Context) (nodes []NodeState, silent []string)
+	// Clustered makes the node ask the others before it serves.
+	Clustered bool
+
+	// The rest are optional.
+
+	// Dir is where open ports are remembered across a restart.
+	Dir    string
+	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	Log    *zap.Logger
+}
+
+// Manager serves the views and carries out their moves. It is safe for concurrent use.
+type Manager struct {
+	opts      Options
+	updates   chan Config
+	stale     staleServices
+	stopFeed  func()
+	openGate  func()
+	published atomic.Pointer[published]
+
+	// The rest belongs to Run.
+	views       map[string]*served
+	moves       []*move
+	assessed    map[string]assessment
+	offered     []snapshot.ViewPort
+	servedUntil time.Time
+	remindedAt  time.Time
+	unsaved     bool
+	saveFailed  bool
+}
+
+// New restores the moves of the last run. The registry must have been restored, and xDS must not be served yet.
+func New(opts Options) *Manager {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	if opts.Lookup == nil {
+		opts.Lookup = net.DefaultResolver.LookupNetIP
+	}
+	m := &Manager{
+		opts: opts, updates: make(chan Config, 1), views: map[string]*served{},
+		servedUntil: opts.Eureka.ServedUntil, remindedAt: time.Now(),
+	}
+	m.published.Store(&published{})
+	m.stopFeed = opts.Registry.Follow(nil, m.stale.note)
+	m.restore()
+	m.configure(opts.Config)
+	m.prepare()
+	if opts.Clustered {
+		m.openGate = opts.Gate.Hold(askingNodes)
+	}
+	return m
+}
+
+func (m *Manager) restore() {
+	if m.opts.Dir == "" {
+		return
+	}
+	state, err := loadState(m.opts.Dir)
+	if err != nil {
+		m.opts.Log.Error("view ports of the last run are unknown, so only those in the config will open", zap.Error(err))
+		return
+	}
+	m.learn(state, time.Now())
+	for _, v := range m.moves {
+		v.named = state.view(v.View).port(v.Service, v.Port).State == Moved
+	}
+}
+
+// Update replaces the config, after any change to the policy. One goroutine at a time may call it.
+func (m *Manager) Update(config Config) { wait.Replace(m.updates, config) }
+
+// Run carries out moves until ctx is done.
+func (m *Manager) Run(ctx context.Context) {
+	defer m.close()
+	if m.openGate != nil && !m.join(ctx) {
+		return
+	}
+	for pause := quickRound; ; pause = min(2*pause, slowRound) {
+		if m.round(ctx) {
+			pause = quickRound
+		}
+		var tick <-chan time.Time
+		if len(m.views) > 0 {
+			tick = time.After(pause)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		case config := <-m.updates:
+			m.configure(config)
+			pause, m.servedUntil = quickRound/2, time.Now()
+		}
+	}
+}
+
+// join waits until nothing else holds the gate, since the other nodes are known only by then. A node that served
+// sooner would close ports that callers of the others still use.
+func (m *Manager) join(ctx context.Context) bool {
+	defer m.openGate()
+	for m.opts.Gate.Reason() != askingNodes {
+		if !wait.For(ctx, quickRound) {
+			return false
+		}
+	}
+	m.assessAll()
+	m.consult(ctx)
+	return true
+}
+
+func (m *Manager) close() {
+	m.stopFeed()
+	m.unsaved = m.unsaved || len(m.views) > 0
+	m.save()
+	for _, s := range m.views {
+		s.view.Close()
+	}
+}
+
+func (m *Manager) configure(config Config) {
+	for _, s := range m.views {
+		s.configured = false
+	}
+	for name, view := range config {
+		s := m.ensureView(strings.ToLower(name))
+		s.configured, s.config = true, view
+	}
+	for _, v := range m.moves {
+		v.wanted, v.checkedAt = false, time.Time{}
+	}
+	for _, port := range config.Ports() {
+		m.ensureMove(port).wanted = true
+	}
+	for _, v := range m.moves {
+		if s := m.views[v.View]; s.configured {
+			v.linger = s.config.linger()
+		}
+	}
+	m.assessed = nil
+}
+
+// round reports whether the next should come soon.
+func (m *Manager) round(ctx context.Context) bool {
+	m.prepare()
+	m.upkeep()
+	if !m.opts.Gate.Ready() {
+		// Callers are told nothing meanwhile.
+		for _, v := range m.moves {
+			v.heldAt = time.Now()
+		}
+		return false
+	}
+	unsettled := func(v *move) bool { return !v.named && (v.open || v.sought() || !v.wanted) }
+	return m.findMove(unsettled) != nil && m.consult(ctx)
+}
+
+// prepare does what needs no other node.
+func (m *Manager) prepare() {
+	if m.opts.Gate.Ready() {
+		m.assessAll()
+	} else {
+		m.assessed = nil
+		m.stale.take(false)
+	}
+	m.withdraw(time.Now())
+	m.openPorts()
+	m.commit()
+}
+
+func (m *Manager) consult(ctx context.Context) (again bool) {
+	c := m.survey(ctx)
+	for _, node := range c.nodes[1:] {
+		m.learn(node, c.askedAt)
+	}
+	m.closePorts(c)
+	m.openPorts()
+	again = m.advance(ctx, c)
+	m.commit()
+	return again
+}
+
+// assessAll looks again at the services that have changed, and at those with a fault: a lookup can end one.
+func (m *Manager) assessAll() {
+	stale, previous := m.stale.take(len(m.moves) > 0), m.assessed
+	m.assessed = map[string]assessment{}
+	for _, v := range m.moves {
+		if v.refusal = ""; !v.wanted {
+			continue
+		}
+		a, done := m.assessed[v.Service]
+		if !done {
+			if a, done = previous[v.Service]; !done || stale[v.Service] || len(a.unrouted) > 0 {
+				a = m.assess(v.Service)
+			}
+			m.assessed[v.Service] = a
+		}
+		if v.refusal = a.refusal; len(a.members) > 0 && a.refusal == "" {
+			v.identity = a.identity
+		}
+	}
+}

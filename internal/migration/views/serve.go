@@ -1,0 +1,77 @@
+package views
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
+)
+
+const pathPrefix = "/views/"
+
+// served is a view that callers can fetch. Its view and handler are made by the first commit.
+type served struct {
+	configured bool
+	config     View
+	callers    *callers
+	view       *projection.View
+	handler    *eureka.Handler
+}
+
+func (m *Manager) ensureView(name string) *served {
+	if m.views[name] == nil {
+		m.views[name] = &served{callers: new(callers)}
+	}
+	return m.views[name]
+}
+
+// Owns reports whether a request's path is a view's.
+func (m *Manager) Owns(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, pathPrefix) }
+
+// ServeHTTP must get requests as a eureka.Handler does, once they have passed auth.Guard.Authenticate.
+func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	typed, _, _ := strings.Cut(strings.TrimLeft(strings.TrimPrefix(r.URL.Path, pathPrefix), "/"), "/")
+	name := strings.ToLower(typed)
+	if name != typed {
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = strings.Replace(r.URL.Path, typed, name, 1), strings.Replace(r.URL.RawPath, typed, name, 1)
+	}
+	if s, found := m.published.Load().views[name]; found {
+		s.handler.ServeHTTP(w, r)
+		return
+	}
+	// Writes go on, or a caller that was pointed here too soon would lose its own lease.
+	m.handler(name, lists.New(), func(*http.Request, eureka.Need) error {
+		if err := m.opts.Gate.Err(); err != nil {
+			return &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: err.Error()}
+		}
+		return &eureka.Refusal{Status: http.StatusNotFound, Message: fmt.Sprintf("the config has no view named %.100q", name)}
+	}).ServeHTTP(w, r)
+}
+
+func (m *Manager) newHandler(name string, s *served) *eureka.Handler {
+	return m.handler(name, s.view.Lists, func(r *http.Request, need eureka.Need) error {
+		if need.List && m.opts.Gate.Ready() {
+			s.callers.noteFetch(auth.CallerOf(r.Context()))
+		}
+		return nil
+	})
+}
+
+// handler follows nothing, so it needs no closing. onRead is called for each read that is allowed.
+func (m *Manager) handler(name string, cache *lists.Cache, onRead func(*http.Request, eureka.Need) error) *eureka.Handler {
+	options := m.opts.Eureka
+	options.Prefix, options.Lists = pathPrefix+name, cache
+	options.Authorize = func(r *http.Request, need eureka.Need) (string, error) {
+		actor, err := m.opts.Eureka.Authorize(r, need)
+		if err == nil && need.Action == eureka.Read {
+			err = onRead(r, need)
+		}
+		return actor, err
+	}
+	return eureka.NewHandler(options)
+}

@@ -1,0 +1,38 @@
+package server
+
+import (
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
+	t.Setenv("GOGC", "")
+	synctest.Test(t, func(t *testing.T) {
+		go trimMemory(t.Context())
+		time.Sleep(trimPeriod * 5 / 2)
+		const size = 256 << 20
+		start := readMemoryUse().held
+		runtime.KeepAlive(make([]byte, size))
+		forced := func() uint32 {
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			return stats.NumForcedGC
+		}
+		for _, step := range []struct {
+			name  string
+			lasts time.Duration
+			trims uint32
+		}{{"the burst", trimPeriod, 0}, {"the calm after it", trimPeriod, 1}, {"an idle minute", time.Minute, 0}} {
+			before := forced()
+			time.Sleep(step.lasts)
+			if trims := forced() - before; trims != step.trims {
+				t.Errorf("%s had %d trims, want %d", step.name, trims, step.trims)
+			}
+		}
+		if held := readMemoryUse().held; held > start+size/4 {
+			t.Errorf("%d bytes are held, and %d were before the burst", held, start)
+		}
+	})
+}

@@ -1,0 +1,232 @@
+// Package peer replicates a registry with other Eureka servers.
+//
+// Each node sends its own clients' writes to every peer, and passes on nothing that it was sent. Java peers get
+// Eureka's batches (java_*.go). Rollcall peers get versioned records, and each also pulls whatever it finds that
+// it lacks, so that they converge whatever was lost (native_*.go).
+package peer
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+)
+
+const (
+	// DefaultWait is Options.Wait if that is zero.
+	DefaultWait = 10 * time.Second
+	// TombstoneTTL outlasts the longest stop after which a store still restores a lease of the usual length.
+	TombstoneTTL = time.Hour
+	// firstCopyWait is about what copying 100,000 instances takes. It counts from the start.
+	firstCopyWait = 4 * time.Second
+	// maxBody is far above a full batch of Spring registrations, which is 300 KiB.
+	maxBody = 64 << 20
+)
+
+// Options configure a Cluster.
+type Options struct {
+	// Peers may include this node.
+	Peers []*client.Client
+	// Wait is how long a starting node withholds reads for peers that do not answer.
+	Wait time.Duration
+	Log  *zap.Logger
+}
+
+// Local is the node that a Cluster replicates.
+type Local struct {
+	// Registry must be Shared.
+	Registry *registry.Registry
+	Gate     *readiness.Gate
+	// Downtime, if not zero, says that the registry holds what was stored that long ago.
+	Downtime time.Duration
+	// Loaded, if set, is closed once the registry has been filled from its own source. Peers are not asked before.
+	Loaded <-chan struct{}
+}
+
+// Cluster is a node's dealings with its peers. It is safe for concurrent use.
+type Cluster struct {
+	Local
+	log *zap.Logger
+	// id tells this process from its peers, under whatever address it is listed.
+	id       string
+	links    []*link
+	index    *index
+	restored restoredLeases
+	start    *startup
+	unfollow []func()
+	// lastVersion keeps apart the versions that this package makes.
+	lastVersion atomic.Int64
+}
+
+// New returns a cluster, which needs Attach and then Run.
+func New(opts Options) *Cluster {
+	c := &Cluster{log: cmp.Or(opts.Log, zap.NewNop()), id: rand.Text()[:12], index: newIndex()}
+	c.start = newStartup(len(opts.Peers), cmp.Or(opts.Wait, DefaultWait))
+	for _, server := range opts.Peers {
+		c.links = append(c.links, newLink(c, server))
+	}
+	return c
+}
+
+// Attach follows a registry, and holds its gate until the peers have been heard. Call it before anything can write.
+func (c *Cluster) Attach(local Local) {
+	c.Local = local
+	c.start.release = local.Gate.Hold("syncing with peers")
+	c.restored.renewedBy = map[registry.Key]time.Time{}
+	c.restored.startedAt = time.Now()
+	for _, record := range local.Registry.Records() {
+		c.index.note(record)
+		if record.Live() && local.Downtime > 0 {
+			c.restored.mark(record.Key, local.Downtime)
+		}
+	}
+	c.unfollow = []func(){local.Registry.Follow(nil, c.follow), local.Registry.ObserveHeartbeats(c.observe)}
+}
+
+// Vouched is closed once the registry has been copied from a peer that is serving instances.
+func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched.Reached }
+
+// AwaitFirstCopy waits a little for a starting node to have heard from its peers.
+func (c *Cluster) AwaitFirstCopy(ctx context.Context) {
+	if !wait.Closed(c.start.ended.Reached) {
+		ctx, cancel := context.WithDeadline(ctx, c.restored.startedAt.Add(firstCopyWait))
+		defer cancel()
+		wait.Until(ctx, c.start.ended.Reached)
+	}
+}
+
+// Run replicates until ctx is done, then sends what is still queued.
+func (c *Cluster) Run(ctx context.Context) {
+	for _, stop := range c.unfollow {
+		defer stop()
+	}
+	if c.Loaded != nil && !wait.Until(ctx, c.Loaded) {
+		return
+	}
+	var running sync.WaitGroup
+	for _, l := range c.links {
+		running.Go(func() { l.run(ctx) })
+	}
+	c.start.run(ctx, c.log)
+	<-ctx.Done() // even a node that lists only itself answers others
+	running.Wait()
+}
+
+func (c *Cluster) follow(event registry.Event) {
+	key := event.Record.Key
+	if event.Kind == registry.FellSilent {
+		// Its heartbeats may be going to a node that only another peer can hear.
+		c.broadcast(task{key: key, what: sendDoubt})
+	}
+	if !event.ChangesRecord() {
+		return
+	}
+	c.index.note(event.Record)
+	local := event.Origin.Source.Local()
+	if event.After == nil || local && event.Kind == registry.Registered {
+		c.restored.forget(key)
+	}
+	// An expiry is this node's opinion, even when an operator hastens it.
+	if local && event.Kind != registry.Expired {
+		c.broadcast(task{key: key, what: workFor(event), record: new(event.Record)})
+	} else if event.Before != nil && event.After != nil && event.Before.Override != event.After.Override {
+		c.uncross(key)
+	}
+}
+
+func workFor(event registry.Event) work {
+	switch event.Kind {
+	case registry.Cancelled:
+		return sendCancel
+	case registry.Overridden, registry.OverrideRemoved:
+		return sendOverride
+	default:
+		return sendRegistration
+	}
+}
+
+func (c *Cluster) observe(entry *registry.Entry, origin registry.Origin) {
+	c.restored.forget(entry.Key)
+	if origin.Source.Local() {
+		c.broadcast(task{key: entry.Key, what: sendHeartbeat})
+	}
+}
+
+func (c *Cluster) broadcast(t task) {
+	for _, l := range c.links {
+		l.enqueue(t)
+	}
+}
+
+// versionAfter makes a version for a write that is applied with no commit.
+func (c *Cluster) versionAfter(current registry.Record) registry.Version {
+	for {
+		last := c.lastVersion.Load()
+		next := max(time.Now().UnixNano(), last+1, current.Latest().Time+1)
+		if c.lastVersion.CompareAndSwap(last, next) {
+			return registry.Version{Time: next, Node: c.id}
+		}
+	}
+}
+
+// Serve is the eureka.Delegate for the routes under peerreplication/.
+func (c *Cluster) Serve(w http.ResponseWriter, r *http.Request, path string, origin registry.Origin) error {
+	switch routePrefix + path {
+	case batchRoute:
+		return serve(w, r, origin, c.takeBatch)
+	case pushRoute:
+		return serve(w, r, origin, c.takePush)
+	case compareRoute:
+		return serve(w, r, origin, c.compare)
+	default:
+		return &eureka.Refusal{Status: http.StatusNotFound, Message: "no such replication route"}
+	}
+}
+
+func serve[Request, Reply any](w http.ResponseWriter, r *http.Request, origin registry.Origin, answer func(Request, registry.Origin) Reply) error {
+	if r.Method != http.MethodPost {
+		return &eureka.Refusal{Status: http.StatusMethodNotAllowed, Message: "replication routes take POST"}
+	}
+	body, err := eureka.ReadBody(r, maxBody)
+	if err != nil {
+		return err
+	}
+	var request Request
+	if err := json.Unmarshal(body, &request); err != nil {
+		return fmt.Errorf("cannot read the replication request: %w", err)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(answer(request, origin)) // fails only if the peer has gone, and it sends again
+	return nil
+}
+
+// Status is a peer at one moment.
+type Status struct {
+	client.Health
+	// Java is set for a peer that speaks only Eureka's protocol.
+	Java bool
+}
+
+// Peers describes every peer but this node itself.
+func (c *Cluster) Peers() []Status {
+	var peers []Status
+	for _, l := range c.links {
+		if l.currentKind() != self {
+			peers = append(peers, l.status())
+		}
+	}
+	return peers
+}
