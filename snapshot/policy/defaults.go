@@ -19,8 +19,8 @@ var builtIn = Settings{
 		Request: new(time.Duration(0)),
 		PerTry:  new(time.Duration(0)),
 		Idle:    new(time.Hour),
-		// Node and Uvicorn close after 5 s, and a request that crosses their close cannot safely be retried.
-		IdleConnection: new(4 * time.Second),
+		// Gunicorn closes after 2 s, and a request that crosses their close cannot safely be retried.
+		IdleConnection: new(time.Second),
 	},
 	Retries: Retries{
 		Count:      new(3),

@@ -12,6 +12,7 @@ const (
 	SameAsCaller = "same-as-caller"
 	HTTP1        = "http1"
 	HTTP2        = "http2"
+	TCP          = "tcp"
 
 	PreferZone = "prefer"
 	OnlyZone   = "only"
@@ -39,7 +40,7 @@ type Settings struct {
 	Sticky      *RequestKey    `yaml:"sticky,omitempty" help:"Keep a caller on its first instance, with a cookie or header that the proxy sets and the caller sends back."`
 	SlowStart   *time.Duration `yaml:"slow-start,omitempty" help:"Raise a new instance's share gradually over this long. For round-robin and least-request."`
 	HintHeader  *string        `yaml:"hint-header,omitempty" help:"Send a request with this header, X-SC-LB-Hint in Spring, to the instances whose hint metadata equals it, if there are any."`
-	Protocol    string         `yaml:"protocol,omitempty" enum:"same-as-caller,http1,http2" help:"What the proxy speaks to instances. The default is same-as-caller, which on a gateway means http1."`
+	Protocol    string         `yaml:"protocol,omitempty" enum:"same-as-caller,http1,http2,tcp" help:"What the proxy speaks to instances. The default is same-as-caller, which on a gateway means http1. With tcp, bytes pass unread."`
 	Address     string         `yaml:"address,omitempty" enum:"ip-addr,host-name" help:"The field of a registration to connect to. The default is ip-addr."`
 	Zones       Zones          `yaml:"zones,omitempty" help:"How a proxy that has a zone treats other zones."`
 	Timeouts    Timeouts       `yaml:"timeouts,omitempty" help:"How long to wait."`
@@ -68,7 +69,7 @@ type Timeouts struct {
 	Request        *time.Duration `yaml:"request,omitempty" help:"For the whole response, retries included. It cuts streams and downloads too. The default is 0s, no limit."`
 	PerTry         *time.Duration `yaml:"per-try,omitempty" help:"For each attempt's response to begin. The default is 0s, no limit."`
 	Idle           *time.Duration `yaml:"idle,omitempty" help:"For a request or stream on which nothing is sent either way. The default is 1h."`
-	IdleConnection *time.Duration `yaml:"idle-connection,omitempty" help:"Close an unused connection after this long. Keep it under the instances' own keep-alive time. The default is 4s."`
+	IdleConnection *time.Duration `yaml:"idle-connection,omitempty" help:"Close an unused connection after this long. Keep it under the instances' own keep-alive time. The default is 1s."`
 }
 
 // Retries always cover requests that never reached an application. The other fields widen that.

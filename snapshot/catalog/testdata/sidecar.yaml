@@ -33,7 +33,7 @@ typed_extension_protocol_options:
   envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
     '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
     common_http_protocol_options:
-      idle_timeout: 4s
+      idle_timeout: 1s
     use_downstream_protocol_config:
       http_protocol_options: {}
       http2_protocol_options: {}
