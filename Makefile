@@ -8,11 +8,12 @@ TSC      := .tools/typescript-7.1.2/node_modules/.bin/tsc
 DIST     ?= dist
 TARGETS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ALL_TAGS := interop,soak
+UNIT     := ./cmd/... ./internal/... ./registry/... ./snapshot/... ./xds/...
 
-# Property tests draw the same cases each time, unless given another seed.
+# Randomised tests draw the same cases each time, unless given another seed.
 export RAPID_SEED ?= 1
 
-.PHONY: build run install dist test interop soak bench demo lint vuln
+.PHONY: build run install dist unit test interop soak bench demo lint vuln
 
 build:
 	CGO_ENABLED=0 $(GO) build -ldflags '$(LDFLAGS)' -o bin/rollcall ./cmd/rollcall
@@ -28,10 +29,13 @@ install: build
 dist: $(NFPM)
 	VERSION='$(VERSION)' NFPM=$(NFPM) deploy/packaging/dist.sh $(DIST) $(TARGETS)
 
+unit:
+	$(GO) test $(UNIT)
+
 # End-to-end packages run one at a time, since they assert on deadlines.
 test:
 	.ci/packages gcc:gcc git:git python3:python3-pip chromium:chromium promtool:prometheus systemd-analyze:systemd
-	$(GO) test -race $$($(GO) list ./... | grep -v /e2e)
+	$(GO) test -race $(UNIT)
 	$(GO) test -race -count=1 -p 1 -parallel 6 -timeout 30m ./e2e/...
 
 interop:
