@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 )
@@ -84,25 +85,45 @@ func withLock(path string, f func() error) error {
 	return f()
 }
 
-var buildRollcall = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv("ROLLCALL_BIN"); path != "" {
-		return filepath.Abs(path)
-	}
-	root, err := findRoot()
-	if err != nil {
-		return "", err
-	}
-	// At a fixed path and with no commit stamp, an unchanged binary is not linked again.
-	path := filepath.Join(root, "bin", "e2e", "rollcall")
-	return path, withLock(path+".lock", func() error {
-		return Exec(root, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/rollcall")
-	})
-})
+var (
+	buildPlain = builder("rollcall")
+	buildRace  = builder("rollcall-race", "-race")
+)
 
-// Binary returns $ROLLCALL_BIN, or else rollcall built from the working tree.
+// builder returns a function that builds bin/e2e/name once and returns its path, or returns $ROLLCALL_BIN.
+func builder(name string, flags ...string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		if path := os.Getenv("ROLLCALL_BIN"); path != "" {
+			return filepath.Abs(path)
+		}
+		root, err := findRoot()
+		if err != nil {
+			return "", err
+		}
+		// At a fixed path and with no commit stamp, an unchanged binary is not linked again.
+		path := filepath.Join(root, "bin", "e2e", name)
+		args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{"./cmd/rollcall"})
+		return path, withLock(path+".lock", func() error { return Exec(root, "go", args...) })
+	})
+}
+
+// Binary returns $ROLLCALL_BIN, or else rollcall built from the working tree, with the race detector if the
+// tests have it.
 func Binary(t T) string {
 	t.Helper()
-	path, err := buildRollcall()
+	if !Race {
+		return PlainBinary(t)
+	}
+	path, err := buildRace()
+	Must(t, err)
+	return path
+}
+
+// PlainBinary is Binary without the race detector, for tests that measure memory or speed. Set it as a server's
+// Command.Path before the start.
+func PlainBinary(t T) string {
+	t.Helper()
+	path, err := buildPlain()
 	Must(t, err)
 	return path
 }
