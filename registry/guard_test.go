@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 // fleet is a seeded set of clients with mixed timings, whose heartbeats a test can stop and resume.
@@ -27,10 +29,10 @@ var timings = []Timing{{30 * s, 90 * s}, {10 * s, 30 * s}, {5 * s, 15 * s}, {10 
 
 // simulateFleet runs a test on apps of the given sizes, named 0, 1 and so on, once for each of several seeds.
 func simulateFleet(t *testing.T, sizes []int, test func(f *fleet)) {
-	for seed := range uint64(4) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+	for round := range uint64(4) {
+		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
 			simulate(t, Options{Preservation: DefaultPreservation()}, func(r *running) {
-				f := &fleet{running: r, random: rand.New(rand.NewPCG(seed, 0))}
+				f := &fleet{running: r, random: seed.Rand(round)}
 				for app, size := range sizes {
 					timing := timings[f.random.IntN(len(timings))]
 					if app == 7 && timing.Duration < 3*timing.Interval {

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strconv"
 	"testing"
+
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 func randomChange(random *rand.Rand, node int) Record {
@@ -26,7 +28,7 @@ func randomChange(random *rand.Rand, node int) Record {
 }
 
 func TestMergeIgnoresOrderGroupingAndRepetition(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := seed.Rand(0)
 	for range 5000 {
 		var changes []Record
 		var want Record

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
@@ -66,9 +67,9 @@ func (m *model) step() bool {
 
 // No time passes here, so nothing can be rescued by a timeout.
 func TestUnderRandomChangesNoRouteLacksItsClusterAndTheProxyCatchesUp(t *testing.T) {
-	for seed := range uint64(50) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) { runModel(t, r, rand.New(rand.NewPCG(seed, 0))) })
+	for round := range uint64(50) {
+		t.Run(fmt.Sprint(round), func(t *testing.T) {
+			inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) { runModel(t, r, seed.Rand(round)) })
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 const (
@@ -39,10 +40,10 @@ type run struct {
 
 // Converges makes a seeded series of writes on all nodes, through partitions and kills. In the end every node must
 // have the same registry and EDS versions, every live instance and no cancelled one, and every acknowledged override.
-func Converges(t harness.T, f Fleet, seed uint64) {
+func Converges(t harness.T, f Fleet, round uint64) {
 	t.Helper()
 	f.Start()
-	r := &run{Fleet: f, t: t, random: rand.New(rand.NewPCG(seed, 0))}
+	r := &run{Fleet: f, t: t, random: seed.Rand(round)}
 	for range 2 * len(services) {
 		r.register()
 	}

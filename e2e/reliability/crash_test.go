@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 // shown is what a reader sees of an instance. The zero value is its absence.
@@ -30,7 +31,7 @@ type writer struct {
 }
 
 func newWriter(t *testing.T, n int) *writer {
-	w := &writer{random: rand.New(rand.NewPCG(1, uint64(n))), acked: map[string]shown{}}
+	w := &writer{random: seed.Rand(uint64(1 + n)), acked: map[string]shown{}}
 	for range 8 {
 		addr := harness.FreeAddr(t)
 		w.instances = append(w.instances, harness.Instance{App: fmt.Sprint("churn-", n), ID: addr, Addr: addr, Duration: time.Hour})
@@ -96,7 +97,7 @@ func TestKillsUnderWriteLoadLoseNothing(t *testing.T) {
 	for n := range 4 {
 		writers = append(writers, newWriter(t, n))
 	}
-	random := rand.New(rand.NewPCG(2, 2))
+	random := seed.Rand(0)
 	for kill := range 50 {
 		// Envoy backs off before it reconnects, so without this it would meet few of the restored servers.
 		if kill%2 == 0 {

@@ -3,7 +3,6 @@ package routing
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 var policyCount = flag.Int("policies", 20, "how many generated policies to try")
@@ -45,9 +45,9 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 	proxies := []*harness.Envoy{m.proxy("--zone", "a"), m.proxy("--state-of-the-world"), m.gateway()}
 	proxyless := bootstrap(t, "--role", "proxyless", "--zone", "a", "--xds-addr", m.XDSAddr)
 
-	for seed := range *policyCount {
-		tree := generator{rand.New(rand.NewPCG(uint64(seed), 0)), texts}.policy(t)
-		marker := fmt.Sprintf("seed-%d-", seed)
+	for round := range *policyCount {
+		tree := generator{seed.Rand(uint64(round)), texts}.policy(t)
+		marker := fmt.Sprintf("round-%d-", round)
 		mark(tree, marker)
 		text := toYAML(t, tree)
 		harness.Succeed(t, "check", harness.WriteFile(t, "policy.yaml", text))
@@ -55,7 +55,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 		for _, envoy := range proxies {
 			harness.Eventually(t, func() error {
 				if err := envoy.NoRejections(); err != nil {
-					t.Fatalf("seed %d: %v\n%s", seed, err, text)
+					t.Fatalf("round %d: %v\n%s", round, err, text)
 				}
 				return equal(marker+" is routed", strings.Contains(envoy.Admin("/config_dump?resource=dynamic_route_configs").Body, marker), true)
 			})
@@ -64,7 +64,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 			conn := dialProxyless(t, proxyless, service)
 			// A policy may leave a call no time or no instance, but gRPC must have understood it.
 			if _, err := callGRPC(t, conn); strings.Contains(m.Log(), "rejected") || status.Code(err) == codes.Internal {
-				t.Fatalf("seed %d: %s: a client rejected an update; the call's error is %v\n%s", seed, service, err, text)
+				t.Fatalf("round %d: %s: a client rejected an update; the call's error is %v\n%s", round, service, err, text)
 			}
 			conn.Close()
 		}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
@@ -155,9 +156,9 @@ func (f *fixture) changeAtRandom(random *rand.Rand) {
 }
 
 func TestAProxyThatFollowsTheNewsMissesNothing(t *testing.T) {
-	for seed := range uint64(3) {
+	for round := range uint64(3) {
 		synctest.Test(t, func(t *testing.T) {
-			f, random := newFixture(t, "").run(), rand.New(rand.NewPCG(seed, 0))
+			f, random := newFixture(t, "").run(), seed.Rand(round)
 			var mirrors []mirror
 			for _, node := range someNodes {
 				mirrors = append(mirrors, f.mirror(node))
@@ -169,7 +170,7 @@ func TestAProxyThatFollowsTheNewsMissesNothing(t *testing.T) {
 					m.update()
 					fresh := f.mirror(someNodes[i])
 					if got, want := fmt.Sprint(m.named, m.wildcard), fmt.Sprint(fresh.named, fresh.wildcard); got != want {
-						t.Fatalf("seed %d, step %d, %s:\n got %s\nwant %s", seed, step, someNodes[i], got, want)
+						t.Fatalf("round %d, step %d, %s:\n got %s\nwant %s", round, step, someNodes[i], got, want)
 					}
 					checkValid(t, fresh, snapshot.Reachable(fresh, lds("a")))
 					fresh.Close()

@@ -2,13 +2,14 @@ package catalog
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 func TestIndexBehavesAsAMapOfSets(t *testing.T) {
-	random, x, model := rand.New(rand.NewPCG(1, 0)), index[string, int]{}, map[int]bool{}
+	random, x, model := seed.Rand(0), index[string, int]{}, map[int]bool{}
 	for range 1000 {
 		if value := 1 + random.IntN(4); random.IntN(2) == 0 {
 			x.add("key", value)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
@@ -16,7 +17,7 @@ func member(id int) *snapshot.Candidate {
 }
 
 func TestMembersStayInOrderThroughAnyBatch(t *testing.T) {
-	random, s, live := rand.New(rand.NewPCG(1, 2)), &service{}, map[int]*snapshot.Candidate{}
+	random, s, live := seed.Rand(0), &service{}, map[int]*snapshot.Candidate{}
 	for batch := range 500 {
 		for range random.IntN(40) {
 			id := random.IntN(30)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 	"github.com/rollcall-mesh/rollcall/e2e/interop/programs"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 // churn changes a few small apps at random, so that they often appear, empty
@@ -100,7 +101,7 @@ func (c *churn) matches(client programs.Service) error {
 func TestJavaClientsUnderChurnNeverFetchInFull(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	c := &churn{t: t, eureka: server.Eureka(), random: rand.New(rand.NewPCG(1, 2)), leases: map[string][]*harness.Lease{}}
+	c := &churn{t: t, eureka: server.Eureka(), random: seed.Rand(0), leases: map[string][]*harness.Lease{}}
 	for range 6 {
 		c.addrs = append(c.addrs, harness.FreeAddr(t))
 	}

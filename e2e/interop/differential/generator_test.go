@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"strings"
+
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 var (
@@ -33,8 +35,8 @@ type generator struct {
 	slots []*slot
 }
 
-func newGenerator(seed uint64) *generator {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
+func newGenerator(round uint64) *generator {
+	g := &generator{Rand: seed.Rand(round)}
 	for i, id := range []string{"host-a:cart:8080", "i-0abc", "10.0.0.1::x", "with space", "Mixed+Case", "né#1", "plain"} {
 		g.slots = append(g.slots, &slot{app: apps[i%len(apps)], id: id, dirty: 1_700_000_000_000})
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 // choices holds, for each part of a service's policy, valid values that lean toward the edges of what is allowed.
@@ -65,7 +66,7 @@ func generatePolicy(random *rand.Rand, services int, sentinel string) string {
 
 // RunGeneratedPolicies checks that a caller accepts every update for rounds of random policies over awkward instances.
 func RunGeneratedPolicies(t *testing.T, start StartCaller, services, rounds int) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := seed.Rand(0)
 	m := startMesh(t, "self-preservation: true", start)
 	addrs := []string{StartBackend(t, "a"), StartBackend(t, "b"), StartBackend(t, "c")}
 	pick := func(values ...string) string { return values[random.IntN(len(values))] }

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollcall-mesh/rollcall/internal/migration/importer/spring"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
 const secret = "hunter2"
@@ -66,8 +67,8 @@ func generateKeys(random *rand.Rand) map[string]string {
 
 func TestAnyInputGivesAValidConfigThatAccountsForEveryKeyAndHoldsNoSecret(t *testing.T) {
 	dir := t.TempDir()
-	for seed := range uint64(600) {
-		random := rand.New(rand.NewPCG(seed, 0))
+	for round := range uint64(600) {
+		random := seed.Rand(round)
 		keys := generateKeys(random)
 		text, err := yaml.Marshal(keys)
 		if err != nil {
@@ -78,7 +79,7 @@ func TestAnyInputGivesAValidConfigThatAccountsForEveryKeyAndHoldsNoSecret(t *tes
 		loaded := check(t, dir, result)
 		expect := func(ok bool, fault string) {
 			if !ok {
-				t.Fatalf("seed %d: %s\n%s\n%s", seed, fault, text, result)
+				t.Fatalf("round %d: %s\n%s\n%s", round, fault, text, result)
 			}
 		}
 		expect(!loaded.Pprof, "text became a setting")

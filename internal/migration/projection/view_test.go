@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
@@ -116,9 +116,9 @@ func TestNamingByAppHandsEveryVIPToTheAlias(t *testing.T) {
 
 func TestDeltasAloneKeepAClientRight(t *testing.T) {
 	services := []string{"a", "b", "c"}
-	for seed := range uint64(5) {
+	for round := range uint64(5) {
 		synctest.Test(t, func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 0))
+			random := seed.Rand(round)
 			pick := func() string { return services[random.IntN(len(services))] }
 			reg := registry.New(registry.Options{NoLeases: true})
 			shown := aliases{}
@@ -145,7 +145,7 @@ func TestDeltasAloneKeepAClientRight(t *testing.T) {
 				time.Sleep(30 * time.Second)
 				fresh := projection.New(reg, time.Time{}, shown, nil)
 				if matches, want := client.apply(t, v.Lists.Delta()), fetch(t, fresh); !matches || !maps.Equal(client, want) {
-					t.Fatalf("seed %d, step %d: hash matches: %v; the client has\n%v, want\n%v", seed, step, matches, client, want)
+					t.Fatalf("round %d, step %d: hash matches: %v; the client has\n%v, want\n%v", round, step, matches, client, want)
 				}
 				fresh.Close()
 			}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/backend/peer"
 )
@@ -278,9 +279,9 @@ func TestStoppingDeliversWhatIsQueued(t *testing.T) {
 
 // Unlike the run with real processes, this one has partitions that outlast leases, and instances that crash.
 func TestNodesConvergeOnTheInstancesThatAreAlive(t *testing.T) {
-	for seed := range uint64(12) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			withCluster(t, 3, func(t *testing.T, n *network) { converge(t, n, rand.New(rand.NewPCG(seed, 0))) })
+	for round := range uint64(12) {
+		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
+			withCluster(t, 3, func(t *testing.T, n *network) { converge(t, n, seed.Rand(round)) })
 		})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"flag"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -84,7 +84,7 @@ func TestABadFileIsRefusedAndLeftUntouched(t *testing.T) {
 
 func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	n, path := filledFile(t)
-	good, random, pageSize := read(t, path), rand.New(rand.NewPCG(1, 1)), os.Getpagesize()
+	good, random, pageSize := read(t, path), seed.Rand(0), os.Getpagesize()
 	used := len(bytes.TrimRight(good, "\x00")) / pageSize
 	refusals := 0
 	for range 400 {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
@@ -41,7 +41,7 @@ func inflate(t testing.TB, member []byte) []byte {
 }
 
 func TestPagesJoinIntoTheListEncodedWhole(t *testing.T) {
-	random, cache := rand.New(rand.NewPCG(1, 0)), New()
+	random, cache := seed.Rand(0), New()
 	live := map[registry.Key]codec.Item{}
 	for round := range 60 {
 		for range random.IntN(150) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
@@ -108,9 +109,9 @@ func churn(t *testing.T, random *rand.Rand, source *registry.Registry) {
 }
 
 func TestAClientThatPollsWithinRetentionNeverNeedsAFullFetch(t *testing.T) {
-	for seed := range uint64(10) {
+	for round := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
-			random, source, cache := rand.New(rand.NewPCG(seed, 0)), registry.New(registry.Options{}), New()
+			random, source, cache := seed.Rand(round), registry.New(registry.Options{}), New()
 			defer cache.Follow(source, time.Time{})()
 			go source.Run(t.Context())
 			const step = 10 * time.Second
