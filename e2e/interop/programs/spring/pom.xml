@@ -91,5 +91,32 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>admin</id>
+      <dependencies>
+        <dependency>
+          <groupId>de.codecentric</groupId>
+          <artifactId>spring-boot-admin-starter-server</artifactId>
+          <version>3.5.8</version>
+        </dependency>
+        <dependency>
+          <groupId>org.springframework.cloud</groupId>
+          <artifactId>spring-cloud-starter-netflix-eureka-client</artifactId>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>resolver</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.springframework.boot</groupId>
+          <artifactId>spring-boot-starter</artifactId>
+        </dependency>
+        <dependency>
+          <groupId>org.springframework.cloud</groupId>
+          <artifactId>spring-cloud-context</artifactId>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>
