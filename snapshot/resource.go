@@ -20,21 +20,36 @@ const (
 	Endpoints
 	Listeners
 	Routes
+	Secrets
 	TypeCount
 )
 
-var typeURLs = [TypeCount]string{
-	Clusters:  "type.googleapis.com/envoy.config.cluster.v3.Cluster",
-	Endpoints: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
-	Listeners: "type.googleapis.com/envoy.config.listener.v3.Listener",
-	Routes:    "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+var types = [TypeCount]struct {
+	service, url         string
+	root, routes, secret bool
+}{
+	Clusters:  {service: "CDS", url: "type.googleapis.com/envoy.config.cluster.v3.Cluster", root: true},
+	Endpoints: {service: "EDS", url: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment"},
+	Listeners: {service: "LDS", url: "type.googleapis.com/envoy.config.listener.v3.Listener", root: true, routes: true},
+	Routes:    {service: "RDS", url: "type.googleapis.com/envoy.config.route.v3.RouteConfiguration", routes: true},
+	Secrets:   {service: "SDS", url: "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret", secret: true},
 }
 
 // URL is the type's name on the wire.
-func (t Type) URL() string { return typeURLs[t] }
+func (t Type) URL() string { return types[t].url }
 
 // String is the name of the type's discovery service.
-func (t Type) String() string { return [TypeCount]string{"CDS", "EDS", "LDS", "RDS"}[t] }
+func (t Type) String() string { return types[t].service }
+
+// IsRoot reports whether a proxy can ask for all resources of the type. It asks for the others by name,
+// once a root refers to them.
+func (t Type) IsRoot() bool { return types[t].root }
+
+// RoutesTraffic reports whether resources of the type can name clusters, which must then come first and go last.
+func (t Type) RoutesTraffic() bool { return types[t].routes }
+
+// IsSecret reports whether only the proxy itself may see a resource's body.
+func (t Type) IsSecret() bool { return types[t].secret }
 
 // Wildcard is the name that stands for every cluster or listener meant for a proxy.
 const Wildcard = "*"
@@ -53,7 +68,7 @@ type Resource struct {
 	Body    *anypb.Any
 	// Named and Bare are the resource as a field of a delta response and of a state-of-the-world one.
 	Named, Bare []byte
-	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, a route's clusters.
+	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, secrets or clusters, a route's clusters.
 	Needs []Ref
 }
 

@@ -27,7 +27,7 @@ func (s *subscription) answer(nonce uint64, failure *rpcstatus.Status) {
 	} else {
 		s.reject(watches, clip(cmp.Or(strings.TrimSpace(failure.Message), "no reason given")))
 	}
-	if s.routes() {
+	if s.typ.RoutesTraffic() {
 		s.stream.proxy.reconsiderRemovals()
 	}
 }

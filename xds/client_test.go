@@ -120,6 +120,7 @@ func dial(t testing.TB, conn *grpc.ClientConn, variant xds.Variant, service snap
 		eds:        "/envoy.service.endpoint.v3.EndpointDiscoveryService/%sEndpoints",
 		lds:        "/envoy.service.listener.v3.ListenerDiscoveryService/%sListeners",
 		rds:        "/envoy.service.route.v3.RouteDiscoveryService/%sRoutes",
+		sds:        "/envoy.service.secret.v3.SecretDiscoveryService/%sSecrets",
 		aggregated: "/envoy.service.discovery.v3.AggregatedDiscoveryService/%sAggregatedResources",
 	}[service], verb)
 	ctx, cancel := context.WithCancel(t.Context())

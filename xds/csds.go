@@ -119,7 +119,7 @@ func (s *subscription) resourceStatus(w *watch, withContents bool) *resourceStat
 		return entry
 	}
 	entry.VersionInfo = w.sent.Version
-	if withContents {
+	if withContents && !s.typ.IsSecret() {
 		entry.XdsConfig = w.sent.Body
 	}
 	switch s.stateOf(w, s.latest(w)) {

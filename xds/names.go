@@ -15,7 +15,7 @@ const maxNameBytes = 1024
 // update applies a request's names. It does so whatever the nonce: requests come in order, so the last one says
 // what the client wants, and a stale one causes no extra response because one is pending.
 func (s *subscription) update(req request, first bool) error {
-	if first && len(req.names) == 0 && s.isRoot() {
+	if first && len(req.names) == 0 && s.typ.IsRoot() {
 		s.setWildcard(true)
 	}
 	var err error
@@ -35,7 +35,7 @@ func (s *subscription) replace(names []string) error {
 	if len(names) > s.stream.server.opts.MaxNames || s.isFlooded() {
 		return s.tooManyNames()
 	}
-	s.setWildcard(s.isRoot() && slices.Contains(names, snapshot.Wildcard))
+	s.setWildcard(s.typ.IsRoot() && slices.Contains(names, snapshot.Wildcard))
 	s.unnameAllBut(names)
 	for _, name := range names {
 		if w := s.watches[name]; name != snapshot.Wildcard && (w == nil || w.named == nil) {
@@ -72,7 +72,7 @@ func (s *subscription) amend(req request, first bool) error {
 	}
 	for _, name := range req.names {
 		if name == snapshot.Wildcard {
-			s.setWildcard(s.isRoot())
+			s.setWildcard(s.typ.IsRoot())
 		} else if s.isExcessMiss(name) {
 			s.sendAgain(s.ensure(name))
 		} else if err := s.name(name); err != nil {
@@ -83,7 +83,7 @@ func (s *subscription) amend(req request, first bool) error {
 		}
 	}
 	// Endpoints and routes are sent whatever the client holds: it may be warming something that waits for them.
-	if first && s.isRoot() {
+	if first && s.typ.IsRoot() {
 		if len(req.versions) > s.stream.server.opts.MaxNames {
 			return s.tooManyNames()
 		}

@@ -135,25 +135,21 @@ func (p *proxy) progressOf(source snapshot.Reader, cluster string, willAsk bool,
 	return settled
 }
 
-// resendDependents follows a cluster with its endpoints and a listener with its routes, changed or not.
+// resendDependents follows a cluster or listener with the endpoints, routes and secrets that it needs, changed or not.
 // Envoy warms the new copy until they come, and does not ask for them in any way that can be told from an answer.
 func (s *subscription) resendDependents(resource *snapshot.Resource, now time.Time) {
-	if !s.isRoot() {
+	if resource == nil || !s.typ.IsRoot() {
 		return
 	}
-	child := snapshot.Routes
-	if s.typ == snapshot.Clusters {
-		child = snapshot.Endpoints
-	}
 	st := s.stream
-	eachNeed(resource, child, func(name string) {
-		if child == snapshot.Endpoints {
-			put(&st.proxy.warming, name, now.Add(st.server.opts.MaxHold))
+	for _, need := range resource.Needs {
+		if need.Type == snapshot.Endpoints {
+			put(&st.proxy.warming, need.Name, now.Add(st.server.opts.MaxHold))
 		}
-		if sub := st.subs[child]; sub != nil && sub.watches[name] != nil {
-			sub.sendAgain(sub.watches[name])
+		if sub := st.subs[need.Type]; !need.Type.IsRoot() && sub != nil && sub.watches[need.Name] != nil {
+			sub.sendAgain(sub.watches[need.Name])
 		}
-	})
+	}
 }
 
 func (s *subscription) stopWarming(cluster *snapshot.Resource) {

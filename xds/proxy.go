@@ -114,7 +114,7 @@ func (p *proxy) subscribe(st *stream, t snapshot.Type, names int) *subscription 
 	switch {
 	case t == snapshot.Clusters:
 		p.clusters = append(p.clusters, sub)
-	case sub.routes():
+	case sub.typ.RoutesTraffic():
 		p.routing = append(p.routing, sub)
 	}
 	return sub

@@ -95,12 +95,12 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 		switch {
 		case !w.resend && sameVersion(resource, w.sent):
 			s.keep(w, resource)
-		case resource == nil && s.stream.variant == StateOfTheWorld && !s.isRoot():
+		case resource == nil && s.stream.variant == StateOfTheWorld && !s.typ.IsRoot():
 			// This variant has no way to say that a route is gone, but its clusters need stay no longer.
 			w.sent, w.accepted, w.resend, w.changedAt = nil, nil, false, time.Time{}
 			s.stream.proxy.reconsiderRemovals()
 			s.stream.proxy.wakeWaiting()
-		case s.routes():
+		case s.typ.RoutesTraffic():
 			s.hold(w, resource, now)
 		default:
 			batch = append(batch, s.stage(w, resource))

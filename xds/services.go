@@ -6,6 +6,7 @@ import (
 	endpointservice "github.com/envoyproxy/go-control-plane/envoy/service/endpoint/v3"
 	listenerservice "github.com/envoyproxy/go-control-plane/envoy/service/listener/v3"
 	routeservice "github.com/envoyproxy/go-control-plane/envoy/service/route/v3"
+	secretservice "github.com/envoyproxy/go-control-plane/envoy/service/secret/v3"
 	statusv3 "github.com/envoyproxy/go-control-plane/envoy/service/status/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -23,6 +24,7 @@ type discovery struct {
 	endpointservice.UnimplementedEndpointDiscoveryServiceServer
 	listenerservice.UnimplementedListenerDiscoveryServiceServer
 	routeservice.UnimplementedRouteDiscoveryServiceServer
+	secretservice.UnimplementedSecretDiscoveryServiceServer
 
 	server   *Server
 	senders  *senders
@@ -36,6 +38,7 @@ func registerServices(to *grpc.Server, server *Server, stopping <-chan struct{})
 	endpointservice.RegisterEndpointDiscoveryServiceServer(to, d)
 	listenerservice.RegisterListenerDiscoveryServiceServer(to, d)
 	routeservice.RegisterRouteDiscoveryServiceServer(to, d)
+	secretservice.RegisterSecretDiscoveryServiceServer(to, d)
 	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{server})
 	grpc_health_v1.RegisterHealthServer(to, health{gate: server.opts.Gate, stopping: stopping})
 	reflection.Register(to)
@@ -79,4 +82,12 @@ func (d *discovery) StreamRoutes(s routeservice.RouteDiscoveryService_StreamRout
 
 func (d *discovery) DeltaRoutes(s routeservice.RouteDiscoveryService_DeltaRoutesServer) error {
 	return d.serve(s, Delta, snapshot.Routes)
+}
+
+func (d *discovery) StreamSecrets(s secretservice.SecretDiscoveryService_StreamSecretsServer) error {
+	return d.serve(s, StateOfTheWorld, snapshot.Secrets)
+}
+
+func (d *discovery) DeltaSecrets(s secretservice.SecretDiscoveryService_DeltaSecretsServer) error {
+	return d.serve(s, Delta, snapshot.Secrets)
 }

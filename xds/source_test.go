@@ -20,6 +20,7 @@ const (
 	eds = snapshot.Endpoints
 	lds = snapshot.Listeners
 	rds = snapshot.Routes
+	sds = snapshot.Secrets
 )
 
 // source is a snapshot.Source whose resources are the text "name@version", padded with spaces if need be.

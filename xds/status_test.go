@@ -137,3 +137,23 @@ func TestCSDSMatchesNodes(t *testing.T) {
 		}
 	})
 }
+
+func TestASecretFollowsItsListenerAndIsShownToNobodyElse(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		listener := resource(lds, "in", "1")
+		listener.Needs = []snapshot.Ref{{Type: sds, Name: "cert"}}
+		r.set(listener, resource(sds, "cert", "1"))
+		listeners, secrets := r.connect(lds), r.connect(sds)
+		listeners.want(lds)
+		listeners.accept("LDS in@1")
+		secrets.want(sds, "cert")
+		secrets.accept("SDS cert@1")
+		synctest.Wait()
+
+		reply, err := statusv3.NewClientStatusDiscoveryServiceClient(r.conn).FetchClientStatus(t.Context(), &statusv3.ClientStatusRequest{})
+		must(t, err)
+		if entry := reply.Config[0].GenericXdsConfigs[1]; entry.Name != "cert" || entry.ConfigStatus != statusv3.ConfigStatus_SYNCED || entry.XdsConfig != nil {
+			t.Errorf("CSDS says %v, want the secret's state without its body", entry)
+		}
+	})
+}

@@ -172,7 +172,7 @@ func (st *stream) typeOf(url []byte) (t snapshot.Type, served bool) {
 	return 0, false
 }
 
-// refuseType lets an aggregated stream live on, since a proxy may ask it for secrets or runtime values too.
+// refuseType lets an aggregated stream live on, since a proxy may ask it for runtime values too.
 func (st *stream) refuseType(url string) error {
 	switch {
 	case st.only != everyType:

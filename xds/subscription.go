@@ -57,18 +57,8 @@ func sameVersion(a, b *snapshot.Resource) bool {
 
 func (s *subscription) ref(name string) snapshot.Ref { return snapshot.Ref{Type: s.typ, Name: name} }
 
-// isRoot reports whether the type is one that no other leads to. Only those have a wildcard.
-func (s *subscription) isRoot() bool {
-	return s.typ == snapshot.Clusters || s.typ == snapshot.Listeners
-}
-
-// routes reports whether resources of the type can send traffic to clusters.
-func (s *subscription) routes() bool {
-	return s.typ == snapshot.Listeners || s.typ == snapshot.Routes
-}
-
 // sendsAll reports whether leaving a resource out of a response deletes it.
-func (s *subscription) sendsAll() bool { return s.stream.variant == StateOfTheWorld && s.isRoot() }
+func (s *subscription) sendsAll() bool { return s.stream.variant == StateOfTheWorld && s.typ.IsRoot() }
 
 // latest is what the client should hold for a watch.
 func (s *subscription) latest(w *watch) *snapshot.Resource { return s.latestIn(s.stream.view, w) }
@@ -135,7 +125,7 @@ func (s *subscription) drop(w *watch) {
 	delete(s.rejected, w)
 	delete(s.standIns, w)
 	s.stopWarming(w.sent)
-	if s.routes() {
+	if s.typ.RoutesTraffic() {
 		s.stream.proxy.reconsiderRemovals()
 	}
 }
