@@ -17,6 +17,8 @@ type Entry struct {
 	Services []string
 	// Registrant is the IP address that the registration came from, if known.
 	Registrant string
+	// SharesPortWith is the record's Sharing.
+	SharesPortWith []string
 	// Silent is set while heartbeats are overdue.
 	Silent bool
 

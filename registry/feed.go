@@ -42,7 +42,7 @@ const (
 	Overridden      EventKind = "overridden"
 	OverrideRemoved EventKind = "override-removed"
 	MetadataEdited  EventKind = "metadata-edited"
-	// Reconciled brings an earlier lease's tombstone to a live record. Readers see no difference.
+	// Reconciled brings a live record an earlier lease's tombstone, or its Sharing. Eureka's clients see no difference.
 	Reconciled EventKind = "reconciled"
 	// FellSilent and Resumed are this node's view of a lease. They change Entry.Silent and no Record.
 	FellSilent EventKind = "fell-silent"

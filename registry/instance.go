@@ -2,9 +2,10 @@
 package registry
 
 import (
-	"cmp"
 	"strings"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
 
 // Status is an instance's health as Eureka names it. The empty status means "no override".
@@ -29,21 +30,20 @@ func ParseStatus(name string) (Status, bool) {
 	}
 }
 
-// Key identifies an instance. Ids are unique only within an app.
-type Key struct {
-	App string `json:"app"`
-	ID  string `json:"id"`
-}
+// Key identifies an instance, and Metadata holds its named values.
+type (
+	Key      = workload.Key
+	Metadata = workload.Labels
+)
+
+// MetadataOf packs a map.
+func MetadataOf(values map[string]string) Metadata { return workload.LabelsOf(values) }
+
+// PackMetadata copies pairs of a name and a value, and reorders them. The last value of a name counts.
+func PackMetadata(pairs [][2][]byte) Metadata { return workload.PackLabels(pairs) }
 
 // NewKey upper-cases the app, as Eureka does. Ids keep their case.
 func NewKey(app, id string) Key { return Key{App: strings.ToUpper(app), ID: id} }
-
-func (k Key) String() string { return k.App + "/" + k.ID }
-
-// Compare orders keys by app, then by id.
-func (k Key) Compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.App, other.App), cmp.Compare(k.ID, other.ID))
-}
 
 // Port is a declared port, which may be switched off.
 type Port struct {

@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"container/heap"
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -62,16 +63,22 @@ func (l *lease) deadline() time.Duration { return l.renewed + l.timing.Duration 
 // Renew records a heartbeat. It returns nil if there is no such lease.
 func (r *Registry) Renew(key Key, origin Origin) *Entry {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	l := r.leases[key]
 	if l == nil {
+		r.mu.Unlock()
 		return nil
 	}
 	r.heardOf(l, r.clock.now())
+	record, changed := r.answerChallenge(l, origin)
+	entry := l.entry
 	for _, observe := range r.observers {
-		(*observe)(l.entry, origin)
+		(*observe)(entry, origin)
 	}
-	return l.entry
+	r.mu.Unlock()
+	if changed {
+		_ = r.commit(context.Background(), record, origin) // if it is lost, a later heartbeat answers again
+	}
+	return entry
 }
 
 // RenewedElsewhere records a heartbeat that another node took a given time ago. Observers are not told.
@@ -156,6 +163,7 @@ func (r *Registry) endLease(l *lease, expired bool) {
 	r.guard.ended(l, expired, len(r.leases))
 	heap.Remove(&r.queue, int(l.index))
 	delete(r.leases, l.record.Key)
+	delete(r.challenged, l.record.Key)
 }
 
 func (r *Registry) warnIfFragile(app string, timing Timing) {

@@ -62,6 +62,7 @@ type Record struct {
 	Registration Registration    `json:"registration,omitzero"`
 	Override     Override        `json:"override,omitzero"`
 	Edits        map[string]Edit `json:"edits,omitempty"`
+	Sharing      Sharing         `json:"sharing,omitzero"`
 	// Cancelled and Expired are tombstones. They differ in that an expiry is one node's opinion: see Adopt.
 	Cancelled Version `json:"cancelled,omitzero"`
 	Expired   Version `json:"expired,omitzero"`
@@ -77,7 +78,7 @@ func (r Record) Live() bool {
 
 // Latest is the newest version in the record.
 func (r Record) Latest() Version {
-	latest := later(later(r.Registration.Version, r.Override.Version), r.Ended())
+	latest := later(later(r.Registration.Version, r.Override.Version), later(r.Sharing.Version, r.Ended()))
 	for _, edit := range r.Edits {
 		latest = later(latest, edit.Version)
 	}
@@ -87,7 +88,8 @@ func (r Record) Latest() Version {
 // Same reports whether two records of one instance hold the same writes.
 func (r Record) Same(other Record) bool {
 	return r.Registration.Version == other.Registration.Version && r.Override == other.Override &&
-		r.Cancelled == other.Cancelled && r.Expired == other.Expired && maps.Equal(r.Edits, other.Edits)
+		r.Cancelled == other.Cancelled && r.Expired == other.Expired && maps.Equal(r.Edits, other.Edits) &&
+		r.Sharing.Version == other.Sharing.Version
 }
 
 // Merge joins two records of one instance, and modifies neither. Every write goes through it.
@@ -97,12 +99,16 @@ func Merge(a, b Record) Record {
 		Key:          cmp.Or(a.Key, b.Key),
 		Registration: a.Registration,
 		Override:     a.Override,
+		Sharing:      a.Sharing,
 		Cancelled:    later(a.Cancelled, b.Cancelled),
 		Expired:      later(a.Expired, b.Expired),
 	}
 	if ours, theirs := a.Registration, b.Registration; theirs.Version.After(ours.Version) ||
 		theirs.Version == ours.Version && ours.Instance == nil {
 		merged.Registration = theirs
+	}
+	if b.Sharing.Version.After(a.Sharing.Version) {
+		merged.Sharing = b.Sharing
 	}
 	if b.Override.Version.After(a.Override.Version) {
 		merged.Override = b.Override
@@ -131,14 +137,15 @@ func (r Record) Entry(naming Naming) *Entry {
 		return nil
 	}
 	entry := &Entry{
-		Instance:     instance,
-		Status:       shownStatus(instance.Status, r.Override.Status),
-		Override:     r.Override.Status,
-		Metadata:     instance.Metadata,
-		Services:     naming.Services(instance),
-		Registrant:   r.Registration.From,
-		RegisteredAt: r.Registration.Version.At(),
-		UpdatedAt:    r.Latest().At(),
+		Instance:       instance,
+		Status:         shownStatus(instance.Status, r.Override.Status),
+		Override:       r.Override.Status,
+		Metadata:       instance.Metadata,
+		Services:       naming.Services(instance),
+		Registrant:     r.Registration.From,
+		SharesPortWith: r.Sharing.Apps,
+		RegisteredAt:   r.Registration.Version.At(),
+		UpdatedAt:      r.Latest().At(),
 	}
 	switch {
 	case r.Registration.UpAt != 0:

@@ -63,6 +63,7 @@ type Registry struct {
 	queue       leaseQueue
 	tombstones  tombstones
 	guard       guard
+	challenged  map[Key][]Key
 	fragileApps map[string]bool
 
 	seq       uint64
@@ -82,6 +83,7 @@ func New(opts Options) *Registry {
 		leases:      map[Key]*lease{},
 		tombstones:  newTombstones(opts.TombstoneTTL, opts.MaxInstances),
 		guard:       newGuard(opts.Preservation, opts.Log),
+		challenged:  map[Key][]Key{},
 		fragileApps: map[string]bool{},
 	}
 }

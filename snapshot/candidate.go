@@ -4,124 +4,87 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"unique"
 
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// Candidate is an instance, read once for all that routing needs. Only its cache of encodings changes.
+// Candidate is a workload, parsed once for all that routing needs.
 type Candidate struct {
-	*registry.Entry
-	declared
-	// plain says that its ipAddr is an endpoint whatever is around it, which spares a rebuild from reading the entry.
-	plain bool
-	// leasedAt is what RenewedAt was, in Unix nanoseconds, when the registration reached this node.
-	leasedAt  int64
+	*workload.Workload
+	parsed
+	// Contested is set by the catalog once another candidate may have the same address and port.
+	Contested bool
+	// plain says that its address is an endpoint unless it is contested, which spares a rebuild from reading the workload.
+	plain     bool
 	encodings atomic.Pointer[encoding]
 }
 
-// declared is the part of a Candidate that can be compared. Its fields are in order of size, to leave no gaps.
-type declared struct {
+// parsed is the part of a Candidate that can be compared. Its fields are in order of size, to leave no gaps.
+type parsed struct {
 	ipAddr, hostName address.Host
 	ZoneName         string
 	healthPath       string
 	Weight           uint32
-	// Port is 0 if there is no usable one. GRPCPort is Port unless the metadata names another.
-	Port, GRPCPort uint16
-	healthPort     uint16
-	up, TLS        bool
-	// everyIP makes each address of a host name an endpoint, where an instance has only one.
-	everyIP bool
+	// GRPCPort is the workload's port unless a label names another.
+	GRPCPort, healthPort uint16
+	// Suspect endpoints are checked by each proxy, and get its traffic only while they answer.
+	Suspect bool
 }
 
-// NewCandidate reads a registered instance.
-func NewCandidate(entry *registry.Entry) *Candidate {
-	c := &Candidate{Entry: entry, leasedAt: entry.RenewedAt().UnixNano()}
-	c.up = entry.Status == registry.Up
-	c.ipAddr, _ = address.ParseHost(entry.IPAddr)
-	c.hostName, _ = address.ParseHost(entry.HostName)
-	c.TLS = entry.SecurePort.Enabled
-	if port := c.declaredPort(); port.Enabled && port.Number > 0 && port.Number <= math.MaxUint16 {
-		c.Port = uint16(port.Number)
-	}
-	c.GRPCPort = c.Port
-	if port, ok := address.ParsePort(cmp.Or(entry.Metadata.Get("gRPC_port"), entry.Metadata.Get("gRPC.port"))); ok {
+// NewCandidate parses a workload.
+func NewCandidate(w *workload.Workload) *Candidate {
+	c := &Candidate{Workload: w}
+	c.ipAddr, _ = address.ParseHost(w.Address)
+	c.hostName, _ = address.ParseHost(w.HostName)
+	c.Suspect, c.GRPCPort = w.Doubt != "", w.Port
+	if port, ok := address.ParsePort(cmp.Or(w.Labels.Get("gRPC_port"), w.Labels.Get("gRPC.port"))); ok {
 		c.GRPCPort = port
 	}
 	// Instances share the text, so that a rebuild does not fetch each one's own from memory.
-	c.ZoneName = unique.Make(foldZone(validText(entry.Zone()))).Value()
+	c.ZoneName = unique.Make(foldZone(validText(w.Zone))).Value()
 	// As in Spring Cloud LoadBalancer, a weight that is missing, malformed or below 1 is 1.
-	weight, _ := strconv.ParseInt(strings.TrimSpace(entry.Metadata.Get("weight")), 10, 32)
+	weight, _ := strconv.ParseInt(strings.TrimSpace(w.Labels.Get("weight")), 10, 32)
 	c.Weight = uint32(max(weight, 1))
-	c.readHealthURL()
-	c.plain = c.up && c.Port != 0 && !entry.Silent && c.ipAddr.IP.IsValid() && address.Check(c.ipAddr.IP, entry.Registrant) == nil
+	c.parseHealthURL()
+	c.plain = w.Unfit == "" && c.ipAddr.IP.IsValid() && address.Check(c.ipAddr.IP, w.Registrant) == nil
 	return c
 }
 
-// Next reads the same instance's next entry.
-func (c *Candidate) Next(entry *registry.Entry) *Candidate {
-	next := NewCandidate(entry)
-	if entry.RegisteredAt.Equal(c.RegisteredAt) {
-		next.leasedAt = c.leasedAt
-	}
-	return next
-}
-
-// StaticCandidates returns the endpoints that a policy lists, as if they had registered.
+// StaticCandidates returns the endpoints that a policy lists.
 func StaticCandidates(service string, endpoints []policy.Endpoint) []*Candidate {
 	var candidates []*Candidate
 	for _, endpoint := range endpoints {
 		host, port, _ := address.ParseHostPort(endpoint.Address)
-		c := NewCandidate(&registry.Entry{
-			Instance: &registry.Instance{
-				Key:        registry.Key{ID: endpoint.Address},
-				HostName:   host.String(),
-				IPAddr:     host.String(),
-				Port:       registry.Port{Number: int(port), Enabled: true},
-				SecurePort: registry.Port{Number: int(port), Enabled: endpoint.TLS},
-			},
-			Status:   registry.Up,
-			Metadata: registry.MetadataOf(endpoint.Metadata),
-			Services: []string{service},
-		})
-		c.everyIP = true
-		candidates = append(candidates, c)
+		candidates = append(candidates, NewCandidate(&workload.Workload{
+			Key: workload.Key{ID: endpoint.Address}, Services: []string{service},
+			Labels: workload.LabelsOf(endpoint.Metadata), Zone: endpoint.Metadata["zone"],
+			Address: host.String(), HostName: host.String(), Port: port, TLS: endpoint.TLS, Up: true, EveryAddress: true,
+		}))
 	}
 	return candidates
 }
 
-func (c *Candidate) declaredPort() registry.Port {
-	if c.TLS {
-		return c.SecurePort
+// parseHealthURL ignores the URL's host: a check goes to the endpoint's own address.
+func (c *Candidate) parseHealthURL() {
+	health, err := url.Parse(c.HealthURL)
+	if c.HealthURL == "" || err != nil {
+		return
 	}
-	return c.Instance.Port
-}
-
-// readHealthURL takes the URL whose scheme is the endpoint's, because a check connects the way requests do.
-// Its host is ignored: a check goes to the endpoint's own address.
-func (c *Candidate) readHealthURL() {
-	scheme, defaultPort := "http", "80"
+	defaultPort := "80"
 	if c.TLS {
-		scheme, defaultPort = "https", "443"
+		defaultPort = "443"
 	}
-	for _, text := range []string{c.SecureHealthCheckURL, c.HealthCheckURL} {
-		if !strings.HasPrefix(text, scheme+"://") {
-			continue
-		}
-		if parsed, err := url.Parse(text); err == nil {
-			parsed.RawQuery = parsed.Query().Encode()
-			if port, ok := address.ParsePort(cmp.Or(parsed.Port(), defaultPort)); ok {
-				c.healthPath, c.healthPort = parsed.RequestURI(), port
-				return
-			}
-		}
+	health.RawQuery = health.Query().Encode()
+	if port, ok := address.ParsePort(cmp.Or(health.Port(), defaultPort)); ok {
+		c.healthPath, c.healthPort = health.RequestURI(), port
 	}
 }
 
@@ -133,7 +96,7 @@ func (c *Candidate) Host(p *policy.Service) address.Host {
 	return c.ipAddr
 }
 
-// Compare orders instances as their endpoints mostly are, by ipAddr and port. Only two states of one are equal.
+// Compare orders instances as their endpoints mostly are, by address and port. Only two states of one are equal.
 func (c *Candidate) Compare(other *Candidate) int {
 	if order := cmp.Or(c.ipAddr.IP.Compare(other.ipAddr.IP), cmp.Compare(c.Port, other.Port)); order != 0 {
 		return order
@@ -144,10 +107,10 @@ func (c *Candidate) Compare(other *Candidate) int {
 // Hosts returns what Host can, whatever the policy.
 func (c *Candidate) Hosts() [2]address.Host { return [2]address.Host{c.ipAddr, c.hostName} }
 
-// Has reports whether the instance has all the metadata that defines a subset.
-func (c *Candidate) Has(metadata map[string]string) bool {
-	for key, value := range metadata {
-		if c.Metadata.Get(key) != value {
+// Has reports whether the instance has all the labels that define a subset.
+func (c *Candidate) Has(labels map[string]string) bool {
+	for key, value := range labels {
+		if c.Labels.Get(key) != value {
 			return false
 		}
 	}
@@ -156,36 +119,29 @@ func (c *Candidate) Has(metadata map[string]string) bool {
 
 // RoutesLike reports whether two states of one instance make the same endpoint, other instances aside.
 func (c *Candidate) RoutesLike(other *Candidate) bool {
-	if !c.up || !other.up {
-		return c.up == other.up
+	if c.Unfit != "" || other.Unfit != "" {
+		return c.Unfit != "" && other.Unfit != ""
 	}
-	return c.declared == other.declared && c.Registrant == other.Registrant && c.Metadata == other.Metadata
+	return c.parsed == other.parsed && c.Port == other.Port && c.TLS == other.TLS &&
+		c.Registrant == other.Registrant && c.Labels == other.Labels
 }
 
-// Displaces reports whether c, at the same address and port, shows that a silent instance is no longer there.
-// One that renewed after c had registered is another app in the same process.
-func (c *Candidate) Displaces(silent *Candidate) bool {
-	lastHeard := silent.RenewedAt()
-	if lastHeard.UnixNano() == silent.leasedAt && !c.Silent {
-		lastHeard = silent.RegisteredAt // a restart of this server gave it a new lease, which it has never renewed
-	}
-	return silent.Silent && c != silent && c.RegisteredAt.After(lastHeard)
+// Displaces reports whether c, which claimed the same address and port later, shows that the earlier workload is
+// no longer there. Two with the same services need no such rule: they make one endpoint.
+func (c *Candidate) Displaces(earlier *Candidate) bool {
+	return !slices.Equal(c.Services, earlier.Services) &&
+		!slices.Contains(earlier.SharesPortWith, c.App) && !slices.Contains(c.SharesPortWith, earlier.App)
 }
 
 // unfit says why the instance cannot be an endpoint, going by its own record.
 func (c *Candidate) unfit(p *policy.Service) error {
-	if c.up && c.Port != 0 && c.Host(p) != (address.Host{}) {
+	if c.Unfit != "" {
+		return errors.New(c.Unfit)
+	}
+	if c.Host(p) != (address.Host{}) {
 		return nil
 	}
-	switch port := c.declaredPort(); {
-	case !c.up:
-		return fmt.Errorf("its status is %s", c.Status)
-	case !port.Enabled:
-		return errors.New("neither its port nor its secure port is enabled")
-	case c.Port == 0:
-		return fmt.Errorf("its port, %d, is not from 1 to 65535", port.Number)
-	}
-	field, text := "ipAddr", c.IPAddr
+	field, text := "ipAddr", c.Address
 	if p.Address == policy.ByHostName {
 		field, text = "hostName", c.HostName
 	}

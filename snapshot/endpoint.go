@@ -24,8 +24,8 @@ func (e Endpoint) Addr() netip.AddrPort { return netip.AddrPortFrom(e.IP, e.Port
 type Surroundings interface {
 	// Lookup returns a host name's last known addresses, best first, and at least one. It does not wait.
 	Lookup(name string) ([]netip.Addr, error)
-	// Successor returns an instance that Displaces a silent one at the host, or nil.
-	Successor(silent *Candidate, host address.Host) *Candidate
+	// Successor returns an instance that Displaces c at the host, or nil.
+	Successor(c *Candidate, host address.Host) *Candidate
 }
 
 // Endpoints chooses the candidates that get traffic, sorted by address, and gives the reason for each of the rest.
@@ -57,26 +57,26 @@ func (s Service) Endpoints(candidates []*Candidate, around Surroundings) ([]Endp
 
 // byClaim puts first the instance most likely to be the one at an address: a restart often registers a new id.
 func byClaim(a, b Endpoint) int {
-	if a.Silent != b.Silent {
-		if a.Silent {
+	if a.Suspect != b.Suspect {
+		if a.Suspect {
 			return 1
 		}
 		return -1
 	}
-	return cmp.Or(b.RegisteredAt.Compare(a.RegisteredAt), a.Key.Compare(b.Key))
+	return cmp.Or(cmp.Compare(b.Since, a.Since), a.Key.Compare(b.Key))
 }
 
 func (s Service) appendEndpoints(endpoints []Endpoint, c *Candidate, around Surroundings) ([]Endpoint, error) {
-	if c.plain && s.Policy.Address != policy.ByHostName {
+	if c.plain && !c.Contested && s.Policy.Address != policy.ByHostName {
 		return append(endpoints, Endpoint{c, c.ipAddr.IP}), nil
 	}
 	if err := c.unfit(s.Policy); err != nil {
 		return endpoints, err
 	}
 	host := c.Host(s.Policy)
-	if c.Silent {
+	if c.Contested {
 		if successor := around.Successor(c, host); successor != nil {
-			return endpoints, fmt.Errorf("its heartbeats have stopped, and %s has registered its address and port", successor.Key)
+			return endpoints, fmt.Errorf("%s has registered its address and port, and it has sent no heartbeat since", successor.Key)
 		}
 	}
 	ips := []netip.Addr{host.IP}
@@ -91,7 +91,7 @@ func (s Service) appendEndpoints(endpoints []Endpoint, c *Candidate, around Surr
 	for _, ip := range ips {
 		if err := address.Check(ip, c.Registrant); err != nil {
 			refusals = errors.Join(refusals, err)
-		} else if c.everyIP || len(endpoints) == before {
+		} else if c.EveryAddress || len(endpoints) == before {
 			endpoints = append(endpoints, Endpoint{c, ip})
 		}
 	}

@@ -106,7 +106,7 @@ func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_He
 
 // metadata holds only what routing uses: an instance's own may be large or private.
 func (b assignmentBuilder) metadata(e Endpoint) *corev3.Metadata {
-	hinted := b.Policy.HintHeader != nil && e.Metadata.Get(hintKey) != ""
+	hinted := b.Policy.HintHeader != nil && e.Labels.Get(hintKey) != ""
 	if !e.TLS && !hinted && !b.InstanceIDs {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (b assignmentBuilder) metadata(e Endpoint) *corev3.Metadata {
 		namespaces[transportNamespace] = overTLS
 	}
 	if hinted {
-		namespaces[balancerNamespace] = stringStruct(hintKey, validText(e.Metadata.Get(hintKey)))
+		namespaces[balancerNamespace] = stringStruct(hintKey, validText(e.Labels.Get(hintKey)))
 	}
 	if b.InstanceIDs {
 		namespaces[ownNamespace] = stringStruct(instanceKey, validText(e.ID))

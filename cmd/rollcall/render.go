@@ -83,7 +83,7 @@ func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error
 	if err := o.fetchInstances(ctx, reg); err != nil {
 		return nil, err
 	}
-	source := catalog.New(reg, catalog.Options{Policy: loader.Current().Policy})
+	source := catalog.New(catalog.Options{Policy: loader.Current().Policy}, reg)
 	source.SetViewPorts(loader.Current().Views.Ports())
 	view, err := source.Open(node)
 	if err != nil {

@@ -34,7 +34,7 @@ func serve(t testing.TB, options Options, credentials ...auth.Credential) (*API,
 	current := &config.Config{Policy: policy.Default()}
 	options.Guard, options.Gate, options.Config = guard, new(readiness.Gate), func() *config.Config { return current }
 	options.Registry = registry.New(registry.Options{})
-	options.Catalog = catalog.New(options.Registry, catalog.Options{})
+	options.Catalog = catalog.New(catalog.Options{}, options.Registry)
 	options.XDS = xds.New(xds.Options{Source: options.Catalog})
 	api := New(options, new(Pollers))
 	server := httptest.NewServer(api)

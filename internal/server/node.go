@@ -135,7 +135,7 @@ func (n *node) buildRegistry() {
 }
 
 func (n *node) buildMesh() {
-	n.catalog = catalog.New(n.registry, catalog.Options{Policy: n.loader.Current().Policy, Log: n.log})
+	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.registry)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
 	n.gate.BeforeRelease = n.catalog.Settle

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -25,7 +25,7 @@ type touched struct {
 
 func (c *Catalog) newBatch() batch { return batch{Catalog: c, touched: map[string]*touched{}} }
 
-// catchUp takes in all that the registry has published.
+// catchUp takes in all that the sources have published.
 func (c *Catalog) catchUp() {
 	// The read lock waits for changes that another caller has taken, and holds up no push.
 	c.mu.RLock()
@@ -39,9 +39,9 @@ func (c *Catalog) catchUp() {
 	b := c.newBatch()
 	for _, change := range c.inbox.take() {
 		if change.resolved != "" {
-			b.touch(change.resolved, change.at).endpoints = true
+			b.touch(change.resolved, change.At).endpoints = true
 		} else {
-			b.replace(change.key, change.entry, change.at)
+			b.replace(change.Change)
 		}
 	}
 	b.publish()
@@ -70,46 +70,51 @@ func (b batch) ensure(name string) *service {
 	return s
 }
 
-func (b batch) replace(key registry.Key, entry *registry.Entry, at time.Time) {
-	before, after := b.candidates[key], (*snapshot.Candidate)(nil)
-	if entry != nil && before != nil {
-		after = before.Next(entry)
-	} else if entry != nil {
-		after = snapshot.NewCandidate(entry)
+func (b batch) replace(change workload.Change) {
+	before, after := b.candidates[change.Key], (*snapshot.Candidate)(nil)
+	if change.Workload != nil {
+		after = snapshot.NewCandidate(change.Workload)
 	}
 	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
 	if before != nil {
-		b.touchServices(before, same, at)
-		b.places.remove(before)
-		delete(b.candidates, key)
+		b.touchServices(before, same, change.At)
+		b.touchRivals(before, change.At)
+		b.claims.remove(before)
+		delete(b.candidates, change.Key)
 		for name := range routable(before) {
 			b.services[name].remove(before)
 		}
 	}
 	if after != nil {
-		b.places.add(after)
-		b.candidates[key] = after
-		b.touchServices(after, same, at)
+		b.claims.add(after)
+		b.candidates[change.Key] = after
+		b.touchServices(after, same, change.At)
 		for name := range routable(after) {
 			s := b.ensure(name)
 			s.add(after)
 			b.wantHosts(name, s.Policy, after)
 		}
+		b.touchRivals(after, change.At)
+		for rival, s := range b.rivalsOf(after) {
+			b.challenge(rival, s)
+		}
 	}
 }
 
-// touchServices covers an instance's services, and those of the silent instances that it may displace.
-// Where an address is shared, even the time of a registration can decide who gets it.
+// touchServices covers an instance's own services. A host name may stand for another instance's address, and
+// there even the time of a registration can decide who gets it.
 func (b batch) touchServices(c *snapshot.Candidate, same bool, at time.Time) {
-	matters := c.Status == registry.Up && (!same || b.places.shared(c))
+	matters := c.Unfit == "" && (!same || c.Hosts()[0].Name != "")
 	for name := range routable(c) {
 		t := b.touch(name, at)
 		t.endpoints = t.endpoints || matters
 	}
-	for silent := range b.places.silentBeside(c) {
-		for name := range routable(silent) {
-			b.touch(name, at).endpoints = true
-		}
+}
+
+// touchRivals covers the services whose endpoints c may displace or be displaced by.
+func (b batch) touchRivals(c *snapshot.Candidate, at time.Time) {
+	for _, s := range b.rivalsOf(c) {
+		b.touch(s.Name, at).endpoints = true
 	}
 }
 
@@ -142,8 +147,9 @@ func (b batch) publish() {
 			s.updateMembers()
 			s.counted = nil
 			s.HealthPath = s.HealthPathOf(s.candidates())
-			b.noteIfEmpty(s, t.at)
-			after = s.Service
+			if b.keep(s, t.at) {
+				after = s.Service
+			}
 		}
 		switch {
 		case after != t.before:
@@ -161,12 +167,20 @@ func (b batch) publish() {
 	}
 }
 
-func (b batch) noteIfEmpty(s *service, at time.Time) {
-	if len(s.members) > 0 {
+// keep starts or ends a service's grace, and drops the service if too many are in theirs.
+func (b batch) keep(s *service, at time.Time) bool {
+	_, noted := b.emptied[s.Name]
+	switch {
+	case len(s.members) > 0:
 		delete(b.emptied, s.Name)
-	} else if _, noted := b.emptied[s.Name]; !noted {
+	case noted:
+	case len(b.emptied) < maxEmptied || b.config.referenced[s.Name]:
 		b.emptied[s.Name] = at
+	default:
+		delete(b.services, s.Name)
+		return false
 	}
+	return true
 }
 
 // reshaped announces a service that has come, gone, or changed in its policy or traits.

@@ -1,5 +1,13 @@
-// Package catalog is the live snapshot.Source: it follows a registry and a policy, builds resources when they are
+// Package catalog is the live snapshot.Source: it follows workloads and a policy, builds resources when they are
 // asked for, and tells each proxy's view which of them may have changed.
+//
+// A service exists from its first workload, or from when policy or a view names it. It is emptied when its last
+// workload goes, and dropped after the grace unless it is still named. Each of its resources is unbuilt until a view
+// asks, then cached until a batch of changes makes it stale.
+//
+// Locks are taken in this order: reconfigMu, mu, viewsMu, a group's mu, a service's mu, and last the locks of the
+// watches, the resolver and the sources. Sources and the resolver call in under their own locks, so they take only
+// the inbox's.
 package catalog
 
 import (
@@ -12,13 +20,16 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
 // DefaultGrace outlasts a redeployment that stops every instance first.
 const DefaultGrace = 10 * time.Minute
+
+// maxEmptied bounds the clusters that proxies hold for services that have gone, whatever names come and go.
+const maxEmptied = 10_000
 
 // upkeepInterval is how often emptied services are dropped and host names are looked at again.
 const upkeepInterval = 5 * time.Second
@@ -35,18 +46,19 @@ type Options struct {
 
 // Catalog is safe for concurrent use. Views hear of changes only while Run is running.
 type Catalog struct {
-	opts       Options
-	inbox      inbox
-	stopFeed   func()
-	resolver   *resolver
-	watches    watches
-	reconfigMu sync.Mutex
+	opts        Options
+	inbox       inbox
+	sources     []workload.Source
+	stopWatches []func()
+	resolver    *resolver
+	watches     watches
+	reconfigMu  sync.Mutex
 
 	// mu is held for writing to take changes in, and for reading to build resources.
 	mu         sync.RWMutex
 	config     config
-	candidates map[registry.Key]*snapshot.Candidate
-	places     places
+	candidates map[workload.Key]*snapshot.Candidate
+	claims     claims
 	services   map[string]*service
 	emptied    map[string]time.Time
 
@@ -56,8 +68,8 @@ type Catalog struct {
 	views   map[*view]struct{}
 }
 
-// New starts following the registry, which lasts until Run returns.
-func New(reg *registry.Registry, opts Options) *Catalog {
+// New starts following the sources, which lasts until Run returns.
+func New(opts Options, sources ...workload.Source) *Catalog {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.Grace = cmp.Or(opts.Grace, DefaultGrace)
 	if opts.Lookup == nil {
@@ -69,8 +81,9 @@ func New(reg *registry.Registry, opts Options) *Catalog {
 		opts:       opts,
 		inbox:      inbox{filled: make(chan struct{}, 1)},
 		watches:    watches{topics: map[snapshot.Ref]*topic{}, assignments: index[string, *topic]{}},
-		candidates: map[registry.Key]*snapshot.Candidate{},
-		places:     newPlaces(),
+		candidates: map[workload.Key]*snapshot.Candidate{},
+		claims:     claims{},
+		sources:    sources,
 		services:   map[string]*service{},
 		emptied:    map[string]time.Time{},
 		groups:     map[snapshot.Class]*group{},
@@ -78,14 +91,18 @@ func New(reg *registry.Registry, opts Options) *Catalog {
 	}
 	c.resolver = newResolver(opts.Lookup, opts.Log, c.inbox.addResolved)
 	c.configure(newConfig(cmp.Or(opts.Policy, policy.Default()), nil))
-	c.stopFeed = reg.Follow(c.inbox.addEntries, c.inbox.addEvent)
+	for _, source := range sources {
+		c.stopWatches = append(c.stopWatches, source.Watch(c.inbox.addWorkload))
+	}
 	return c
 }
 
 // Run passes changes on to views until ctx is done.
 func (c *Catalog) Run(ctx context.Context) {
 	defer c.resolver.close()
-	defer c.stopFeed()
+	for _, stop := range c.stopWatches {
+		defer stop()
+	}
 	upkeep := time.NewTicker(min(upkeepInterval, c.opts.Grace))
 	defer upkeep.Stop()
 	for {

@@ -4,10 +4,12 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
 
-// Count sums up a service. Its Zones are shared, so nothing may modify them.
+// Count sums up a service. Its Zones and EmptySubsets are shared, so nothing may modify them.
 type Count struct {
 	Name string `json:"name"`
 	// Instances are registered. Up of them have that status, Drained have an override, and Silent are overdue.
@@ -20,6 +22,8 @@ type Count struct {
 	Static    bool `json:"static,omitempty"`
 	// Zones counts the endpoints in each zone. Those with none are under the empty name.
 	Zones map[string]int `json:"zones"`
+	// EmptySubsets are those that a route gives a share of requests, and that have no endpoint.
+	EmptySubsets []string `json:"emptySubsets,omitempty"`
 }
 
 // Census counts the named services, or all of them in order. It lets changes in between one service and the next.
@@ -57,12 +61,12 @@ func (c *Catalog) count(name string) (Count, bool) {
 func (s *service) count() *Count {
 	count := &Count{Name: s.Name, Instances: len(s.members), Static: s.static != nil, Zones: map[string]int{}}
 	for _, member := range s.members {
-		if member.Status == registry.Up {
+		if member.Up {
 			count.Up++
-		} else if member.Override == registry.OutOfService {
+		} else if member.Drained {
 			count.Drained++
 		}
-		if member.Silent {
+		if member.Suspect {
 			count.Silent++
 		}
 	}
@@ -70,32 +74,45 @@ func (s *service) count() *Count {
 		count.Endpoints++
 		count.Zones[endpoint.ZoneName]++
 	}
+	for _, route := range s.Policy.Routes {
+		for subset, weight := range route.Weights() {
+			member := func(e snapshot.Endpoint) bool { return e.Has(s.Policy.Subsets[subset]) }
+			if weight > 0 && !slices.Contains(count.EmptySubsets, subset) && !slices.ContainsFunc(s.endpoints, member) {
+				count.EmptySubsets = append(count.EmptySubsets, subset)
+			}
+		}
+	}
+	slices.Sort(count.EmptySubsets)
 	return count
 }
 
-// Addresses returns everything that a proxy would dial to reach an instance, whether or not it is an endpoint now.
-func (c *Catalog) Addresses(key registry.Key) []netip.AddrPort {
+// readInstance calls read under the lock, if there is such an instance.
+func (c *Catalog) readInstance(key workload.Key, read func(*snapshot.Candidate)) {
 	c.catchUp()
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	candidate := c.candidates[key]
-	if candidate == nil || candidate.Port == 0 {
-		return nil
+	if candidate := c.candidates[key]; candidate != nil {
+		read(candidate)
 	}
-	var addresses []netip.AddrPort
-	for name := range routable(candidate) {
-		host := candidate.Host(c.services[name].Policy)
-		var ips []netip.Addr
-		if host.IP.IsValid() {
-			ips = []netip.Addr{host.IP}
-		} else if host.Name != "" {
-			ips, _ = c.resolver.addresses(host.Name) // a name with no address has never been dialled
+}
+
+// Addresses returns everything that a proxy would dial to reach an instance, whether or not it is an endpoint now.
+func (c *Catalog) Addresses(key workload.Key) (addresses []netip.AddrPort) {
+	c.readInstance(key, func(candidate *snapshot.Candidate) {
+		for name := range routable(candidate) {
+			host := candidate.Host(c.services[name].Policy)
+			ips := []netip.Addr{host.IP}
+			if host.Name != "" {
+				ips, _ = c.resolver.addresses(host.Name) // a name with no address has never been dialled
+			}
+			for _, ip := range ips {
+				if candidate.Port != 0 && ip.IsValid() && address.Check(ip, candidate.Registrant) == nil {
+					addresses = append(addresses, netip.AddrPortFrom(ip, candidate.Port), netip.AddrPortFrom(ip, candidate.GRPCPort))
+				}
+			}
 		}
-		for _, ip := range ips {
-			addresses = append(addresses, netip.AddrPortFrom(ip, candidate.Port), netip.AddrPortFrom(ip, candidate.GRPCPort))
-		}
-	}
-	return addresses
+	})
+	return slices.Compact(addresses)
 }
 
 // Clusters returns the names under which a proxy may hold a service's endpoints: those of the policy, and any
@@ -114,12 +131,12 @@ func (c *Catalog) Clusters(service string) []string {
 }
 
 // Unrouted gives the reason for each instance of a service that is no endpoint. It is quick where there are none.
-func (c *Catalog) Unrouted(service string) map[registry.Key]string {
+func (c *Catalog) Unrouted(service string) map[workload.Key]string {
 	if counts := c.Census(service); len(counts) == 0 || !counts[0].Static && counts[0].Endpoints == counts[0].Instances {
 		return nil
 	}
 	report, _ := c.Explain(service)
-	reasons := map[registry.Key]string{}
+	reasons := map[workload.Key]string{}
 	for _, placement := range report.Placements {
 		if !placement.Routed() {
 			reasons[placement.Instance] = placement.Reason

@@ -37,7 +37,7 @@ func TestAChangeConcernsOnlyItsOwnService(t *testing.T) {
 			{"an instance that is starting", func() { f.register(starting) }, nil},
 			{"a cancel", func() { f.cancel("billing", "a") }, []snapshot.Ref{eds("billing")}},
 			{"a new service", func() { f.register(instance("new", "a", "10.0.0.5")) }, []snapshot.Ref{cds("new")}},
-			{"silence", func() { time.Sleep(untilSilent) }, nil},
+			{"silence", func() { time.Sleep(untilSilent) }, []snapshot.Ref{eds("orders")}},
 			{"expiry", func() { time.Sleep(untilSilent) }, []snapshot.Ref{eds("orders")}},
 			{"a change after Stop", func() { p.stop(eds("orders")); f.register(instance("orders", "a", "10.0.0.1")) }, nil},
 			{"a new service after Stop", func() { p.stop(cds("*")); f.register(instance("newer", "a", "10.0.0.6")) }, nil},

@@ -71,6 +71,11 @@ func (c *Catalog) configure(next config) {
 		if p := next.policy.Service(name); !reflect.DeepEqual(p, s.Policy) {
 			b.touch(name, now)
 			s.setPolicy(p)
+			for _, member := range s.members {
+				if member.Contested {
+					c.challenge(member, s)
+				}
+			}
 			c.wantHosts(name, p, s.candidates()...)
 		}
 		if s.HasViewPort != next.viewed[name] {

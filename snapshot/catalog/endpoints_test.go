@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -75,56 +76,95 @@ func (f *fixture) wait(d time.Duration, renewing ...*registry.Instance) {
 
 const untilSilent = 46 * time.Second
 
-func TestASilentLeaseYieldsItsAddress(t *testing.T) {
-	for name, restart := range map[string]bool{"running": false, "after a restart": true} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				f := newFixture(t, "").run()
-				old, next := instance("orders", "a", "10.0.0.1"), instance("billing", "b", "10.0.0.1")
-				f.register(old)
-				f.wait(5*time.Second, old)
-				f.wait(time.Second)
-				f.register(next)
-				if restart {
-					records := f.reg.Records()
-					f.wait(time.Second)
-					f = newFixture(t, "").run()
-					for _, record := range records {
-						f.reg.Apply(record, registry.Origin{Source: registry.FromStore})
-					}
-				}
-				p := f.open(sidecarNode, eds("orders"))
-				p.wantIPs("orders", "10.0.0.1")
-
-				f.wait(untilSilent, next)
-				if len(p.news()) == 0 {
-					t.Error("the proxy was not told")
-				}
-				p.wantIPs("orders", "")
-				p.wantIPs("billing", "10.0.0.1")
-				f.wait(time.Second, old)
-				p.wantIPs("orders", "10.0.0.1")
-			})
-		})
+// restarted returns a fixture with the same records and no memory of heartbeats.
+func (f *fixture) restarted() *fixture {
+	next := newFixture(f.tb, "").run()
+	for _, record := range f.reg.Records() {
+		next.reg.Apply(record, registry.Origin{Source: registry.FromStore})
 	}
+	synctest.Wait()
+	return next
 }
 
-func TestTwoAppsInOneProcessKeepTheirAddressWhenCutOff(t *testing.T) {
+func TestALaterRegistrationTakesAnAddressAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "").run()
-		first, second := instance("orders", "a", "10.0.0.1"), instance("billing", "b", "10.0.0.1")
-		f.register(first)
-		f.wait(time.Second)
-		f.register(second)
-		f.wait(5*time.Second, first, second)
-		f.wait(20*time.Second, second)
-		p := f.open(sidecarNode)
-		for range 60 {
-			f.wait(time.Second)
-			p.wantIPs("orders", "10.0.0.1")
+		old, next := instance("orders", "a", "10.0.0.1"), instance("billing", "b", "10.0.0.1")
+		f.register(old)
+		f.wait(5*time.Second, old)
+		p := f.open(sidecarNode, eds("orders"))
+		p.wantIPs("orders", "10.0.0.1")
+
+		f.register(next)
+		if synctest.Wait(); len(p.news()) == 0 {
+			t.Error("the proxy was not told")
+		}
+		for _, p := range []*proxy{p, f.restarted().open(sidecarNode)} {
+			p.wantIPs("orders", "")
 			p.wantIPs("billing", "10.0.0.1")
 		}
 	})
+}
+
+func TestAnAddressThatCannotBeAnEndpointDisplacesNobody(t *testing.T) {
+	f := newFixture(t, "")
+	must(t, f.reg.Register(t.Context(), instance("orders", "a", "127.0.0.1"), "", registry.Origin{Addr: "127.0.0.1"}))
+	named, sameName := instance("search", "a", "10.0.0.1"), instance("carts", "a", "10.0.0.2")
+	named.HostName, sameName.HostName = "localhost", "localhost"
+	f.register(instance("billing", "b", "127.0.0.1"), named, sameName)
+	p := f.open(sidecarNode)
+	p.wantIPs("orders", "127.0.0.1")
+	p.wantIPs("search", "10.0.0.1")
+}
+
+func TestACrowdAtOneAddressLeavesItToTheLatest(t *testing.T) {
+	f := newFixture(t, "")
+	p := f.open(sidecarNode)
+	for n := range 40 {
+		f.register(instance(fmt.Sprint("app-", n), "a", "10.0.0.1"))
+	}
+	for n := 39; n > 0; n-- {
+		f.Settle()
+		p.wantIPs(fmt.Sprint("app-", n), "10.0.0.1")
+		p.wantIPs(fmt.Sprint("app-", n-1), "")
+		f.cancel(fmt.Sprint("app-", n), "a")
+	}
+}
+
+func TestTwoAppsInOneProcessKeepTheirAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "").run()
+		first, second := instance("orders", "a", "10.0.0.1"), instance("billing", "b", "10.0.0.1")
+		wantBoth := func(f *fixture) {
+			t.Helper()
+			p := f.open(sidecarNode)
+			p.wantIPs("orders", "10.0.0.1")
+			p.wantIPs("billing", "10.0.0.1")
+		}
+		f.register(first, second)
+		f.wait(time.Second, first)
+		wantBoth(f)
+		wantBoth(f.restarted())
+		for _, again := range []*registry.Instance{second, first} {
+			f.register(again)
+			wantBoth(f)
+		}
+		f.wait(20*time.Second, second)
+		for range 60 {
+			f.wait(time.Second)
+			wantBoth(f)
+		}
+	})
+}
+
+func TestARoutedSubsetWithNoEndpointIsCounted(t *testing.T) {
+	f := newFixture(t, "services: {orders: {subsets: {stable: {version: v1}, canary: {version: v2}, idle: {version: v3}}, routes: [{split: {stable: 90, canary: 10, idle: 0}}]}}")
+	for _, step := range []struct{ version, want string }{{"v0", "[canary stable]"}, {"v2", "[stable]"}, {"v1", "[canary]"}} {
+		f.register(instance("orders", "a", "10.0.0.1", "version="+step.version))
+		if got := fmt.Sprint(f.Census("orders")[0].EmptySubsets); got != step.want {
+			t.Errorf("with %s the empty subsets are %s, want %s", step.version, got, step.want)
+		}
+	}
 }
 
 func TestAHostNameKeepsItsLastGoodAddress(t *testing.T) {
@@ -177,6 +217,17 @@ func TestAnEmptiedServiceKeepsItsClusterForAWhile(t *testing.T) {
 			t.Errorf("news is %v, and services are %v", news, f.Services())
 		}
 	})
+}
+
+func TestOnlySoManyEmptiedServicesKeepTheirClusters(t *testing.T) {
+	f := newFixture(t, "")
+	for n := range 10_050 {
+		f.register(instance(fmt.Sprint("app-", n), "a", "10.0.0.1"))
+		f.cancel(fmt.Sprint("app-", n), "a")
+	}
+	if kept := len(f.Services()); kept != 10_000 {
+		t.Errorf("%d services are kept", kept)
+	}
 }
 
 func TestARemovedSubsetKeepsItsEndpointsForRoutesThatStillNameIt(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
@@ -25,8 +25,10 @@ type Report struct {
 type Placement struct {
 	Service string `json:"service"`
 	// Instance has no App for a static endpoint.
-	Instance registry.Key `json:"instance"`
+	Instance workload.Key `json:"instance"`
 	Reason   string       `json:"reason,omitempty"`
+	// Suspect, if set, is why each proxy checks the endpoint, and calls it only while it answers.
+	Suspect string `json:"suspect,omitempty"`
 
 	Address  netip.AddrPort `json:"address,omitzero"`
 	GRPCPort uint16         `json:"grpcPort,omitempty"`
@@ -60,22 +62,16 @@ func (c *Catalog) Explain(name string) (Report, bool) {
 }
 
 // ExplainInstance returns an instance's part in each of its services. It is empty if there is no such instance.
-func (c *Catalog) ExplainInstance(key registry.Key) []Placement {
-	c.catchUp()
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	candidate := c.candidates[key]
-	if candidate == nil {
-		return nil
-	}
-	var placements []Placement
-	for _, name := range candidate.Services {
-		if s := c.services[name]; s != nil {
-			placements = append(placements, slices.DeleteFunc(c.placements(s), func(p Placement) bool { return p.Instance != key })...)
-		} else {
-			placements = append(placements, Placement{Service: name, Instance: key, Reason: "a service's name must be " + address.NameRule})
+func (c *Catalog) ExplainInstance(key workload.Key) (placements []Placement) {
+	c.readInstance(key, func(candidate *snapshot.Candidate) {
+		for _, name := range candidate.Services {
+			if s := c.services[name]; s != nil {
+				placements = append(placements, slices.DeleteFunc(c.placements(s), func(p Placement) bool { return p.Instance != key })...)
+			} else {
+				placements = append(placements, Placement{Service: name, Instance: key, Reason: "a service's name must be " + address.NameRule})
+			}
 		}
-	}
+	})
 	return placements
 }
 
@@ -98,7 +94,7 @@ func (c *Catalog) placements(s *service) []Placement {
 }
 
 func routed(s snapshot.Service, e snapshot.Endpoint) Placement {
-	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Weight: e.Weight}
+	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Weight: e.Weight, Suspect: e.Doubt}
 	if e.GRPCPort != e.Port {
 		placement.GRPCPort = e.GRPCPort
 	}

@@ -31,7 +31,7 @@ type fixture struct {
 
 func newFixture(tb testing.TB, policyText string) *fixture {
 	f := &fixture{tb: tb, reg: registry.New(registry.Options{})}
-	f.Catalog = catalog.New(f.reg, catalog.Options{Policy: parsePolicy(tb, policyText), Lookup: f.lookup})
+	f.Catalog = catalog.New(catalog.Options{Policy: parsePolicy(tb, policyText), Lookup: f.lookup}, f.reg)
 	return f
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/wait"
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
 
 // inbox holds changes until the catalog takes them in, since they arrive under other packages' locks.
@@ -16,29 +16,17 @@ type inbox struct {
 	changes []change
 }
 
-// change is an instance's new state, or a service for which a host name has new addresses.
+// change is a workload's new state, or a service for which a host name has new addresses.
 type change struct {
-	at  time.Time
-	key registry.Key
-	// entry is nil if the lease has ended.
-	entry    *registry.Entry
+	workload.Change
 	resolved string
 }
 
-func (in *inbox) addEntries(entries []*registry.Entry) {
-	now := time.Now()
-	for _, entry := range entries {
-		in.add(change{at: now, key: entry.Key, entry: entry})
-	}
-}
+func (in *inbox) addWorkload(c workload.Change) { in.add(change{Change: c}) }
 
-func (in *inbox) addEvent(event registry.Event) {
-	if event.Before != nil || event.After != nil {
-		in.add(change{at: event.At, key: event.Record.Key, entry: event.After})
-	}
+func (in *inbox) addResolved(service string) {
+	in.add(change{workload.Change{At: time.Now()}, service})
 }
-
-func (in *inbox) addResolved(service string) { in.add(change{at: time.Now(), resolved: service}) }
 
 func (in *inbox) add(c change) {
 	in.mu.Lock()

@@ -8,12 +8,12 @@ import (
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/internal/seed"
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 func member(id int) *snapshot.Candidate {
-	return snapshot.NewCandidate(&registry.Entry{Instance: &registry.Instance{Key: registry.NewKey("a", fmt.Sprint(id))}})
+	return snapshot.NewCandidate(&workload.Workload{Key: workload.Key{App: "A", ID: fmt.Sprint(id)}})
 }
 
 func TestMembersStayInOrderThroughAnyBatch(t *testing.T) {

@@ -13,7 +13,7 @@ type view struct {
 	group *group
 }
 
-// Settle brings every view up to date with the registry, waiting briefly for new host names to resolve.
+// Settle brings every view up to date with the sources, waiting briefly for new host names to resolve.
 func (c *Catalog) Settle() {
 	c.catchUp()
 	if c.resolver.settle() {

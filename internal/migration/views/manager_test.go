@@ -57,10 +57,10 @@ func start(t *testing.T, config views.Config, naming registry.Naming, dir string
 	}
 	r := &rig{t: t, guard: guard, reg: registry.New(registry.Options{NoLeases: true, Naming: naming})}
 	r.register("first", "127.0.0.2", "orders")
-	mesh := catalog.New(r.reg, catalog.Options{Lookup: func(context.Context, string) ([]netip.Addr, error) {
+	mesh := catalog.New(catalog.Options{Lookup: func(context.Context, string) ([]netip.Addr, error) {
 		time.Sleep(500 * time.Millisecond)
 		return []netip.Addr{netip.MustParseAddr("127.0.0.2")}, nil
-	}})
+	}}, r.reg)
 	r.Manager = views.New(views.Options{
 		Config: config, Dir: dir, Registry: r.reg, Gate: &r.gate, Mesh: mesh, Proxies: oneSidecar{},
 		Eureka: eureka.Options{Registry: r.reg, Gate: &r.gate, Authorize: func(*http.Request, eureka.Need) (string, error) { return "", nil }},

@@ -49,6 +49,9 @@ func sumOf(record registry.Record) uint64 {
 		return 0
 	}
 	sum := hashOf(record.Registration.Version, record.App, record.ID) + hashOf(record.Override.Version, record.ID)
+	if sharing := record.Sharing.Version; !sharing.IsZero() {
+		sum += hashOf(sharing, record.App)
+	}
 	for name, edit := range record.Edits {
 		sum += hashOf(edit.Version, name)
 	}

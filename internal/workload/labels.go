@@ -1,4 +1,4 @@
-package registry
+package workload
 
 import (
 	"bytes"
@@ -13,28 +13,28 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Metadata is an immutable set of named values, which JSON shows as an object. Equal sets are ==.
+// Labels is an immutable set of named values, which JSON shows as an object. Equal sets are ==.
 // It takes a third of a small map's memory, and gives the garbage collector one pointer to follow.
-type Metadata struct {
+type Labels struct {
 	// packed is a table of offsets, then the texts that they delimit: each name in order, followed by its value.
 	packed string
 }
 
 const offsetSize = 4
 
-// MetadataOf packs a map.
-func MetadataOf(values map[string]string) Metadata {
+// LabelsOf packs a map.
+func LabelsOf(values map[string]string) Labels {
 	pairs := make([][2][]byte, 0, len(values))
 	for name, value := range values {
 		pairs = append(pairs, [2][]byte{[]byte(name), []byte(value)})
 	}
-	return PackMetadata(pairs)
+	return PackLabels(pairs)
 }
 
-// PackMetadata copies pairs of a name and a value, and reorders them. The last value of a name counts.
-func PackMetadata(pairs [][2][]byte) Metadata {
+// PackLabels copies pairs of a name and a value, and reorders them. The last value of a name counts.
+func PackLabels(pairs [][2][]byte) Labels {
 	if len(pairs) == 0 {
-		return Metadata{}
+		return Labels{}
 	}
 	slices.Reverse(pairs)
 	slices.SortStableFunc(pairs, func(a, b [2][]byte) int { return bytes.Compare(a[0], b[0]) })
@@ -52,17 +52,17 @@ func PackMetadata(pairs [][2][]byte) Metadata {
 	for _, pair := range pairs {
 		packed = append(append(packed, pair[0]...), pair[1]...)
 	}
-	return Metadata{string(packed)}
+	return Labels{string(packed)}
 }
 
-func (m Metadata) offset(i int) int {
+func (m Labels) offset(i int) int {
 	return int(binary.LittleEndian.Uint32([]byte(m.packed[i*offsetSize : (i+1)*offsetSize])))
 }
 
-func (m Metadata) text(i int) string { return m.packed[m.offset(i):m.offset(i+1)] }
+func (m Labels) text(i int) string { return m.packed[m.offset(i):m.offset(i+1)] }
 
 // Len counts the names.
-func (m Metadata) Len() int {
+func (m Labels) Len() int {
 	if m.packed == "" {
 		return 0
 	}
@@ -70,7 +70,7 @@ func (m Metadata) Len() int {
 }
 
 // Size is the length of all names and values together.
-func (m Metadata) Size() int {
+func (m Labels) Size() int {
 	if m.packed == "" {
 		return 0
 	}
@@ -78,7 +78,7 @@ func (m Metadata) Size() int {
 }
 
 // Get returns a value, which is empty if there is none.
-func (m Metadata) Get(name string) string {
+func (m Labels) Get(name string) string {
 	if i, found := sort.Find(m.Len(), func(i int) int { return strings.Compare(name, m.text(2*i)) }); found {
 		return m.text(2*i + 1)
 	}
@@ -86,36 +86,36 @@ func (m Metadata) Get(name string) string {
 }
 
 // All yields each name and its value, in order of name.
-func (m Metadata) All(yield func(name, value string) bool) {
+func (m Labels) All(yield func(name, value string) bool) {
 	for i := 0; i < m.Len() && yield(m.text(2*i), m.text(2*i+1)); i++ {
 	}
 }
 
-// With returns the metadata with some values added or replaced.
-func (m Metadata) With(values map[string]string) Metadata {
+// With returns the labels with some values added or replaced.
+func (m Labels) With(values map[string]string) Labels {
 	all := maps.Collect(m.All)
 	maps.Copy(all, values)
-	return MetadataOf(all)
+	return LabelsOf(all)
 }
 
 // Only returns the pairs that pass a test.
-func (m Metadata) Only(keep func(name, value string) bool) Metadata {
+func (m Labels) Only(keep func(name, value string) bool) Labels {
 	var kept [][2][]byte
 	for name, value := range m.All {
 		if keep(name, value) {
 			kept = append(kept, [2][]byte{[]byte(name), []byte(value)})
 		}
 	}
-	return PackMetadata(kept)
+	return PackLabels(kept)
 }
 
 // Equal is ==, for the packages that compare whole records.
-func (m Metadata) Equal(other Metadata) bool { return m == other }
+func (m Labels) Equal(other Labels) bool { return m == other }
 
-func (m Metadata) String() string { return fmt.Sprint(maps.Collect(m.All)) }
+func (m Labels) String() string { return fmt.Sprint(maps.Collect(m.All)) }
 
 // MarshalJSON replaces bytes that are not UTF-8, as it would in a map.
-func (m Metadata) MarshalJSON() ([]byte, error) {
+func (m Labels) MarshalJSON() ([]byte, error) {
 	text := append(make([]byte, 0, len(m.packed)+2), '{')
 	for name, value := range m.All {
 		if len(text) > 1 {
@@ -128,9 +128,9 @@ func (m Metadata) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON reads an object of strings.
-func (m *Metadata) UnmarshalJSON(text []byte) error {
+func (m *Labels) UnmarshalJSON(text []byte) error {
 	var values map[string]string
 	err := json.Unmarshal(text, &values, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	*m = MetadataOf(values)
+	*m = LabelsOf(values)
 	return err
 }

@@ -1,0 +1,54 @@
+package registry
+
+import (
+	"maps"
+	"slices"
+)
+
+// maxSharingApps bounds a record. The apps that were added first give way.
+const maxSharingApps = 16
+
+// Sharing lists the apps that have registered an instance's address and port while it went on renewing.
+// It is stored, because after a restart nothing else tells two apps in one process from a reused address.
+type Sharing struct {
+	Version Version  `json:"version"`
+	Apps    []string `json:"apps,omitempty"`
+}
+
+// Challenge implements workload.Source: the lease's next heartbeat proves that it shares its port with the rival.
+func (r *Registry) Challenge(key, rival Key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leases[key] != nil {
+		r.challenged[key] = including(r.challenged[key], rival)
+	}
+}
+
+// Challenged gives the rivals of each lease that gets no traffic until its next heartbeat.
+func (r *Registry) Challenged() map[Key][]Key {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.challenged)
+}
+
+// answerChallenge follows a heartbeat. It returns the record to commit, if there was a challenge.
+func (r *Registry) answerChallenge(l *lease, origin Origin) (record Record, changed bool) {
+	rivals := r.challenged[l.record.Key]
+	if rivals == nil {
+		return Record{}, false
+	}
+	delete(r.challenged, l.record.Key)
+	sharing := Sharing{Version: r.nextVersion(l.record), Apps: l.record.Sharing.Apps}
+	for _, rival := range rivals {
+		sharing.Apps = including(sharing.Apps, rival.App)
+	}
+	return r.apply(Record{Key: l.record.Key, Sharing: sharing}, origin), true
+}
+
+// including adds an item to a copy of a list.
+func including[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(slices.Clip(list[max(0, len(list)-maxSharingApps+1):]), item)
+}
