@@ -12,13 +12,13 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/term"
 
-	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 func init() { addCommand(newCredentialCommand()) }
 
 func newCredentialCommand() *cobra.Command {
-	var credential auth.Credential
+	var credential access.Credential
 	var roles []string
 	var password bool
 	command := &cobra.Command{
@@ -35,7 +35,7 @@ standard error, once: send it as a bearer token, or as NAME's password.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			credential.Name = args[0]
 			for _, role := range roles {
-				credential.Roles = append(credential.Roles, auth.Role(strings.ToLower(strings.TrimSpace(role))))
+				credential.Roles = append(credential.Roles, access.Role(strings.ToLower(strings.TrimSpace(role))))
 			}
 			return makeCredential(command, credential, password)
 		},
@@ -49,8 +49,8 @@ standard error, once: send it as a bearer token, or as NAME's password.`,
 	return command
 }
 
-func makeCredential(command *cobra.Command, credential auth.Credential, password bool) error {
-	if len(credential.Names) == 0 && slices.Contains(credential.Roles, auth.Register) {
+func makeCredential(command *cobra.Command, credential access.Credential, password bool) error {
+	if len(credential.Names) == 0 && slices.Contains(credential.Roles, access.Register) {
 		credential.Names = []string{credential.Name}
 	}
 	var token, hash string
@@ -58,19 +58,19 @@ func makeCredential(command *cobra.Command, credential auth.Credential, password
 	case password:
 		text, err := readPassword(command)
 		if err == nil {
-			hash, err = auth.HashPassword(text)
+			hash, err = access.HashPassword(text)
 		}
 		if err != nil {
 			return err
 		}
 		credential.Hashes = []string{hash}
 	case len(credential.Certificates) == 0:
-		token, hash = auth.NewToken()
+		token, hash = access.NewToken()
 		credential.Hashes = []string{hash}
 	}
 
 	var faults []error
-	auth.Config{Credentials: []auth.Credential{credential}}.Validate(func(message string, path ...string) {
+	access.Config{Credentials: []access.Credential{credential}}.Validate(func(message string, path ...string) {
 		faults = append(faults, fmt.Errorf("%s: %s", path[2], message))
 	})
 	if faults != nil {
@@ -78,7 +78,7 @@ func makeCredential(command *cobra.Command, credential auth.Credential, password
 	}
 	encoder := yaml.NewEncoder(command.OutOrStdout())
 	encoder.SetIndent(2)
-	if err := encoder.Encode(map[string]auth.Config{"access": {Credentials: []auth.Credential{credential}}}); err != nil {
+	if err := encoder.Encode(map[string]access.Config{"access": {Credentials: []access.Credential{credential}}}); err != nil {
 		return err
 	}
 	if token != "" {

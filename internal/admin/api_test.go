@@ -13,6 +13,7 @@ import (
 	"unique"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -83,8 +84,8 @@ func TestServerURLsAsPeopleHaveThem(t *testing.T) {
 }
 
 func TestMembersGetTheirOwnKeyAndNeverTheCallersSecret(t *testing.T) {
-	token, hash := auth.NewToken()
-	reader := auth.Credential{Name: "reader", Hashes: []string{hash}, Roles: []auth.Role{auth.Read}}
+	token, hash := access.NewToken()
+	reader := access.Credential{Name: "reader", Hashes: []string{hash}, Roles: []auth.Role{auth.Read}}
 	_, honest := serve(t, Options{Name: "honest", Key: "its key"}, reader)
 	received := make(chan string, 1)
 	stranger := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -26,9 +27,9 @@ func must(t testing.TB, err error) {
 }
 
 // serve fills in the parts that options leave out, and returns the API with a client of it.
-func serve(t testing.TB, options Options, credentials ...auth.Credential) (*API, *Client) {
+func serve(t testing.TB, options Options, credentials ...access.Credential) (*API, *Client) {
 	guard, err := auth.New(auth.Options{
-		Config: auth.Config{Credentials: credentials}, EurekaAddr: "127.0.0.1:0", XDSAddr: "127.0.0.1:0", Log: zap.NewNop(),
+		Config: access.Config{Credentials: credentials}, EurekaAddr: "127.0.0.1:0", XDSAddr: "127.0.0.1:0", Log: zap.NewNop(),
 	})
 	must(t, err)
 	current := &config.Config{Policy: policy.Default()}

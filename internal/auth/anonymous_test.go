@@ -6,11 +6,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 func TestTheAnonymousListIsBoundedAndForgets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, onLoopback(Config{}))
+		g := newGuard(t, onLoopback(access.Config{}))
 		streaming, err := g.httpCaller(newRequest(http.MethodGet, local, ""))
 		if err != nil {
 			t.Fatal(err)

@@ -3,10 +3,12 @@ package auth
 import (
 	"net/http"
 	"testing"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 func TestPagesOnOtherOrigins(t *testing.T) {
-	g := newGuard(t, onLoopback(Config{}))
+	g := newGuard(t, onLoopback(access.Config{}))
 	for _, c := range []struct {
 		method, origin, site, dest string
 		want                       int
@@ -37,9 +39,9 @@ func TestPagesOnOtherOrigins(t *testing.T) {
 }
 
 func TestRebinding(t *testing.T) {
-	g := newGuard(t, onLoopback(Config{
-		Credentials:  []Credential{withToken("reader", Read)},
-		Anonymous:    &Anonymous{Roles: []Role{Read}},
+	g := newGuard(t, onLoopback(access.Config{
+		Credentials:  []access.Credential{withToken("reader", Read)},
+		Anonymous:    &access.Anonymous{Roles: []Role{Read}},
 		AllowedHosts: []string{"Eureka.example.com", "*.corp.example.com"},
 	}))
 	allowed := func(host, from, authorization string, header ...string) bool {

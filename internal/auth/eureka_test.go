@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
@@ -69,7 +70,7 @@ func TestOnlyAPeerReplicates(t *testing.T) {
 	g := newGuard(t, onLoopback(credentialsOf(
 		withToken("read", Read), withToken("register", Register, "*"), withToken("peer", Peer), withToken("operate", Operate),
 	)))
-	for _, role := range Roles {
+	for _, role := range access.Roles {
 		if err := authorize(g, "Bearer "+string(role)+"-token", eureka.Need{Action: eureka.Replicate}); (err == nil) != (role == Peer) {
 			t.Errorf("%s: got %v", role, err)
 		}
@@ -85,7 +86,7 @@ func TestAnUnguardedRouteServesNobody(t *testing.T) {
 func BenchmarkHeartbeatCheck(b *testing.B) {
 	cart := withToken("cart", Register, "cart", "cart-*")
 	cart.Hashes = append(cart.Hashes, passwordHash(b, "password"))
-	g := newGuard(b, onLoopback(Config{Credentials: []Credential{cart}, Anonymous: &Anonymous{[]Role{Register}, []string{"*"}}}))
+	g := newGuard(b, onLoopback(access.Config{Credentials: []access.Credential{cart}, Anonymous: &access.Anonymous{Roles: []Role{Register}, Names: []string{"*"}}}))
 	stored := instance("cart", "cart", "cart")
 	handler := g.Authenticate(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if _, err := Authorize(r, eureka.Need{Action: eureka.Renew, Key: stored.Key, Stored: stored}); err != nil {

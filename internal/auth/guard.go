@@ -15,11 +15,13 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 // Options configure a Guard.
 type Options struct {
-	Config Config
+	Config access.Config
 	// AllowAnonymous gives anonymous callers every role, on any address, unless Config.Anonymous says otherwise.
 	AllowAnonymous bool
 	// EurekaAddr and XDSAddr are the addresses that will be listened on.
@@ -61,7 +63,7 @@ func New(opts Options) (*Guard, error) {
 		sessions:  sessions{open: map[*session]struct{}{}},
 		anonymous: anonymousList{callers: map[anonymousKey]*AnonymousCaller{}},
 	}
-	if err := opts.Config.check(); err != nil {
+	if err := opts.Config.Check(); err != nil {
 		return nil, err
 	}
 	if opts.MaxConnections < 0 {
@@ -80,16 +82,8 @@ func New(opts Options) (*Guard, error) {
 
 func (g *Guard) ports() []*port { return []*port{g.eureka, g.xds} }
 
-func (c Config) check() error {
-	var faults []error
-	c.Validate(func(message string, path ...string) {
-		faults = append(faults, fmt.Errorf("access.%s: %s", strings.Join(path, "."), message))
-	})
-	return errors.Join(faults...)
-}
-
 // mayOpen relies on checkPort, which lets only a loopback server start with neither the flag nor credentials.
-func (g *Guard) mayOpen(config Config) bool {
+func (g *Guard) mayOpen(config access.Config) bool {
 	return g.opts.AllowAnonymous || len(config.Credentials) == 0
 }
 
@@ -118,8 +112,8 @@ func IsLoopback(hostPort string) bool {
 
 // Update applies a new config, and ends the streams that it no longer allows. Once access has been narrowed, what
 // a config leaves out is refused: an emptied or half-written file must not bring back the open default.
-func (g *Guard) Update(config Config) error {
-	if err := config.check(); err != nil {
+func (g *Guard) Update(config access.Config) error {
+	if err := config.Check(); err != nil {
 		return err
 	}
 	g.updating.Lock()

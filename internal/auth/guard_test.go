@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 func TestStartRules(t *testing.T) {
@@ -17,7 +19,7 @@ func TestStartRules(t *testing.T) {
 		":1": true, "0.0.0.0:1": true, "[::]:1": true, "192.0.2.1:1": true, "eureka:1": true, "localhost.example.com:1": true,
 	} {
 		for _, opts := range []Options{{EurekaAddr: addr, XDSAddr: local}, {EurekaAddr: local, XDSAddr: addr}} {
-			opts.Config.Anonymous = &Anonymous{Roles: []Role{Read}}
+			opts.Config.Anonymous = &access.Anonymous{Roles: []Role{Read}}
 			_, err := New(opts)
 			if (err != nil) != reachable {
 				t.Errorf("%+v: got %v", opts, err)
@@ -39,7 +41,7 @@ func TestTLSFlagsThatWouldProtectNothingAreRefused(t *testing.T) {
 		"no entry in access.credentials lists certifica": {Cert: "cert.pem", Key: "key.pem", ClientCA: "ca.pem"},
 		"--xds-tls-cert missing.pem and --xds-tls-key k": {Cert: "missing.pem", Key: "key.pem"},
 	} {
-		opts := onLoopback(Config{})
+		opts := onLoopback(access.Config{})
 		opts.XDSTLS = files
 		if _, err := New(opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -48,12 +50,12 @@ func TestTLSFlagsThatWouldProtectNothingAreRefused(t *testing.T) {
 }
 
 func TestSecrets(t *testing.T) {
-	token, hash := NewToken()
-	g := newGuard(t, onLoopback(Config{
-		Anonymous: &Anonymous{Roles: []Role{Read}},
-		Credentials: []Credential{withToken("reader", Read), {
+	token, hash := access.NewToken()
+	g := newGuard(t, onLoopback(access.Config{
+		Anonymous: &access.Anonymous{Roles: []Role{Read}},
+		Credentials: []access.Credential{withToken("reader", Read), {
 			Name: "ops", Roles: []Role{Operate},
-			Hashes: []string{hash, passwordHash(t, "old:pässword"), springPrefix + passwordHash(t, "new")},
+			Hashes: []string{hash, passwordHash(t, "old:pässword"), "{bcrypt}" + passwordHash(t, "new")},
 		}},
 	}))
 	for range 2 { // once by bcrypt, once from memory
@@ -74,7 +76,7 @@ func TestSecrets(t *testing.T) {
 }
 
 func TestAServerWithNoCredentialsIgnoresTheFleetsOldPassword(t *testing.T) {
-	g := newGuard(t, onLoopback(Config{}))
+	g := newGuard(t, onLoopback(access.Config{}))
 	expectStatus(t, g, Operate, basic("eureka", "old"), http.StatusOK)
 	if callers := g.Anonymous().Callers; len(callers) != 1 || !callers[0].SentCredentials {
 		t.Errorf("got %+v", callers)
@@ -82,20 +84,20 @@ func TestAServerWithNoCredentialsIgnoresTheFleetsOldPassword(t *testing.T) {
 }
 
 func TestAReloadNeverOpensByOmission(t *testing.T) {
-	ops, readOnly := credentialsOf(withToken("ops", Operate)), Config{Anonymous: &Anonymous{Roles: []Role{Read}}}
+	ops, readOnly := credentialsOf(withToken("ops", Operate)), access.Config{Anonymous: &access.Anonymous{Roles: []Role{Read}}}
 	for name, c := range map[string]struct {
 		flag    bool
-		configs []Config
+		configs []access.Config
 		want    int
 	}{
-		"open stays open":                     {false, []Config{{}, {}}, http.StatusOK},
-		"a first credential closes":           {false, []Config{{}, ops}, http.StatusUnauthorized},
-		"the file is emptied":                 {false, []Config{ops, {}}, http.StatusUnauthorized},
-		"the file is emptied twice":           {false, []Config{{}, ops, {}, {}}, http.StatusUnauthorized},
-		"the flag outlasts a credential":      {true, []Config{{}, ops}, http.StatusOK},
-		"anonymous narrows the flag":          {true, []Config{readOnly}, http.StatusUnauthorized},
-		"anonymous is dropped under the flag": {true, []Config{readOnly, {}}, http.StatusUnauthorized},
-		"it is opened in so many words":       {false, []Config{ops, {Anonymous: &Anonymous{Roles: []Role{Operate}}}}, http.StatusOK},
+		"open stays open":                     {false, []access.Config{{}, {}}, http.StatusOK},
+		"a first credential closes":           {false, []access.Config{{}, ops}, http.StatusUnauthorized},
+		"the file is emptied":                 {false, []access.Config{ops, {}}, http.StatusUnauthorized},
+		"the file is emptied twice":           {false, []access.Config{{}, ops, {}, {}}, http.StatusUnauthorized},
+		"the flag outlasts a credential":      {true, []access.Config{{}, ops}, http.StatusOK},
+		"anonymous narrows the flag":          {true, []access.Config{readOnly}, http.StatusUnauthorized},
+		"anonymous is dropped under the flag": {true, []access.Config{readOnly, {}}, http.StatusUnauthorized},
+		"it is opened in so many words":       {false, []access.Config{ops, {Anonymous: &access.Anonymous{Roles: []Role{Operate}}}}, http.StatusOK},
 	} {
 		t.Run(name, func(t *testing.T) {
 			opts := onLoopback(c.configs[0])
@@ -110,10 +112,10 @@ func TestAReloadNeverOpensByOmission(t *testing.T) {
 }
 
 func TestAReloadEndsOnlyTheStreamsThatItRevokes(t *testing.T) {
-	rotating := Credential{Name: "rotating", Roles: []Role{Read}, Hashes: []string{passwordHash(t, "old"), passwordHash(t, "new")}}
-	g := newGuard(t, onLoopback(Config{
-		Anonymous:   &Anonymous{Roles: []Role{Read}},
-		Credentials: []Credential{withToken("kept", Read), withToken("removed", Read), withToken("demoted", Read), rotating},
+	rotating := access.Credential{Name: "rotating", Roles: []Role{Read}, Hashes: []string{passwordHash(t, "old"), passwordHash(t, "new")}}
+	g := newGuard(t, onLoopback(access.Config{
+		Anonymous:   &access.Anonymous{Roles: []Role{Read}},
+		Credentials: []access.Credential{withToken("kept", Read), withToken("removed", Read), withToken("demoted", Read), rotating},
 	}))
 	survives := map[string]bool{
 		"Bearer kept-token": true, basic("kept", "kept-token"): true, basic("rotating", "new"): true,
@@ -143,15 +145,15 @@ func TestAStreamCannotSlipPastAReload(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	update(t, g, Config{})
+	update(t, g, access.Config{})
 	if _, _, err := caller.hold(t.Context(), Read); err == nil {
 		t.Error("a credential revoked since its check opened a stream")
 	}
 }
 
 func TestCertificateIdentities(t *testing.T) {
-	holder := func(name string, identities ...string) Credential {
-		return Credential{Name: name, Certificates: identities, Roles: []Role{Read}}
+	holder := func(name string, identities ...string) access.Credential {
+		return access.Credential{Name: name, Certificates: identities, Roles: []Role{Read}}
 	}
 	p := newPolicy(credentialsOf(
 		holder("mesh", "spiffe://mesh.test/*"), holder("cart", "spiffe://mesh.test/cart", "Cart.Test"), holder("ops", "CN=ops"),

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 const (
@@ -28,17 +30,19 @@ func passwordHash(t testing.TB, password string) string {
 }
 
 // withToken is a credential whose token is its name and "-token".
-func withToken(name string, role Role, names ...string) Credential {
-	return Credential{Name: name, Hashes: []string{tokenHash(name + "-token")}, Roles: []Role{role}, Names: names}
+func withToken(name string, role Role, names ...string) access.Credential {
+	return access.Credential{Name: name, Hashes: []string{tokenHash(name + "-token")}, Roles: []Role{role}, Names: names}
 }
 
-func credentialsOf(credentials ...Credential) Config { return Config{Credentials: credentials} }
+func credentialsOf(credentials ...access.Credential) access.Config {
+	return access.Config{Credentials: credentials}
+}
 
 func basic(name, secret string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(name+":"+secret))
 }
 
-func onLoopback(config Config) Options {
+func onLoopback(config access.Config) Options {
 	return Options{Config: config, EurekaAddr: "127.0.0.1:8761", XDSAddr: "127.0.0.1:18000"}
 }
 
@@ -51,7 +55,7 @@ func newGuard(t testing.TB, opts Options) *Guard {
 	return g
 }
 
-func update(t testing.TB, g *Guard, config Config) {
+func update(t testing.TB, g *Guard, config access.Config) {
 	t.Helper()
 	if err := g.Update(config); err != nil {
 		t.Fatal(err)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	// maxWrongGuesses bounds the memory of wrong passwords, which spares a fleet with a stale one the queue.
 	maxWrongGuesses = 64
 )
+
+type digest = [sha256.Size]byte
 
 // password is a bcrypt hash and what has been learned about it. Only one text matches a hash,
 // so once that has been seen neither right nor wrong guesses need bcrypt again.
@@ -38,14 +42,14 @@ func newPassword(hash []byte) *password {
 
 // fingerprint is salted with the hash, so timing a comparison of two tells a caller nothing.
 func (p *password) fingerprint(guess string) digest {
-	var buffer [bcryptLength + maxPassword]byte
+	var buffer [access.BcryptLength + access.MaxPassword]byte
 	return sha256.Sum256(append(append(buffer[:0], p.hash...), guess...))
 }
 
 // recall answers without bcrypt, if it can.
 func (p *password) recall(guess string) (matches, known bool) {
 	// bcrypt reads 72 bytes and repeats a shorter text after a NUL, so these would be second spellings.
-	if len(guess) > maxPassword || strings.Contains(guess, "\x00") {
+	if len(guess) > access.MaxPassword || strings.Contains(guess, "\x00") {
 		return false, true
 	}
 	fingerprint := p.fingerprint(guess)

@@ -9,13 +9,15 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 const checkTime = 100 * time.Millisecond
 
 // slowGuard has one core for passwords, on which a check takes checkTime. The right password is "right".
-func slowGuard(t *testing.T) (g *Guard, config Config, checks *atomic.Int64) {
-	config = credentialsOf(withToken("proxy", Read), Credential{Name: "cart", Roles: []Role{Read}, Hashes: []string{passwordHash(t, "right")}})
+func slowGuard(t *testing.T) (g *Guard, config access.Config, checks *atomic.Int64) {
+	config = credentialsOf(withToken("proxy", Read), access.Credential{Name: "cart", Roles: []Role{Read}, Hashes: []string{passwordHash(t, "right")}})
 	g, checks = newGuard(t, onLoopback(config)), new(atomic.Int64)
 	g.checker.cores = make(chan struct{}, 1)
 	g.checker.compare = func(_, guess []byte) error {

@@ -4,9 +4,9 @@ import (
 	"crypto/x509"
 	"regexp"
 	"strings"
-)
 
-const commonNamePrefix = "CN="
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
+)
 
 // policy is a Config prepared for lookups. It is immutable: a reload makes a new one.
 type policy struct {
@@ -36,7 +36,7 @@ type identityPattern struct {
 }
 
 // newPolicy takes a valid config. Where mayOpen is false, anonymous callers get only what the config spells out.
-func newPolicy(config Config, mayOpen bool, known map[string]*password) *policy {
+func newPolicy(config access.Config, mayOpen bool, known map[string]*password) *policy {
 	p := &policy{
 		byName: map[string]*account{}, byToken: map[digest]*account{}, byIdentity: map[string]*account{},
 		anonymous: &account{grant: newGrant(nil, nil)},
@@ -46,7 +46,7 @@ func newPolicy(config Config, mayOpen bool, known map[string]*password) *policy 
 	if config.Anonymous != nil {
 		p.anonymous.grant = newGrant(config.Anonymous.Roles, config.Anonymous.Names)
 	} else if mayOpen {
-		p.anonymous.grant, p.open = newGrant(Roles, []string{"*"}), true
+		p.anonymous.grant, p.open = newGrant(access.Roles, []string{"*"}), true
 	}
 	for _, credential := range config.Credentials {
 		p.add(credential, known)
@@ -54,24 +54,24 @@ func newPolicy(config Config, mayOpen bool, known map[string]*password) *policy 
 	return p
 }
 
-func (p *policy) add(credential Credential, known map[string]*password) {
+func (p *policy) add(credential access.Credential, known map[string]*password) {
 	a := &account{name: credential.Name, grant: newGrant(credential.Roles, credential.Names)}
 	p.byName[a.name] = a
 	for _, text := range credential.Hashes {
-		hash, _ := parseHash(text) // validated
-		if hash.bcrypt == nil {
-			p.byToken[hash.token] = a
+		hash, _ := access.ParseHash(text) // validated
+		if hash.Bcrypt == nil {
+			p.byToken[hash.Token] = a
 			continue
 		}
 		if p.passwords[text] == nil {
 			if p.passwords[text] = known[text]; known[text] == nil {
-				p.passwords[text] = newPassword(hash.bcrypt)
+				p.passwords[text] = newPassword(hash.Bcrypt)
 			}
 		}
 		a.passwords = append(a.passwords, p.passwords[text])
 	}
 	for _, identity := range credential.Certificates {
-		if identity = foldIdentity(identity); strings.Contains(identity, "*") {
+		if identity = access.FoldIdentity(identity); strings.Contains(identity, "*") {
 			p.identityPatterns = append(p.identityPatterns, identityPattern{patterns(`.*`, identity), a})
 		} else {
 			p.byIdentity[identity] = a
@@ -113,7 +113,7 @@ func identitiesOf(leaf *x509.Certificate) []string {
 		}
 	}
 	if name := leaf.Subject.CommonName; name != "" {
-		identities = append(identities, commonNamePrefix+name)
+		identities = append(identities, access.CommonNamePrefix+name)
 	}
 	return identities
 }

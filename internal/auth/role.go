@@ -1,30 +1,24 @@
+// Package auth decides who a caller is and what it may do, on the Eureka port and on xDS.
 package auth
 
 import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
-// Role is a set of things that a caller may do.
-type Role string
+// Role is what a route requires of its callers.
+type Role = access.Role
 
-// The roles. Peer and Operate include Read.
+// The roles, as package access describes them.
 const (
-	// Read covers the registry, xDS, the dashboard and metrics.
-	Read Role = "read"
-	// Register covers an instance's own life, under the names granted with it.
-	Register Role = "register"
-	// Peer covers replication, and so any write to any instance.
-	Peer Role = "peer"
-	// Operate covers overrides, metadata edits and evictions of any instance, and the server's own affairs.
-	Operate Role = "operate"
+	Read     = access.Read
+	Register = access.Register
+	Peer     = access.Peer
+	Operate  = access.Operate
 )
-
-// Roles lists every role.
-var Roles = []Role{Read, Register, Peer, Operate}
-
-const anonymousName = "anonymous"
 
 // grant is what a credential, or anonymous callers, may do.
 type grant struct {

@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 // inMemory serves on connections whose deadlines follow synctest's clock.
 func inMemory(t *testing.T, handler http.HandlerFunc) *bufconn.Listener {
-	server, _ := newGuard(t, onLoopback(Config{})).HTTPServer(handler, nil)
+	server, _ := newGuard(t, onLoopback(access.Config{})).HTTPServer(handler, nil)
 	server.Protocols = new(http.Protocols)
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)

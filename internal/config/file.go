@@ -10,7 +10,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/internal/config/strict"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
@@ -22,8 +22,8 @@ const MaxFileSize = 16 << 20
 // File is what a config file may hold. A file in the policy directory holds only the policy.
 type File struct {
 	Settings    `yaml:",inline"`
-	Access      auth.Config  `yaml:"access" help:"Who may do what."`
-	Views       views.Config `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
+	Access      access.Config `yaml:"access" help:"Who may do what."`
+	Views       views.Config  `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
 	policy.File `yaml:",inline"`
 }
 

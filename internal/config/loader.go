@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -14,7 +14,7 @@ import (
 // Config is the configuration in force. Nothing may modify it.
 type Config struct {
 	Settings
-	Access auth.Config
+	Access access.Config
 	Views  views.Config
 	Policy *policy.Policy
 	// Problems lists what the files now say that is not in force.

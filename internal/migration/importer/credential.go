@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
 var (
@@ -15,7 +15,7 @@ var (
 )
 
 // credential returns Spring Security's one user as a list of credentials, with the keys behind it, or nil.
-func (im *importer) credential() ([]auth.Credential, []*key) {
+func (im *importer) credential() ([]access.Credential, []*key) {
 	nameKey, passwordKey := im.general("spring.security.user.name"), im.general("spring.security.user.password")
 	var enabled *key
 	if passwordKey == nil {
@@ -35,8 +35,8 @@ func (im *importer) credential() ([]auth.Credential, []*key) {
 		skip("no credential was made, since the user's name or password could not be carried over", nameKey, passwordKey)
 		return nil, nil
 	}
-	credentials := []auth.Credential{{Name: name, Hashes: []string{hash}, Roles: auth.Roles, Names: []string{"*"}}}
-	auth.Config{Credentials: credentials}.Validate(func(message string, path ...string) {
+	credentials := []access.Credential{{Name: name, Hashes: []string{hash}, Roles: access.Roles, Names: []string{"*"}}}
+	access.Config{Credentials: credentials}.Validate(func(message string, path ...string) {
 		if strings.Contains(strings.Join(path, "."), "hashes") {
 			passwordKey.leave("the hash " + message)
 		} else {
@@ -61,7 +61,7 @@ func (im *importer) passwordHash(k *key) string {
 	case strings.ContainsRune(plain, utf8.RuneError):
 		k.leave("it is not UTF-8 text; make an entry with rollcall credential --password")
 	default:
-		hash, err := auth.HashPassword(plain)
+		hash, err := access.HashPassword(plain)
 		if err != nil {
 			k.leave(err.Error())
 		}

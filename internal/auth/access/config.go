@@ -1,7 +1,8 @@
-// Package auth decides who a caller is and what it may do, on the Eureka port and on xDS.
-package auth
+// Package access describes and validates the `access` section of the config file. Package auth enforces it.
+package access
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -31,6 +32,9 @@ type Anonymous struct {
 	Names []string `yaml:"names,omitempty,flow" help:"The app and VIP names that their register role covers. * matches letters, digits, dots, dashes and underscores."`
 }
 
+// CommonNamePrefix marks a certificate identity that is a subject's common name.
+const CommonNamePrefix = "CN="
+
 // A name has to survive the userinfo of a URL, which Java clients split at colons.
 var credentialName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
@@ -59,6 +63,15 @@ func (c Config) Validate(report func(message string, path ...string)) {
 	}
 }
 
+// Check is Validate with every fault in one error.
+func (c Config) Check() error {
+	var faults []error
+	c.Validate(func(message string, path ...string) {
+		faults = append(faults, fmt.Errorf("access.%s: %s", strings.Join(path, "."), message))
+	})
+	return errors.Join(faults...)
+}
+
 // validate records in owners whatever identifies the credential, since nothing may identify two.
 func (c Credential) validate(report reporter, owners map[string]string) {
 	claim := func(key string, path ...string) {
@@ -67,7 +80,7 @@ func (c Credential) validate(report reporter, owners map[string]string) {
 		}
 		owners[key] = c.Name
 	}
-	if !credentialName.MatchString(c.Name) || c.Name == anonymousName {
+	if !credentialName.MatchString(c.Name) || c.Name == AnonymousName {
 		report(`must be 1 to 64 letters, digits, dots, dashes or underscores, and not "anonymous"`, "name")
 	}
 	claim("name "+c.Name, "name")
@@ -75,17 +88,17 @@ func (c Credential) validate(report reporter, owners map[string]string) {
 		report("needs hashes or certificates; `rollcall credential` prints an entry")
 	}
 	for i, text := range c.Hashes {
-		if hash, err := parseHash(text); err != nil {
+		if hash, err := ParseHash(text); err != nil {
 			report(err.Error(), "hashes", strconv.Itoa(i))
-		} else if hash.bcrypt == nil {
-			claim("token "+string(hash.token[:]), "hashes", strconv.Itoa(i))
+		} else if hash.Bcrypt == nil {
+			claim("token "+string(hash.Token[:]), "hashes", strconv.Itoa(i))
 		}
 	}
 	for i, identity := range c.Certificates {
-		if identity == "" || identity == commonNamePrefix {
+		if identity == "" || identity == CommonNamePrefix {
 			report("must be a URI, a DNS name or CN=name", "certificates", strconv.Itoa(i))
 		}
-		claim("certificate "+foldIdentity(identity), "certificates", strconv.Itoa(i))
+		claim("certificate "+FoldIdentity(identity), "certificates", strconv.Itoa(i))
 	}
 	if len(c.Roles) == 0 {
 		report("needs at least one role", "roles")
@@ -113,8 +126,8 @@ func validateGrant(report reporter, roles []Role, names []string) {
 	}
 }
 
-// foldIdentity lower-cases DNS names, the one kind of certificate identity in which case means nothing.
-func foldIdentity(identity string) string {
+// FoldIdentity lower-cases DNS names, the one kind of certificate identity in which case means nothing.
+func FoldIdentity(identity string) string {
 	if strings.ContainsAny(identity, ":=") {
 		return identity
 	}

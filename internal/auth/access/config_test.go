@@ -1,9 +1,22 @@
-package auth
+package access
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"strings"
 	"testing"
 )
+
+// passwordHash has the shape of a bcrypt hash of cost 4.
+var passwordHash = "$2a$04$" + strings.Repeat("a", 53)
+
+func tokenHash(token string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(token))) }
+
+func withToken(name string, role Role, names ...string) Credential {
+	return Credential{Name: name, Hashes: []string{tokenHash(name)}, Roles: []Role{role}, Names: names}
+}
+
+func credentialsOf(credentials ...Credential) Config { return Config{Credentials: credentials} }
 
 func TestValidateNamesTheFault(t *testing.T) {
 	edited := func(edit func(*Credential)) Config {
@@ -16,9 +29,9 @@ func TestValidateNamesTheFault(t *testing.T) {
 	sharing.Name = "other"
 	for want, config := range map[string]Config{
 		"credentials.0.hashes.0: is not a sha256":          hashed("hunter2"),
-		"credentials.0.hashes.0: is not a sha256: or":      hashed(passwordHash(t, "hunter2")[:59]),
+		"credentials.0.hashes.0: is not a sha256: or":      hashed(passwordHash[:59]),
 		"hashes.0: is the hash of an empty token":          hashed(tokenHash("")),
-		"hashes.0: has a bcrypt cost of 31":                hashed(strings.Replace(passwordHash(t, "x"), "$04$", "$31$", 1)),
+		"hashes.0: has a bcrypt cost of 31":                hashed(strings.Replace(passwordHash, "$04$", "$31$", 1)),
 		"credentials.0: needs hashes or certificates":      edited(func(c *Credential) { c.Hashes = nil }),
 		"credentials.0.name: must be":                      edited(func(c *Credential) { c.Name = "a:b" }),
 		"credentials.0.name: must be 1":                    edited(func(c *Credential) { c.Name = "anonymous" }),
@@ -34,7 +47,7 @@ func TestValidateNamesTheFault(t *testing.T) {
 		"anonymous.names: the register role needs":         {Anonymous: &Anonymous{Roles: []Role{Register}}},
 		"allowed-hosts.0: must be a host name":             {AllowedHosts: []string{"http://eureka:8761"}},
 	} {
-		err := config.check()
+		err := config.Check()
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q and no secret", err, want)
 		}
