@@ -14,7 +14,7 @@ import (
 
 // Reachable returns what a proxy holds once it has its wildcards, the resources that it asks for by name, and all
 // that those need. They are sorted by type and name.
-func Reachable(view View, named ...Ref) []*Resource {
+func Reachable(view Scope, named ...Ref) []*Resource {
 	pending := slices.Clone(named)
 	for _, resource := range slices.Concat(view.All(Clusters), view.All(Listeners)) {
 		pending = append(pending, resource.Ref)

@@ -8,8 +8,8 @@ import (
 
 // Source gives each proxy the resources meant for it.
 type Source interface {
-	// Open starts a view for a node, or says what is wrong with the node's metadata.
-	Open(node *corev3.Node) (View, error)
+	// Open starts a scope for a node, or says what is wrong with the node's metadata.
+	Open(node *corev3.Node) (Scope, error)
 }
 
 // Reader gives the resources meant for one proxy.
@@ -20,11 +20,11 @@ type Reader interface {
 	InWildcard(ref Ref) bool
 }
 
-// View is one proxy's window on a Source. One goroutine uses it at a time.
-type View interface {
+// Scope is the part of a Source that is meant for one proxy. One goroutine uses it at a time.
+type Scope interface {
 	Reader
 	// AtOnce lends a Reader whose answers are all of one moment, so that it has whatever a resource of its needs.
-	// Changes wait for read, which must be quick and use no view but through that Reader.
+	// Changes wait for read, which must be quick and use no scope but through that Reader.
 	AtOnce(read func(Reader))
 	// Profile describes the proxy to operators.
 	Profile() Profile
@@ -39,7 +39,7 @@ type View interface {
 
 // Watcher is told of each watched resource that may have changed, and when the cause happened.
 type Watcher interface {
-	// Changed is called from other goroutines, and must neither block nor call the view.
+	// Changed is called from other goroutines, and must neither block nor call the scope.
 	Changed(name string, at time.Time)
 }
 

@@ -20,7 +20,7 @@ func (s *subscription) answer(nonce uint64, failure *rpcstatus.Status) {
 		return
 	}
 	s.pending = response{}
-	watches := slices.DeleteFunc(answered.watches, func(w *watch) bool { return w.dropped })
+	watches := slices.DeleteFunc(answered.watches, func(w *watch) bool { return w.state == dropped })
 	if failure == nil {
 		s.accept(watches, answered.changedAt)
 		s.pending.watches = emptied(watches)
@@ -37,7 +37,6 @@ func (s *subscription) accept(watches []*watch, changedAt time.Time) {
 		w.accepted = w.sent
 		if !s.sentStandIn(w) {
 			delete(s.rejected, w)
-			delete(s.standIns, w)
 		}
 		s.settle(w)
 	}
@@ -51,15 +50,14 @@ func (s *subscription) accept(watches []*watch, changedAt time.Time) {
 func (s *subscription) reject(watches []*watch, reason string) {
 	s.stream.server.rejections[s.typ].Add(1)
 	if half := len(watches) / 2; half > 0 && !s.sendsAll() {
-		s.suspects = append(s.suspects, watches[half:], watches[:half:half])
+		s.retries = append(s.retries, watches[half:], watches[:half:half])
 		return
 	}
 	var names []string
 	for _, w := range watches {
 		if w.unanswered {
 			names = append(names, w.name)
-			put(&s.rejected, w, reason)
-			s.offerStandIn(w)
+			s.noteRejection(w, reason)
 			s.settle(w)
 		}
 	}
@@ -67,39 +65,42 @@ func (s *subscription) reject(watches []*watch, reason string) {
 		zap.Strings("resources", names[:min(len(names), 10)]), zap.String("reason", reason))
 }
 
-// standIn lasts until the cluster that it replaces changes.
-type standIn struct {
-	*snapshot.Resource
-	replaces *snapshot.Resource
+// rejection is a client's verdict on one resource.
+type rejection struct {
+	reason string
+	// standIn, if set, takes the place of the rejected cluster that it replaces, until that changes.
+	standIn, replaces *snapshot.Resource
 }
 
-// offerStandIn is for a proxy that would be left with no version of a cluster at all. State of the world gets none,
-// since it says neither which cluster is at fault nor which the proxy has from an earlier stream.
-func (s *subscription) offerStandIn(w *watch) {
-	if s.typ != snapshot.Clusters || s.sendsAll() || w.accepted != nil || s.sentStandIn(w) {
-		return
-	}
-	resource := snapshot.StandIn(w.sent, func(name string) *snapshot.Resource {
-		if other := s.watches[name]; other != nil {
-			return other.accepted
+// noteRejection offers a stand-in to a proxy that would be left with no version of a cluster at all. State of the world
+// gets none, since it says neither which cluster is at fault nor which the proxy has from an earlier stream.
+func (s *subscription) noteRejection(w *watch, reason string) {
+	r := s.rejected[w]
+	r.reason = reason
+	if s.typ == snapshot.Clusters && !s.sendsAll() && w.accepted == nil && !s.sentStandIn(w) {
+		if standIn := snapshot.StandIn(w.sent, s.acceptedOf); standIn != nil {
+			r.standIn, r.replaces = standIn, w.sent
+			s.touch(w)
 		}
-		return nil
-	})
-	if resource != nil {
-		put(&s.standIns, w, standIn{resource, w.sent})
-		s.touch(w)
 	}
+	put(&s.rejected, w, r)
+}
+
+func (s *subscription) acceptedOf(name string) *snapshot.Resource {
+	if w := s.watches[name]; w != nil {
+		return w.accepted
+	}
+	return nil
 }
 
 func (s *subscription) sentStandIn(w *watch) bool {
-	in, found := s.standIns[w]
-	return found && w.sent == in.Resource
+	return w.sent != nil && w.sent == s.rejected[w].standIn
 }
 
 func (s *subscription) settle(w *watch) {
 	w.unanswered = false
 	// With a resend still to come, these endpoints were sent before the cluster that waits for them.
-	if s.typ == snapshot.Endpoints && !w.resend {
+	if s.typ == snapshot.Endpoints && w.state != requested {
 		delete(s.stream.proxy.warming, w.name)
 	}
 	s.dropIfGone(w)

@@ -54,8 +54,8 @@ func withServer(t *testing.T, variant xds.Variant, opts xds.Options, test func(*
 			stop()
 			must(t, <-served)
 			synctest.Wait()
-			if views, stats := r.openViews(), r.Stats(); views != 0 || r.openWatches() != 0 || stats.Streams != 0 || stats.Proxies != 0 {
-				t.Errorf("left after the end: %d views, %d watches, %+v", views, r.openWatches(), stats)
+			if scopes, stats := r.openScopes(), r.Stats(); scopes != 0 || r.openWatches() != 0 || stats.Streams != 0 || stats.Proxies != 0 {
+				t.Errorf("left after the end: %d scopes, %d watches, %+v", scopes, r.openWatches(), stats)
 			}
 		}()
 		test(t, r)

@@ -129,7 +129,7 @@ func (s *subscription) resourceStatus(w *watch, withContents bool) *resourceStat
 		entry.ConfigStatus = statusv3.ConfigStatus_STALE
 	case Rejecting:
 		entry.ConfigStatus = statusv3.ConfigStatus_ERROR
-		entry.ErrorState = &adminv3.UpdateFailureState{Details: s.rejected[w], VersionInfo: w.sent.Version}
+		entry.ErrorState = &adminv3.UpdateFailureState{Details: s.rejected[w].reason, VersionInfo: w.sent.Version}
 	}
 	return entry
 }

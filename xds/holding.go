@@ -47,7 +47,7 @@ func (s *Server) Holdings(names []string) []Holding {
 			for _, name := range names {
 				if found := sub.watcher(name); found != nil {
 					subscribed = true
-					holding.add(sub.watches[name].held())
+					holding.add(sub.watches[name].versions())
 					holding.worsen(found)
 				}
 				// A proxy that rejects a cluster may never ask for its endpoints.
@@ -66,9 +66,9 @@ func (s *Server) Holdings(names []string) []Holding {
 	s.absent.each(func(a *absentee) {
 		holding, subscribed := Holding{Identity: a.identity, Left: a.left}, false
 		for _, name := range names {
-			if held, found := a.endpoints[name]; found {
+			if has, found := a.endpoints[name]; found {
 				subscribed = true
-				holding.add(held)
+				holding.add(has)
 			}
 		}
 		if subscribed {
@@ -85,9 +85,9 @@ func (s *Server) Absent() []Holding {
 	return absent
 }
 
-type heldResource struct{ accepted, sent *snapshot.Resource }
+type versions struct{ accepted, sent *snapshot.Resource }
 
-func (w *watch) held() heldResource { return heldResource{w.accepted, w.sent} }
+func (w *watch) versions() versions { return versions{w.accepted, w.sent} }
 
 func (h *Holding) worsen(w *Watcher) {
 	if w.State > h.State {
@@ -95,14 +95,14 @@ func (h *Holding) worsen(w *Watcher) {
 	}
 }
 
-func (h *Holding) add(held heldResource) {
-	if held.accepted == nil {
+func (h *Holding) add(has versions) {
+	if has.accepted == nil {
 		h.Unknown = true
 	} else {
-		h.Accepted = append(h.Accepted, held.accepted)
+		h.Accepted = append(h.Accepted, has.accepted)
 	}
-	if held.sent != nil && !sameVersion(held.sent, held.accepted) {
-		h.InFlight = append(h.InFlight, held.sent)
+	if has.sent != nil && !sameVersion(has.sent, has.accepted) {
+		h.InFlight = append(h.InFlight, has.sent)
 	}
 }
 
@@ -117,7 +117,7 @@ type absentees struct {
 type absentee struct {
 	identity  Identity
 	left      time.Time
-	endpoints map[string]heldResource
+	endpoints map[string]versions
 }
 
 // note is called, under the proxy's lock, for each stream that ends.
@@ -126,7 +126,7 @@ func (as *absentees) note(st *stream) {
 	if sub == nil || len(sub.watches) == 0 {
 		return
 	}
-	a := &absentee{identity: st.proxy.identity(), left: time.Now(), endpoints: make(map[string]heldResource, len(sub.watches))}
+	a := &absentee{identity: st.proxy.identity(), left: time.Now(), endpoints: make(map[string]versions, len(sub.watches))}
 	origin := Origin(a.identity.Node, a.identity.Address)
 
 	as.mu.Lock()
@@ -139,7 +139,7 @@ func (as *absentees) note(st *stream) {
 		as.byOrigin = map[[2]string]*list.Element{}
 	}
 	for name, w := range sub.watches {
-		a.endpoints[name] = w.held()
+		a.endpoints[name] = w.versions()
 	}
 	as.byOrigin[origin] = as.order.PushBack(a)
 	as.names += len(a.endpoints)

@@ -82,11 +82,11 @@ func (st *stream) takeChanges() {
 	in.mu.Unlock()
 
 	for _, n := range in.taken {
-		n.sub.changed(n.watch, n.at)
+		n.sub.noteChange(n.watch, n.at)
 	}
 	in.taken = emptied(in.taken)
 	for ref, at := range members {
 		sub := st.subs[ref.Type]
-		sub.changed(sub.find(ref.Name), at)
+		sub.noteChange(sub.find(ref.Name), at)
 	}
 }

@@ -26,7 +26,7 @@ func (s *subscription) update(req request, first bool) error {
 	}
 	if s.wildcard == nil && len(s.watches) == 0 {
 		// Envoy does not answer a response of a type that it no longer wants.
-		s.pending, s.owed = response{}, false
+		s.pending, s.needsInitialResponse = response{}, false
 	}
 	return err
 }
@@ -96,19 +96,19 @@ func (s *subscription) amend(req request, first bool) error {
 // every Host that its application makes up and never unsubscribes. Counting them all would lock it out for good.
 func (s *subscription) isExcessMiss(name string) bool {
 	excess := len(name) > maxNameBytes || s.named >= s.stream.server.opts.MaxNames/2
-	return excess && s.typ == snapshot.Clusters && s.stream.view.Get(s.ref(name)) == nil
+	return excess && s.typ == snapshot.Clusters && s.stream.scope.Get(s.ref(name)) == nil
 }
 
 // isFlooded bounds the names that come and go while the client holds up the response that would clear them.
-func (s *subscription) isFlooded() bool { return len(s.dirty) > 4*s.stream.server.opts.MaxNames }
+func (s *subscription) isFlooded() bool { return len(s.queue) > 4*s.stream.server.opts.MaxNames }
 
 // resume notes what a client kept from an earlier stream, so that only differences are sent, removals included.
 func (s *subscription) resume(versions map[string]string) {
 	for name, version := range versions {
 		if w := s.find(name); w != nil {
 			w.sent = &snapshot.Resource{Ref: s.ref(name), Version: version}
-			w.accepted, w.resend = w.sent, false
 			s.touch(w)
+			w.accepted, w.state = w.sent, changed
 		}
 	}
 }
@@ -124,7 +124,7 @@ func (s *subscription) name(name string) error {
 			return s.tooManyNames()
 		}
 		w = s.ensure(name)
-		w.named = s.stream.view.Watch(s.ref(name), w)
+		w.named = s.stream.scope.Watch(s.ref(name), w)
 		s.named++
 	}
 	s.sendAgain(w)
@@ -151,11 +151,11 @@ func (s *subscription) setWildcard(on bool) {
 	if on == (s.wildcard != nil) {
 		return
 	}
-	view := s.stream.view
+	scope := s.stream.scope
 	if on {
-		s.owed = true
-		s.wildcard = view.Watch(s.ref(snapshot.Wildcard), s)
-		for _, resource := range view.All(s.typ) {
+		s.needsInitialResponse = true
+		s.wildcard = scope.Watch(s.ref(snapshot.Wildcard), s)
+		for _, resource := range scope.All(s.typ) {
 			s.touch(s.ensure(resource.Name))
 		}
 		return

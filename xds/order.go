@@ -15,6 +15,7 @@ import (
 // hold is a route or listener that waits for its clusters. It stays at the version that began the wait:
 // were it to follow later ones, a steady flow of new services would keep it waiting.
 type hold struct {
+	watch    *watch
 	resource *snapshot.Resource
 	waitsFor []string
 	// preloaded says that the client's present route names every cluster, so it is sure to ask for them.
@@ -35,8 +36,9 @@ const (
 	unanswered
 )
 
-// pin sets what a hold will release. Toward gRPC that may be a step on the way, after which the watch is dirty again.
-func (s *subscription) pin(w *watch, h *hold, resource *snapshot.Resource) {
+// pin sets what a hold will release. Toward gRPC that may be a step on the way, after which the watch is queued again.
+func (s *subscription) pin(h *hold, resource *snapshot.Resource) {
+	w := h.watch
 	h.resource, h.waitsFor, h.preloaded = resource, nil, false
 	if s.typ == snapshot.Routes && s.stream.proxy.profile.Client == snapshot.GRPC && w.sent != nil && resource != nil {
 		step := snapshot.Preload(w.sent, resource)
@@ -46,38 +48,41 @@ func (s *subscription) pin(w *watch, h *hold, resource *snapshot.Resource) {
 }
 
 func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {
-	h := &hold{until: now.Add(s.stream.server.opts.MaxHold)}
-	s.pin(w, h, resource)
-	put(&s.held, w, h)
+	h := &hold{watch: w, until: now.Add(s.stream.server.opts.MaxHold)}
+	s.pin(h, resource)
+	w.state, s.held = held, append(s.held, h)
 }
 
 // release stages the held resources that need wait no longer.
 func (s *subscription) release(now time.Time) (batch []*watch) {
-	if len(s.held) == 0 {
-		return nil
-	}
-	for w, h := range s.held {
+	var ready, waiting []*hold
+	for _, h := range s.held {
+		if h.watch.state == dropped {
+			continue
+		}
 		var slowest progress
-		s.stream.view.AtOnce(func(source snapshot.Reader) { slowest = s.advance(source, w, h, now) })
+		s.stream.scope.AtOnce(func(source snapshot.Reader) { slowest = s.advance(source, h, now) })
 		if slowest == settled || slowest == expected && !now.Before(h.until) {
-			batch = append(batch, w)
-		} else if h.timer == nil {
+			ready = append(ready, h)
+			continue
+		}
+		if waiting = append(waiting, h); h.timer == nil {
 			h.timer = time.AfterFunc(h.until.Sub(now), s.stream.wake)
 		}
 	}
 	// Leaving a held listener out would delete it from a proxy that has it from an earlier stream.
-	if s.sendsAll() && len(batch) < len(s.held) {
+	if s.held = waiting; s.sendsAll() && len(waiting) > 0 {
+		s.held = append(waiting, ready...)
 		return nil
 	}
-	for _, w := range batch {
-		h := s.held[w]
+	for _, h := range ready {
 		if h.timer != nil {
 			h.timer.Stop()
 		}
-		delete(s.held, w)
-		s.stage(w, h.resource)
-		if !sameVersion(s.latest(w), h.resource) {
-			s.touch(w)
+		h.watch.state = idle
+		batch = append(batch, s.stage(h.watch, h.resource))
+		if !sameVersion(s.latest(h.watch), h.resource) {
+			s.touch(h.watch)
 		}
 	}
 	return batch
@@ -85,14 +90,14 @@ func (s *subscription) release(now time.Time) (batch []*watch) {
 
 // advance strikes off the clusters that a hold need no longer wait for. Its reads are of one moment, or a cluster
 // that vanished between two of them would pass for one of those.
-func (s *subscription) advance(source snapshot.Reader, w *watch, h *hold, now time.Time) (slowest progress) {
+func (s *subscription) advance(source snapshot.Reader, h *hold, now time.Time) (slowest progress) {
 	p := s.stream.proxy
 	vanished := func(cluster string) bool {
 		return source.Get(snapshot.Ref{Type: snapshot.Clusters, Name: cluster}) == nil
 	}
 	// A version that names a cluster which will now never come is given up for the latest.
-	if latest := s.latestIn(source, w); !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
-		s.pin(w, h, latest)
+	if latest := s.latestIn(source, h.watch); !sameVersion(latest, h.resource) && slices.ContainsFunc(h.waitsFor, vanished) {
+		s.pin(h, latest)
 		p.reconsiderRemovals()
 		p.wakeWaiting()
 	}
@@ -125,7 +130,7 @@ func (p *proxy) progressOf(source snapshot.Reader, cluster string, willAsk bool,
 		}
 		warming := false
 		eachNeed(w.sent, snapshot.Endpoints, func(name string) { warming = warming || now.Before(p.warming[name]) })
-		if warming && sub.rejected[w] == "" {
+		if warming && sub.rejected[w].reason == "" {
 			return expected
 		}
 	}

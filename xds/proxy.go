@@ -53,7 +53,7 @@ func (s *Server) join(st *stream, node *corev3.Node) {
 	if st.only == everyType {
 		key.aggregated = st
 	}
-	profile := st.view.Profile()
+	profile := st.scope.Profile()
 
 	s.mu.Lock()
 	p := s.proxies[key]
@@ -87,7 +87,7 @@ func (s *Server) leave(st *stream) {
 			sub.stopWatching()
 		}
 	}
-	st.view.Close()
+	st.scope.Close()
 	p.reconsiderRemovals()
 	p.wakeWaiting()
 	p.mu.Unlock()
@@ -110,7 +110,7 @@ func (st *stream) log() *zap.Logger {
 // subscribe makes room for so many names.
 func (p *proxy) subscribe(st *stream, t snapshot.Type, names int) *subscription {
 	names = min(names, st.server.opts.MaxNames)
-	sub := &subscription{stream: st, typ: t, watches: make(map[string]*watch, names), dirty: make([]*watch, 0, names)}
+	sub := &subscription{stream: st, typ: t, watches: make(map[string]*watch, names), queue: make([]*watch, 0, names)}
 	switch {
 	case t == snapshot.Clusters:
 		p.clusters = append(p.clusters, sub)

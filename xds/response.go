@@ -24,7 +24,7 @@ type response struct {
 func (s *subscription) isPending() bool { return s.pending.nonce != 0 }
 
 func (s *subscription) isDue() bool {
-	return !s.isPending() && (s.owed || len(s.dirty) > 0 || len(s.held) > 0 || len(s.suspects) > 0)
+	return !s.isPending() && (s.needsInitialResponse || len(s.queue) > 0 || len(s.held) > 0 || len(s.retries) > 0)
 }
 
 func (s *subscription) wakeIfDue() {
@@ -38,21 +38,21 @@ func (s *subscription) respond() *message {
 	now := time.Now()
 	var batch []*watch
 	if !s.retried {
-		batch = s.nextSuspects()
+		batch = s.nextRetry()
 	}
 	if s.retried = len(batch) > 0; !s.retried {
 		batch = s.nextChanges(now)
 	}
 	if len(batch) == 0 {
-		batch = s.nextSuspects()
+		batch = s.nextRetry()
 	}
-	if len(batch) == 0 && (!s.owed || len(s.held) > 0) {
+	if len(batch) == 0 && (!s.needsInitialResponse || len(s.held) > 0) {
 		return nil
 	}
 
 	st := s.stream
 	st.nonce++
-	s.owed = false
+	s.needsInitialResponse = false
 	s.pending = response{nonce: st.nonce, sentAt: now}
 	for _, w := range batch {
 		if at := w.changedAt; !at.IsZero() && (s.pending.changedAt.IsZero() || at.Before(s.pending.changedAt)) {
@@ -69,35 +69,36 @@ func (s *subscription) respond() *message {
 	return st.variant.frame(s.typ, batch, s.pending.nonce, st.server.controlPlane)
 }
 
-// nextChanges brings dirty watches up to date, and returns those that the client must be told of.
+// nextChanges brings queued watches up to date, and returns those that the client must be told of.
 func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
-	batch = slices.Grow(s.pending.watches, len(s.dirty)) // in the room of the last response
+	batch = slices.Grow(s.pending.watches, len(s.queue)) // in the room of the last response
 	var size, done int
 	var routed *routed
-	for _, w := range s.dirty {
-		if w.dropped || s.held[w] != nil {
-			w.dirty, done = false, done+1
+	for _, w := range s.queue {
+		if !w.state.isQueued() {
+			done++
 			continue
 		}
+		resend := w.state == requested
 		resource := s.latest(w)
-		if s.typ == snapshot.Endpoints && resource != nil && (w.resend || !sameVersion(resource, w.sent)) {
+		if s.typ == snapshot.Endpoints && resource != nil && (resend || !sameVersion(resource, w.sent)) {
 			if size += len(resource.Body.Value); size > splitBytes && len(batch) > 0 {
 				break
 			}
 		}
-		w.dirty, done = false, done+1
+		w.state, done = idle, done+1
 		if s.typ == snapshot.Clusters && resource == nil && w.sent != nil {
 			if routed == nil {
 				routed = s.stream.proxy.routedClusters()
 			}
-			resource = s.retainIfRouted(w, routed)
+			resource = s.retainIfRouted(w, routed, resend)
 		}
 		switch {
-		case !w.resend && sameVersion(resource, w.sent):
+		case !resend && sameVersion(resource, w.sent):
 			s.keep(w, resource)
 		case resource == nil && s.stream.variant == StateOfTheWorld && !s.typ.IsRoot():
 			// This variant has no way to say that a route is gone, but its clusters need stay no longer.
-			w.sent, w.accepted, w.resend, w.changedAt = nil, nil, false, time.Time{}
+			w.sent, w.accepted, w.changedAt = nil, nil, time.Time{}
 			s.stream.proxy.reconsiderRemovals()
 			s.stream.proxy.wakeWaiting()
 		case s.typ.RoutesTraffic():
@@ -106,8 +107,8 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 			batch = append(batch, s.stage(w, resource))
 		}
 	}
-	if s.dirty = slices.Delete(s.dirty, 0, done); len(s.dirty) == 0 {
-		s.dirty = emptied(s.dirty)
+	if s.queue = slices.Delete(s.queue, 0, done); len(s.queue) == 0 {
+		s.queue = emptied(s.queue)
 	}
 	return append(batch, s.release(now)...)
 }
@@ -124,15 +125,15 @@ func (s *subscription) keep(w *watch, resource *snapshot.Resource) {
 
 func (s *subscription) stage(w *watch, resource *snapshot.Resource) *watch {
 	s.stopWarming(w.sent)
-	w.sent, w.resend, w.unanswered = resource, false, true
+	w.sent, w.unanswered = resource, true
 	return w
 }
 
-func (s *subscription) nextSuspects() (batch []*watch) {
-	for len(batch) == 0 && len(s.suspects) > 0 {
-		last := len(s.suspects) - 1
-		batch = slices.DeleteFunc(s.suspects[last], func(w *watch) bool { return w.dropped || !w.unanswered })
-		s.suspects = slices.Delete(s.suspects, last, last+1)
+func (s *subscription) nextRetry() (batch []*watch) {
+	for len(batch) == 0 && len(s.retries) > 0 {
+		last := len(s.retries) - 1
+		batch = slices.DeleteFunc(s.retries[last], func(w *watch) bool { return w.state == dropped || !w.unanswered })
+		s.retries = slices.Delete(s.retries, last, last+1)
 	}
 	return batch
 }

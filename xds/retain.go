@@ -26,10 +26,12 @@ func (p *proxy) routedClusters() *routed {
 			if w.sent != w.accepted {
 				eachNeed(w.sent, snapshot.Clusters, note)
 			}
-			r.partial = r.partial || w.accepted == nil && (w.dirty || w.unanswered || sub.held[w] != nil)
+			r.partial = r.partial || w.accepted == nil && (w.state != idle || w.unanswered)
 		}
 		for _, h := range sub.held {
-			eachNeed(h.resource, snapshot.Clusters, note)
+			if h.watch.state == held {
+				eachNeed(h.resource, snapshot.Clusters, note)
+			}
 		}
 	}
 	r.partial = r.partial || !asked && !p.asksForNoRoutes
@@ -37,17 +39,17 @@ func (p *proxy) routedClusters() *routed {
 }
 
 // retainIfRouted returns what the proxy should hold of a cluster that is gone. Keeping it delays no other change.
-func (s *subscription) retainIfRouted(w *watch, r *routed) *snapshot.Resource {
+func (s *subscription) retainIfRouted(w *watch, r *routed, resend bool) *snapshot.Resource {
 	// A cluster from an earlier stream is known by version alone, so it cannot be sent again.
 	inherited := w.sent.Body == nil
 	mayBeRouted := r.names[w.name] || inherited && r.partial
-	if !mayBeRouted || inherited && w.resend {
+	if !mayBeRouted || inherited && resend {
 		return nil
 	}
 	if inherited {
 		s.stream.proxy.expectRoutes(s.stream.server.opts.MaxHold)
 	}
-	put(&s.retained, w, struct{}{})
+	w.state, s.retained = retained, append(s.retained, w)
 	return w.sent
 }
 
@@ -67,7 +69,7 @@ func (p *proxy) giveUpOnRoutes() {
 // reconsiderRemovals is called when the proxy's routes have changed.
 func (p *proxy) reconsiderRemovals() {
 	for _, sub := range p.clusters {
-		for w := range sub.retained {
+		for _, w := range sub.retained {
 			sub.touch(w)
 		}
 		sub.retained = nil

@@ -28,7 +28,7 @@ type source struct {
 	mu        sync.RWMutex
 	resources map[snapshot.Ref]*snapshot.Resource
 	watchers  map[snapshot.Ref]map[*watch]bool
-	views     int
+	scopes    int
 	// beforeGet, if set, can change the source between any two of the server's reads.
 	beforeGet atomic.Pointer[func()]
 }
@@ -83,10 +83,10 @@ func (s *source) setSilently(changes ...*snapshot.Resource) {
 	}
 }
 
-func (s *source) openViews() int {
+func (s *source) openScopes() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.views
+	return s.scopes
 }
 
 func (s *source) openWatches() (count int) {
@@ -98,24 +98,26 @@ func (s *source) openWatches() (count int) {
 	return count
 }
 
-func (s *source) Open(node *corev3.Node) (snapshot.View, error) {
+func (s *source) Open(node *corev3.Node) (snapshot.Scope, error) {
 	if node.Cluster == "misconfigured" {
 		return nil, errors.New("rollcall.role: no such role")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.views++
-	return &view{source: s, client: cmp.Or(node.UserAgentName, snapshot.Envoy)}, nil
+	s.scopes++
+	return &scope{source: s, client: cmp.Or(node.UserAgentName, snapshot.Envoy)}, nil
 }
 
-type view struct {
+type scope struct {
 	*source
 	client string
 }
 
-func (v *view) Profile() snapshot.Profile { return snapshot.Profile{Client: v.client, Role: "sidecar"} }
+func (v *scope) Profile() snapshot.Profile {
+	return snapshot.Profile{Client: v.client, Role: "sidecar"}
+}
 
-func (v *view) Get(ref snapshot.Ref) *snapshot.Resource {
+func (v *scope) Get(ref snapshot.Ref) *snapshot.Resource {
 	if interrupt := v.beforeGet.Load(); interrupt != nil {
 		(*interrupt)()
 	}
@@ -128,15 +130,15 @@ func (v *view) Get(ref snapshot.Ref) *snapshot.Resource {
 }
 
 // AtOnce reads a copy, so that beforeGet can change the source meanwhile.
-func (v *view) AtOnce(read func(snapshot.Reader)) {
+func (v *scope) AtOnce(read func(snapshot.Reader)) {
 	v.mu.RLock()
 	still := &source{resources: maps.Clone(v.resources)}
 	v.mu.RUnlock()
 	still.beforeGet.Store(v.beforeGet.Load())
-	read(&view{source: still})
+	read(&scope{source: still})
 }
 
-func (v *view) All(t snapshot.Type) []*snapshot.Resource {
+func (v *scope) All(t snapshot.Type) []*snapshot.Resource {
 	v.mu.RLock()
 	all := slices.Collect(maps.Values(v.resources))
 	v.mu.RUnlock()
@@ -146,7 +148,7 @@ func (v *view) All(t snapshot.Type) []*snapshot.Resource {
 }
 
 // InWildcard leaves out the resources named "lazy…", which must be asked for.
-func (v *view) InWildcard(ref snapshot.Ref) bool {
+func (v *scope) InWildcard(ref snapshot.Ref) bool {
 	return !strings.HasPrefix(ref.Name, "lazy") && v.Get(ref) != nil
 }
 
@@ -156,7 +158,7 @@ type watch struct {
 	by  snapshot.Watcher
 }
 
-func (v *view) Watch(ref snapshot.Ref, by snapshot.Watcher) snapshot.Watch {
+func (v *scope) Watch(ref snapshot.Ref, by snapshot.Watcher) snapshot.Watch {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.watchers[ref] == nil {
@@ -176,8 +178,8 @@ func (w *watch) Stop() {
 	delete(w.watchers[w.ref], w)
 }
 
-func (v *view) Close() {
+func (v *scope) Close() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.views--
+	v.scopes--
 }

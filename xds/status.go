@@ -154,9 +154,9 @@ func (p *proxy) summarise(t snapshot.Type) (summary TypeStatus, subscribed bool)
 		if sub.isPending() || sub.isDue() {
 			summary.State = max(summary.State, Behind)
 		}
-		for w, reason := range sub.rejected {
+		for w, r := range sub.rejected {
 			if summary.State != Rejecting || w.name < summary.Rejected {
-				summary.State, summary.Rejected, summary.Rejection = Rejecting, w.name, reason
+				summary.State, summary.Rejected, summary.Rejection = Rejecting, w.name, r.reason
 			}
 		}
 	}
@@ -170,13 +170,13 @@ func (s *subscription) watcher(name string) *Watcher {
 	}
 	w := s.watches[name]
 	if w == nil {
-		if !s.wildcardHolds(s.stream.view, name) {
+		if !s.wildcardHolds(s.stream.scope, name) {
 			return nil
 		}
 		w = &watch{name: name}
 	}
 	latest := s.latest(w)
-	found := &Watcher{State: s.stateOf(w, latest), Rejection: s.rejected[w]}
+	found := &Watcher{State: s.stateOf(w, latest), Rejection: s.rejected[w].reason}
 	if latest != nil {
 		found.Version = latest.Version
 	}
@@ -188,7 +188,7 @@ func (s *subscription) watcher(name string) *Watcher {
 
 func (s *subscription) stateOf(w *watch, latest *snapshot.Resource) State {
 	switch {
-	case s.rejected[w] != "":
+	case s.rejected[w].reason != "":
 		return Rejecting
 	// A response on its way may hold another version, even if the accepted one is current again.
 	case sameVersion(latest, w.accepted) && sameVersion(latest, w.sent):

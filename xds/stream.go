@@ -34,10 +34,10 @@ type stream struct {
 
 	// These are set by the first request, before started is.
 	proxy   *proxy
-	view    snapshot.View
+	scope   snapshot.Scope
 	started atomic.Bool
 
-	// The proxy's lock guards the rest, and every use of the view.
+	// The proxy's lock guards the rest, and every use of the scope.
 	subs          [snapshot.TypeCount]*subscription
 	nonce         uint64
 	warnedOfTypes bool
@@ -114,7 +114,7 @@ func (st *stream) read() error {
 	if req.node == nil {
 		return status.Error(codes.InvalidArgument, "the first discovery request must carry a node")
 	}
-	if st.view, err = st.server.opts.Source.Open(req.node); err != nil {
+	if st.scope, err = st.server.opts.Source.Open(req.node); err != nil {
 		st.server.refused.Add(1)
 		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", clip(req.node.Id)), zap.Error(err))
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -128,7 +128,7 @@ func (st *stream) read() error {
 			req, err = requests.next()
 		}
 	}
-	st.end(err) // before leaving, so that no sender uses a closed view
+	st.end(err) // before leaving, so that no sender uses a closed scope
 	return err
 }
 

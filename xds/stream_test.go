@@ -129,8 +129,8 @@ func TestAStreamThatStopsReadingDelaysNoOtherAndIsDropped(t *testing.T) {
 		time.Sleep(xds.DefaultStuckAfter * 3 / 2)
 		silent.expectEnd(codes.DeadlineExceeded, "no discovery request")
 		healthy.expect()
-		if stats := r.Stats(); stats.Stuck != int64(moreThanCores)+1 || stats.Streams != 1 || r.openViews() != 1 {
-			t.Errorf("got %+v and %d views, want only the healthy stream left", stats, r.openViews())
+		if stats := r.Stats(); stats.Stuck != int64(moreThanCores)+1 || stats.Streams != 1 || r.openScopes() != 1 {
+			t.Errorf("got %+v and %d scopes, want only the healthy stream left", stats, r.openScopes())
 		}
 	})
 }

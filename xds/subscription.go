@@ -16,23 +16,40 @@ type subscription struct {
 	// wildcard is nil unless the client wants every resource that is meant for it.
 	wildcard snapshot.Watch
 
-	// dirty holds the watches that may differ from what was sent, so that a change scans no others.
-	dirty []*watch
-	// owed asks for a response even if it is empty: a proxy does not start without one.
-	owed bool
+	// queue, held and retained list the watches in those states, so that a change scans no others.
+	// queue and retained may also list watches that have moved on.
+	queue, retained []*watch
+	held            []*hold
+	// needsInitialResponse asks for a response even if it is empty: a proxy does not start without one.
+	needsInitialResponse bool
 	// pending is the one unanswered response. Changes merge while they wait behind it.
 	pending response
-	// held are routes that wait for their clusters, and retained are clusters that wait for their routes to go.
-	held     map[*watch]*hold
-	retained map[*watch]struct{}
-	// suspects are parts of rejected responses, to be sent again apart. They take turns with fresh changes.
-	suspects [][]*watch
-	retried  bool
-	// rejected holds the client's reason for each watch whose last verdict was a rejection.
-	rejected map[*watch]string
-	// standIns take the place of rejected clusters, which still count as rejected.
-	standIns map[*watch]standIn
+	// retries are parts of rejected responses, to be sent again apart. They take turns with fresh changes.
+	retries [][]*watch
+	retried bool
+	// rejected has the watches whose last verdict was a rejection.
+	rejected map[*watch]rejection
 }
+
+// watchState is what the server has yet to do for a watch.
+type watchState uint8
+
+const (
+	// idle has been sent its resource as the source last had it.
+	idle watchState = iota
+	// changed is queued to be compared with the source, and sent if it differs.
+	changed
+	// requested is queued to be sent even if it does not differ.
+	requested
+	// held is a route table or listener that waits for its clusters.
+	held
+	// retained is a cluster that is gone from the source, and waits for its routes to go.
+	retained
+	// dropped is no longer part of its subscription.
+	dropped
+)
+
+func (s watchState) isQueued() bool { return s == changed || s == requested }
 
 // watch is one resource on one stream.
 type watch struct {
@@ -44,11 +61,11 @@ type watch struct {
 	sent, accepted *snapshot.Resource
 	changedAt      time.Time
 
-	dirty      bool
-	resend     bool // to be sent even if unchanged
+	state watchState
+	// unanswered says that the client has given no verdict on sent. The next change may be in any state meanwhile.
 	unanswered bool
-	dropped    bool
-	inInbox    bool // under the inbox's lock
+	// inInbox belongs to the inbox, and is under its lock.
+	inInbox bool
 }
 
 func sameVersion(a, b *snapshot.Resource) bool {
@@ -61,15 +78,15 @@ func (s *subscription) ref(name string) snapshot.Ref { return snapshot.Ref{Type:
 func (s *subscription) sendsAll() bool { return s.stream.variant == StateOfTheWorld && s.typ.IsRoot() }
 
 // latest is what the client should hold for a watch.
-func (s *subscription) latest(w *watch) *snapshot.Resource { return s.latestIn(s.stream.view, w) }
+func (s *subscription) latest(w *watch) *snapshot.Resource { return s.latestIn(s.stream.scope, w) }
 
 func (s *subscription) latestIn(source snapshot.Reader, w *watch) *snapshot.Resource {
 	if w.named == nil && !s.wildcardHolds(source, w.name) {
 		return nil
 	}
 	resource := source.Get(s.ref(w.name))
-	if in, found := s.standIns[w]; found && sameVersion(resource, in.replaces) {
-		return in.Resource
+	if r := s.rejected[w]; r.standIn != nil && sameVersion(resource, r.replaces) {
+		return r.standIn
 	}
 	return resource
 }
@@ -78,9 +95,9 @@ func (s *subscription) wildcardHolds(source snapshot.Reader, name string) bool {
 	return s.wildcard != nil && source.InWildcard(s.ref(name))
 }
 
-// changed ignores news of what the client no longer wants.
-func (s *subscription) changed(w *watch, at time.Time) {
-	if w != nil && !w.dropped {
+// noteChange ignores news of what the client no longer wants.
+func (s *subscription) noteChange(w *watch, at time.Time) {
+	if w != nil && w.state != dropped {
 		if w.changedAt.IsZero() {
 			w.changedAt = at
 		}
@@ -105,25 +122,24 @@ func (s *subscription) ensure(name string) *watch {
 	return w
 }
 
+// touch queues a watch for comparison with the source. A held one is compared when it is released.
 func (s *subscription) touch(w *watch) {
-	if !w.dirty {
-		w.dirty = true
-		s.dirty = append(s.dirty, w)
+	if w.state == idle || w.state == retained {
+		w.state = changed
+		s.queue = append(s.queue, w)
 	}
 }
 
 func (s *subscription) sendAgain(w *watch) {
-	w.resend = true
-	s.touch(w)
+	if s.touch(w); w.state == changed {
+		w.state = requested
+	}
 }
 
 func (s *subscription) drop(w *watch) {
-	w.dropped = true
+	w.state = dropped
 	delete(s.watches, w.name)
-	delete(s.held, w)
-	delete(s.retained, w)
 	delete(s.rejected, w)
-	delete(s.standIns, w)
 	s.stopWarming(w.sent)
 	if s.typ.RoutesTraffic() {
 		s.stream.proxy.reconsiderRemovals()
@@ -132,7 +148,7 @@ func (s *subscription) drop(w *watch) {
 
 // dropIfGone forgets a resource that the client neither holds nor asks for.
 func (s *subscription) dropIfGone(w *watch) {
-	if w.sent == nil && w.named == nil && !w.dirty && !w.unanswered && s.held[w] == nil {
+	if w.sent == nil && w.named == nil && w.state == idle && !w.unanswered {
 		s.drop(w)
 	}
 }

@@ -98,7 +98,7 @@ func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error
 }
 
 // received supposes that a node which asks for services by name asks for those in --services, or else for all.
-func (o *renderOptions) received(view snapshot.View, all []string) []*snapshot.Resource {
+func (o *renderOptions) received(view snapshot.Scope, all []string) []*snapshot.Resource {
 	names := o.node.Services
 	if names == nil && view.Profile().Role == snapshot.Proxyless {
 		names = all

@@ -206,7 +206,7 @@ func TestWhatIsReadAtOnceHasAllThatItNeeds(t *testing.T) {
 }
 
 // checkValid applies the API's own rules, and looks for whatever each resource needs.
-func checkValid(t *testing.T, view snapshot.View, resources []*snapshot.Resource) {
+func checkValid(t *testing.T, view snapshot.Scope, resources []*snapshot.Resource) {
 	t.Helper()
 	for _, resource := range resources {
 		message, err := resource.Body.UnmarshalNew()

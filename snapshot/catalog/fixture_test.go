@@ -99,7 +99,7 @@ func (f *fixture) cancel(app, id string) {
 
 // proxy is a view that notes what it is told.
 type proxy struct {
-	snapshot.View
+	snapshot.Scope
 	tb      testing.TB
 	mu      sync.Mutex
 	told    map[snapshot.Ref]bool

@@ -22,7 +22,7 @@ func (c *Catalog) Settle() {
 }
 
 // Open implements snapshot.Source. The view shows everything that was registered before the call.
-func (c *Catalog) Open(node *corev3.Node) (snapshot.View, error) {
+func (c *Catalog) Open(node *corev3.Node) (snapshot.Scope, error) {
 	class, err := snapshot.ClassOf(node)
 	if err != nil {
 		return nil, err
