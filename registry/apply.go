@@ -53,7 +53,7 @@ func (r *Registry) apply(change Record, origin Origin) Record {
 	if merged.Live() {
 		event.After = r.keepLease(l, merged, event.Kind == Registered, now)
 		if l == nil && origin.Source == FromStore {
-			r.guard.restored()
+			r.guard.restored(r.leases[merged.Key])
 		}
 	} else {
 		if l != nil {

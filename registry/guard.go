@@ -1,12 +1,14 @@
 package registry
 
 import (
+	"math"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 )
 
-// guard decides whether an expired lease is held. It keeps running counts, so no decision scans the registry.
+// guard keeps the running counts by which an expired lease is held, so that no decision scans the registry.
 type guard struct {
 	Preservation
 	log *zap.Logger
@@ -14,9 +16,15 @@ type guard struct {
 	services map[string]tally
 	// fallen holds the leases that fell silent within the window, true for those since evicted under the guard.
 	// These still count, or evicting would switch the guard off.
-	fallen  aging[bool]
-	evicted int
-	held    map[*lease]struct{}
+	fallen   aging[bool]
+	evicted  int
+	held     map[*lease]struct{}
+	silences silences
+	// isolated is set while the node cannot hear its cluster.
+	isolated atomic.Bool
+
+	probe      func(*lease, Key)
+	probeSlots chan struct{}
 
 	// beating counts the leases that send heartbeats and are not silent.
 	beating          int
@@ -33,22 +41,10 @@ type guard struct {
 // tally counts a service's UP instances.
 type tally struct{ up, renewing int }
 
-type hold struct {
-	reason HoldReason
-	until  time.Duration
-	// guarded is set once the guard has been on during the hold, which then no longer depends on it.
-	guarded bool
-}
-
-type appReason struct {
-	app    string
-	reason HoldReason
-}
-
 func newGuard(settings Preservation, log *zap.Logger) guard {
 	return guard{
 		Preservation: settings, log: log,
-		services: map[string]tally{}, fallen: newAging[bool](),
+		services: map[string]tally{}, fallen: newAging[bool](), silences: silences{}, probeSlots: make(chan struct{}, maxProbes),
 		held: map[*lease]struct{}{}, loggedHolds: map[appReason]struct{}{},
 	}
 }
@@ -92,9 +88,27 @@ func (g *guard) contact(at time.Duration) {
 }
 
 // restored takes a stored lease to have been renewing, for a node that restarts while it is cut off.
-func (g *guard) restored() { g.beatingAtContact++ }
+func (g *guard) restored(l *lease) {
+	g.markBeating(l)
+	g.beatingAtContact++
+	l.siblings = math.MaxInt32 // the rest of its service may be yet to load
+}
 
-func (g *guard) fell(l *lease, now time.Duration) { g.fallen.put(l.record.Key, false, now) }
+func (g *guard) markBeating(l *lease) {
+	if !l.beating {
+		g.count(l, -1)
+		l.beating = true
+		g.count(l, +1)
+	}
+}
+
+// renewed notes the size of the lease's service, against which replaced compares.
+func (g *guard) renewed(l *lease) { l.siblings = int32(g.services[l.entry.Services[0]].up) }
+
+func (g *guard) fell(l *lease, now time.Duration) {
+	g.fallen.put(l.record.Key, false, now)
+	g.silences.add(l, now)
+}
 
 // forget stops counting a lease as fallen.
 func (g *guard) forget(key Key) {
@@ -123,6 +137,7 @@ func (g *guard) release(l *lease) {
 func (g *guard) reset() {
 	g.fallen, g.evicted = newAging[bool](), 0
 	g.beatingAtContact, g.healed = 0, 0
+	clear(g.silences)
 }
 
 // refresh lets old silences age out, and logs the guard going on or off.
@@ -133,6 +148,7 @@ func (g *guard) refresh(now time.Duration, live int) {
 		}
 		g.forget(oldest.key)
 	}
+	g.silences.forgetBefore(now - g.Window)
 	if len(g.held) == 0 {
 		clear(g.loggedHolds)
 	}
@@ -146,56 +162,4 @@ func (g *guard) refresh(now time.Duration, live int) {
 	} else {
 		g.log.Info("self-preservation is off", zap.Int("still_held", len(g.held)))
 	}
-}
-
-// holdUntil judges a lease that is past its deadline, and returns when to evict it.
-func (g *guard) holdUntil(l *lease, now time.Duration, live int) time.Duration {
-	if !g.Enabled {
-		return now
-	}
-	guarded := g.on(live) || l.hold != nil && l.hold.guarded
-	reason, length := g.verdict(l, guarded)
-	until := l.deadline() + length
-	// A partition heals over an interval, so the slower half of the fleet gets one more duration.
-	if l.hold != nil && until < l.hold.until {
-		until = min(l.hold.until, max(until, now+l.timing.Duration))
-	} else if l.hold == nil && g.healed > l.renewed && g.resumed >= g.healed {
-		until = max(until, g.healed+l.timing.Duration)
-	}
-	if now < until {
-		l.hold = &hold{reason: reason, until: until, guarded: guarded}
-		g.held[l] = struct{}{}
-		g.logHold(l, until-now)
-	}
-	return until
-}
-
-// verdict returns how long past its deadline a lease deserves to be held. Of several services, the neediest counts.
-func (g *guard) verdict(l *lease, guarded bool) (HoldReason, time.Duration) {
-	if g.beatingAtContact >= g.MinLeases && g.lastContact < l.silentAt() {
-		return CutOff, g.LongHold
-	}
-	if !guarded {
-		return Recovering, 0
-	}
-	reason, length := Recovering, time.Duration(0)
-	for _, name := range l.entry.Services {
-		switch t := g.services[name]; {
-		case t.renewing == 0:
-			return NoneRenewing, g.LongHold
-		case 2*t.renewing < t.up:
-			reason, length = FewRenewing, g.ShortHold
-		}
-	}
-	return reason, length
-}
-
-func (g *guard) logHold(l *lease, length time.Duration) {
-	key := appReason{l.record.App, l.hold.reason}
-	if _, logged := g.loggedHolds[key]; logged {
-		return
-	}
-	g.loggedHolds[key] = struct{}{}
-	g.log.Warn("self-preservation is holding expired leases", zap.String("app", key.app),
-		zap.String("reason", key.reason.Explain()), zap.Duration("for", length.Round(time.Second)))
 }

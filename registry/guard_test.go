@@ -3,7 +3,9 @@ package registry
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,8 +15,9 @@ import (
 // fleet is a seeded set of clients with mixed timings, whose heartbeats a test can stop and resume.
 type fleet struct {
 	*running
-	random  *rand.Rand
-	members []*member
+	random   *rand.Rand
+	members  []*member
+	refusing *sync.Map
 }
 
 type member struct {
@@ -29,10 +32,17 @@ var timings = []Timing{{30 * s, 90 * s}, {10 * s, 30 * s}, {5 * s, 15 * s}, {10 
 
 // simulateFleet runs a test on apps of the given sizes, named 0, 1 and so on, once for each of several seeds.
 func simulateFleet(t *testing.T, sizes []int, test func(f *fleet)) {
+	simulateTimedFleet(t, sizes, timings, test)
+}
+
+func simulateTimedFleet(t *testing.T, sizes []int, timings []Timing, test func(f *fleet)) {
 	for round := range uint64(4) {
 		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
-			simulate(t, Options{Preservation: DefaultPreservation()}, func(r *running) {
-				f := &fleet{running: r, random: seed.Rand(round)}
+			var refusing sync.Map
+			preservation := DefaultPreservation()
+			preservation.Refuses = func(key Key) bool { _, killed := refusing.Load(key); return killed }
+			simulate(t, Options{Preservation: preservation}, func(r *running) {
+				f := &fleet{running: r, refusing: &refusing, random: seed.Rand(round)}
 				for app, size := range sizes {
 					timing := timings[f.random.IntN(len(timings))]
 					if app == 7 && timing.Duration < 3*timing.Interval {
@@ -57,6 +67,16 @@ func everyone(*member) bool { return true }
 func (f *fleet) stop(which func(*member) bool) {
 	for _, m := range f.members {
 		m.stopped = m.stopped || which(m)
+	}
+}
+
+// kill stops heartbeats, and has the ports refuse connections.
+func (f *fleet) kill(which func(*member) bool) {
+	f.stop(which)
+	for _, m := range f.members {
+		if which(m) {
+			f.refusing.Store(m.Key, true)
+		}
 	}
 }
 
@@ -182,11 +202,109 @@ func TestMostOfALargeAppIsHeldThenGoes(t *testing.T) {
 	})
 }
 
-func TestASmallRegistryEvictsOnTime(t *testing.T) {
-	simulateFleet(t, []int{3, 6}, func(f *fleet) {
-		f.stop(everyone)
-		f.run(2 * time.Minute)
+var eurekaTimings = timings[:1]
+
+func inApps(apps ...string) func(*member) bool {
+	return func(m *member) bool { return slices.Contains(apps, m.App) }
+}
+
+// smallOutages are below the guard's thresholds, and silence the whole of each service that they touch.
+var smallOutages = map[string]struct {
+	sizes []int
+	which func(*member) bool
+	count int
+}{
+	"3 of 3":       {[]int{3}, everyone, 3},
+	"3 singletons": {[]int{1, 1, 1}, everyone, 3},
+	"9 of 9":       {[]int{3, 3, 3}, everyone, 9},
+	"12 of 82":     {[]int{6, 6, 70}, inApps("0", "1"), 12},
+}
+
+func TestASmallOutageEmptiesNoServiceUnlessItsPortsRefuse(t *testing.T) {
+	for name, outage := range smallOutages {
+		run := func(ending string, test func(f *fleet)) {
+			t.Run(name+" "+ending, func(t *testing.T) { simulateTimedFleet(t, outage.sizes, eurekaTimings, test) })
+		}
+		run("heals", func(f *fleet) {
+			f.stop(outage.which)
+			f.run(5 * time.Minute)
+			f.expectHeld(outage.count, LastInstances)
+			f.resume(outage.which)
+			f.run(3 * time.Minute)
+			f.expectNoneEvicted()
+		})
+		run("lasts", func(f *fleet) {
+			f.stop(outage.which)
+			f.run(17 * time.Minute)
+			f.expectEvicted(outage.which, 15*time.Minute, 15*time.Minute)
+		})
+		run("killed", func(f *fleet) {
+			f.kill(outage.which)
+			f.run(2 * time.Minute)
+			f.expectEvicted(outage.which, 0, 0)
+		})
+		run("killed while held", func(f *fleet) {
+			f.stop(outage.which)
+			f.run(3 * time.Minute)
+			f.kill(outage.which)
+			f.run(time.Minute)
+			f.expectEvicted(outage.which, 90*s, 165*s)
+		})
+	}
+}
+
+func TestLeasesThatFallSilentApartGoOnTime(t *testing.T) {
+	simulateTimedFleet(t, []int{1, 1, 2, 1}, eurekaTimings, func(f *fleet) {
+		for app := range 4 {
+			f.stop(inApps(strconv.Itoa(app)))
+			f.run(2 * time.Minute)
+		}
 		f.expectEvicted(everyone, 0, 0)
+	})
+}
+
+func TestTheGuardHoldsOnlyTheGroupThatSwitchedItOn(t *testing.T) {
+	simulateTimedFleet(t, []int{20, 1, 3, 20}, eurekaTimings, func(f *fleet) {
+		f.stop(inApps("0"))
+		f.run(3 * time.Minute)
+		f.stop(inApps("1"))
+		f.run(3 * time.Minute)
+		f.kill(inApps("2"))
+		f.run(3 * time.Minute)
+		f.expectHeld(20, NoneRenewing)
+		f.expectEvicted(inApps("1", "2"), 0, 0)
+	})
+}
+
+func TestEachNewRegistrationReplacesAHeldLease(t *testing.T) {
+	simulateTimedFleet(t, []int{24}, eurekaTimings, func(f *fleet) {
+		f.kill(func(m *member) bool { return m.n >= 4 })
+		f.run(3 * time.Minute)
+		f.expectHeld(20, FewRenewing)
+		for n := range 5 {
+			in := timed(instance("0", fmt.Sprint("new-", n)), 30*s, 90*s)
+			f.add(in)
+			f.members = append(f.members, &member{Instance: in})
+		}
+		f.run(time.Minute)
+		f.expectHeld(15, FewRenewing)
+	})
+}
+
+func TestANodeThatCannotHearItsClusterEmptiesNoService(t *testing.T) {
+	simulateTimedFleet(t, []int{1, 2, 1}, eurekaTimings, func(f *fleet) {
+		spare := func(m *member) bool { return m.App == "1" && m.n == 0 }
+		f.SetCutOff(true)
+		f.stop(inApps("0"))
+		f.stop(spare)
+		f.run(20 * time.Minute)
+		f.expectHeld(1, NodeIsolated)
+		f.expectEvicted(spare, 0, 0)
+		f.SetCutOff(false)
+		f.run(3 * time.Minute)
+		if f.Len() != 2 {
+			f.t.Errorf("%d leases are left once the node hears its cluster, want 2", f.Len())
+		}
 	})
 }
 

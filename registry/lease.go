@@ -54,7 +54,8 @@ type lease struct {
 	due   time.Duration
 	index int32
 
-	beating bool // it has sent a heartbeat, which some clients never do
+	siblings int32 // its service's UP instances, as of the renewal
+	beating  bool  // it has sent a heartbeat, which some clients never do
 }
 
 func (l *lease) silentAt() time.Duration { return l.renewed + l.timing.silentAfter() }
@@ -98,16 +99,13 @@ func (r *Registry) heardOf(l *lease, at time.Duration) {
 		return
 	}
 	r.renew(l, at)
-	if !l.beating {
-		r.guard.count(l, -1)
-		l.beating = true
-		r.guard.count(l, +1)
-	}
+	r.guard.markBeating(l)
 	r.guard.contact(at)
 }
 
 func (r *Registry) renew(l *lease, at time.Duration) {
 	l.renewed, l.frozen = at, r.clock.frozen
+	r.guard.renewed(l)
 	l.renewedAt.Store(r.clock.wall(at).UnixNano())
 	if l.entry.Silent && l.silentAt() > r.clock.elapsed {
 		r.guard.forget(l.record.Key)

@@ -12,8 +12,11 @@ type Preservation struct {
 	MinLeases int
 	Share     float64
 	Window    time.Duration
-	// ShortHold applies where under half of a service is renewing, LongHold where none of it is.
+	// Under the guard, ShortHold applies where under half of a service is renewing, and LongHold where none of it is.
+	// ShortHold also keeps a service's last instances in a smaller outage.
 	ShortHold, LongHold time.Duration
+	// Refuses, if set, reports whether an instance's port refuses connections. It may take a second or so.
+	Refuses func(Key) bool
 }
 
 // DefaultPreservation is what `rollcall serve` uses.
@@ -29,11 +32,16 @@ type HoldReason string
 
 // The reasons for a hold.
 const (
-	CutOff       HoldReason = "cut-off"
-	NoneRenewing HoldReason = "none-renewing"
-	FewRenewing  HoldReason = "few-renewing"
-	Recovering   HoldReason = "recovering"
+	CutOff        HoldReason = "cut-off"
+	NoneRenewing  HoldReason = "none-renewing"
+	FewRenewing   HoldReason = "few-renewing"
+	LastInstances HoldReason = "last-instances"
+	NodeIsolated  HoldReason = "node-isolated"
+	Recovering    HoldReason = "recovering"
 )
+
+// HoldReasons lists them all.
+var HoldReasons = []HoldReason{CutOff, NoneRenewing, FewRenewing, LastInstances, NodeIsolated, Recovering}
 
 // Explain gives the reason in words.
 func (h HoldReason) Explain() string {
@@ -44,6 +52,10 @@ func (h HoldReason) Explain() string {
 		return "no instance of its service is renewing, so there is nowhere better to route"
 	case FewRenewing:
 		return "under half of its service is renewing, and evicting would overload the rest"
+	case LastInstances:
+		return "it fell silent with others, its service has no instance that is renewing, and its port does not refuse connections"
+	case NodeIsolated:
+		return "this node cannot hear its cluster, and its service has no instance that is renewing here"
 	default:
 		return "heartbeats have resumed, and it has one more lease duration to send one"
 	}
@@ -79,6 +91,10 @@ func (r *Registry) Preservation() PreservationState {
 	slices.SortFunc(state.Held, func(a, b Hold) int { return a.Key.Compare(b.Key) })
 	return state
 }
+
+// SetCutOff says whether this node has lost touch with its cluster. Until it is back, a lease may be renewing
+// elsewhere, so no service is emptied. It takes no lock.
+func (r *Registry) SetCutOff(cutOff bool) { r.guard.isolated.Store(cutOff) }
 
 func (r *Registry) describeHold(l *lease) Hold {
 	return Hold{Key: l.record.Key, Reason: l.hold.reason, Until: r.clock.wall(l.hold.until)}

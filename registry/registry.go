@@ -76,7 +76,7 @@ func New(opts Options) *Registry {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.MaxInstances = cmp.Or(opts.MaxInstances, DefaultMaxInstances)
 	opts.TombstoneTTL = cmp.Or(opts.TombstoneTTL, 5*time.Minute)
-	return &Registry{
+	r := &Registry{
 		opts:        opts,
 		node:        rand.Text()[:8],
 		clock:       newClock(),
@@ -86,6 +86,8 @@ func New(opts Options) *Registry {
 		challenged:  map[Key][]Key{},
 		fragileApps: map[string]bool{},
 	}
+	r.guard.probe = r.probe
+	return r
 }
 
 // Naming is how this registry names services.

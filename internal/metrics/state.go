@@ -12,8 +12,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/xds"
 )
 
-var holdReasons = []registry.HoldReason{registry.CutOff, registry.NoneRenewing, registry.FewRenewing, registry.Recovering}
-
 // Sources is a collector of what a node is at the moment of a scrape.
 type Sources struct {
 	Status func() admin.Status
@@ -78,7 +76,7 @@ func (out scrape) preservation(p admin.Preservation) {
 	for _, holds := range p.Holds {
 		held[holds.Reason] = holds.Leases
 	}
-	for _, reason := range holdReasons {
+	for _, reason := range registry.HoldReasons {
 		out.gauge("rollcall_self_preservation_held_leases", "Expired leases that are kept.", held[reason], "reason", string(reason))
 	}
 }
