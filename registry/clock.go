@@ -15,8 +15,6 @@ type clock struct {
 	lastRead time.Time
 	elapsed  time.Duration
 	frozen   time.Duration
-	// backlogUntil is when the requests that arrived during the last long freeze will have been read.
-	backlogUntil time.Duration
 }
 
 func newClock() clock { return clock{lastRead: time.Now()} }
@@ -24,9 +22,6 @@ func newClock() clock { return clock{lastRead: time.Now()} }
 func (c *clock) now() time.Duration {
 	read := time.Now()
 	gap := read.Sub(c.lastRead)
-	if gap > leastPatience {
-		c.backlogUntil = c.elapsed + backlogTime
-	}
 	if gap > pulse+freezeSlack {
 		c.frozen += gap - pulse
 		gap = pulse

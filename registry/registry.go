@@ -15,8 +15,6 @@ import (
 var (
 	ErrNotFound = errors.New("no such instance")
 	ErrFull     = errors.New("the registry holds as many instances as max-instances allows")
-	// ErrAbandoned refuses a write that waited out a freeze.
-	ErrAbandoned = errors.New("the caller hung up while this node was frozen")
 	// ErrNotCommitted wraps the Committer's error. The write changed nothing.
 	ErrNotCommitted = errors.New("the change could not be stored")
 )

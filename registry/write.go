@@ -10,9 +10,6 @@ import (
 // later LastDirty it is kept, and only its lease is renewed. A non-empty override, which a record copied from
 // another server may carry, is taken if this lease has had none.
 func (r *Registry) Register(ctx context.Context, instance *Instance, override Status, origin Origin) error {
-	if err := r.dropIfAbandoned(ctx, origin); err != nil {
-		return err
-	}
 	r.mu.Lock()
 	record, err := r.register(instance, override, origin)
 	r.mu.Unlock()
@@ -70,9 +67,6 @@ func (r *Registry) Replace(instance *Instance, override Status, origin Origin) {
 
 // Cancel ends a lease, and its override with it.
 func (r *Registry) Cancel(ctx context.Context, key Key, origin Origin) error {
-	if err := r.dropIfAbandoned(ctx, origin); err != nil {
-		return err
-	}
 	var result error
 	r.mu.Lock()
 	if r.leases[key] == nil {
@@ -112,9 +106,6 @@ func (r *Registry) EditMetadata(ctx context.Context, key Key, values map[string]
 
 // amend commits a change before applying it, because nobody would send it again if it were lost.
 func (r *Registry) amend(ctx context.Context, key Key, origin Origin, fill func(*Record, Version)) error {
-	if err := r.dropIfAbandoned(ctx, origin); err != nil {
-		return err
-	}
 	r.mu.Lock()
 	l := r.leases[key]
 	if l == nil {

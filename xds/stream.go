@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -140,7 +139,7 @@ func (st *stream) handle(req request) error {
 	// Only this goroutine writes subs, so it may read them unlocked.
 	first := st.subs[t] == nil
 	if first && req.resumed && !st.proxy.returning {
-		st.server.opts.Gate.SawEarlierLife(readiness.SignProxy)
+		st.server.opts.Gate.ReportResumedProxy()
 	}
 
 	st.proxy.mu.Lock()

@@ -23,8 +23,9 @@ import (
 func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 	gate := &readiness.Gate{}
 	inBothVariants(t, xds.Options{Gate: gate}, func(t *testing.T, r *rig) {
-		releases := make(chan func(), 1)
-		gate.OnEarlierLife(func(sign string) { releases <- gate.Hold(sign) })
+		*gate = readiness.Gate{WarmUp: time.Minute, Loopback: true}
+		source := gate.AddSource("loading")
+		source.Unconfirmed(readiness.Doubt{Reason: "empty"})
 		resume := message{holds: map[string]string{"a": "0"}}
 
 		fresh := r.connect(aggregated)
@@ -48,7 +49,7 @@ func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 		time.Sleep(2 * xds.DefaultStuckAfter)
 		old.expect()
 		returning.expect()
-		(<-releases)()
+		source.Synced()
 		old.expect("CDS a@1")
 		returning.expect("CDS a@1")
 	})

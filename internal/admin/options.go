@@ -8,7 +8,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/backend/store"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
@@ -25,7 +24,8 @@ type Options struct {
 
 	// The rest are optional. Functions are called on each request and scrape, so they must not wait on the network.
 
-	Store *store.Store
+	// Store returns nil without a data directory.
+	Store func() *registry.StoreHealth
 	// Cluster describes the other nodes.
 	Cluster func() Cluster
 	// Key, if set, lets other nodes that send it read this node's own reports, and nothing else: see Member.Key.

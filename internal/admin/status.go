@@ -81,8 +81,8 @@ func (a *API) Status() Status {
 		}
 	}
 	if a.opts.Store != nil {
-		if err := a.opts.Store.Health().Err; err != nil {
-			status.StoreProblem = err.Error()
+		if health := a.opts.Store(); health != nil && health.Err != nil {
+			status.StoreProblem = health.Err.Error()
 		}
 	}
 	if a.views != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/backend/store"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
@@ -16,8 +15,8 @@ import (
 type Sources struct {
 	Status func() admin.Status
 	XDS    *xds.Server
-	// Store is nil where the state lives elsewhere.
-	Store *store.Store
+	// Store returns nil where the state lives elsewhere.
+	Store func() *registry.StoreHealth
 }
 
 // Describe sends nothing, since which series there are depends on the node's mode.
@@ -29,8 +28,8 @@ func (s Sources) Collect(metrics chan<- prometheus.Metric) {
 	out.node(status)
 	out.preservation(status.Preservation)
 	out.xds(status.Proxies, s.XDS.Stats())
-	if s.Store != nil {
-		out.store(s.Store.Health())
+	if health := s.Store(); health != nil {
+		out.store(*health)
 	}
 	out.cluster(status)
 }
@@ -95,7 +94,7 @@ func (out scrape) xds(proxies admin.Tally, stats xds.Stats) {
 	}
 }
 
-func (out scrape) store(h store.Health) {
+func (out scrape) store(h registry.StoreHealth) {
 	out.gauge("rollcall_store_healthy", "0 while writes to the data directory fail or hang.", oneIf(h.Err == nil))
 	out.gauge("rollcall_store_records", "Stored instances and tombstones.", h.Records)
 	out.gauge("rollcall_store_pending_records", "Records that wait to be written.", h.Pending)

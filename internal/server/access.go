@@ -31,9 +31,6 @@ func (n *node) guardAccess() (err error) {
 			n.log.Error("access settings not applied", zap.Error(err))
 		}
 	})
-	n.eurekaOptions.Authorize = auth.Authorize
-	n.xdsOptions.TLS = n.guard.XDSTLS()
-	n.xdsOptions.StreamInterceptor, n.xdsOptions.UnaryInterceptor = n.guard.StreamInterceptor, n.guard.UnaryInterceptor
 	n.handle("GET /api/v1/anonymous", auth.Operate, http.HandlerFunc(n.guard.ServeAnonymous))
 	return nil
 }

@@ -9,58 +9,46 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
-
-// operations is what operators see of the node.
-type operations struct {
-	metrics *metrics.Metrics
-	pollers admin.Pollers
-	api     *admin.API
-}
-
-// observe must come before the Eureka handler and the xDS server are built, and after guardAccess.
-func (n *node) observe() {
-	o := &n.operations
-	o.metrics = metrics.New()
-	n.xdsOptions.OnAcknowledged = o.metrics.Acknowledged
-	authorize := n.eurekaOptions.Authorize
-	n.eurekaOptions.Authorize = func(r *http.Request, need eureka.Need) (string, error) {
-		actor, err := authorize(r, need)
-		if err != nil {
-			o.metrics.Refusals.Inc()
-		} else if need.List {
-			o.pollers.Note(auth.CallerOf(r.Context()))
-			o.metrics.Fetches.Inc()
-		}
-		return actor, err
-	}
-}
 
 // serveAdmin serves the admin API, the dashboard, the metrics and the profiles.
 func (n *node) serveAdmin() error {
-	o, options := &n.operations, n.adminOptions
-	options.Name, options.Version, options.Guard, options.Config = n.name, n.version, n.guard, n.loader.Current
-	options.Gate, options.Registry, options.Catalog, options.XDS, options.Store = &n.gate, n.registry, n.catalog, n.xds, n.store
-	o.api = admin.New(options, &o.pollers)
-	admin.Handle(o.api, http.MethodGet, "history", auth.Read, o.metrics.History)
-	n.mux.Handle(admin.Prefix, o.api)
-	n.servers = append(n.servers, infallible(o.api.Run))
-	n.spawn(o.metrics.Run)
-	n.closers = append(n.closers, o.metrics.Follow(n.registry), n.registry.Follow(nil, func(event registry.Event) {
+	storeHealth := func() *registry.StoreHealth { return n.backend.Status().Store }
+	n.api = admin.New(admin.Options{
+		Name: n.name, Version: n.version, Guard: n.guard, Config: n.loader.Current,
+		Gate: n.gate, Registry: n.registry, Catalog: n.catalog, XDS: n.xds,
+		Store: storeHealth, Cluster: n.describeCluster, Key: n.backend.key, Writer: n.backend.writer,
+	}, &n.pollers)
+	admin.Handle(n.api, http.MethodGet, "history", auth.Read, n.metrics.History)
+	n.mux.Handle(admin.Prefix, n.freezes.guard(n.api))
+	n.servers = append(n.servers, infallible(n.api.Run))
+	n.spawn(n.metrics.Run)
+	n.onClose(n.metrics.Follow(n.registry), n.registry.Follow(nil, func(event registry.Event) {
 		if n.newsworthy(event) || !event.ChangesRecord() {
-			o.api.Note(event)
+			n.api.Note(event)
 		}
 	}))
 
 	for _, pattern := range dashboard.Patterns {
 		n.handle(pattern, auth.Read, dashboard.Handler())
 	}
-	n.handle("GET /metrics", auth.Read, o.metrics.Handler())
+	n.handle("GET /metrics", auth.Read, n.metrics.Handler())
 	if n.settings.Pprof {
 		n.serveProfiles()
 	}
-	return o.metrics.Registry.Register(metrics.Sources{Status: o.api.Status, XDS: n.xds, Store: n.store})
+	return n.metrics.Registry.Register(metrics.Sources{Status: n.api.Status, XDS: n.xds, Store: storeHealth})
+}
+
+func (n *node) describeCluster() admin.Cluster {
+	status := n.backend.Status()
+	described := admin.Cluster{Mode: admin.Mode(status.Mode), Problem: status.Problem, SyncedAt: status.SyncedAt}
+	for _, m := range status.Members {
+		described.Members = append(described.Members, admin.Member{
+			Name: m.Name, URL: m.URL, Foreign: m.Foreign, Problem: m.Problem, LastContact: m.LastContact,
+			User: m.User, Key: m.Key, Transport: n.backend.transport,
+		})
+	}
+	return described
 }
 
 // serveProfiles leaves out cmdline, since a peer's URL there may hold a password.

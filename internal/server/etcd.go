@@ -9,22 +9,15 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/config"
-	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/backend/etcd"
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
-// openEtcd keeps the registry in etcd. It loads in the background, so a node can start while etcd is down.
-func (n *node) openEtcd() (fill func() error, err error) {
-	transport, err := n.peerTransport()
-	if err != nil {
-		return nil, err
-	}
+// openEtcd also returns the key that the node publishes there.
+func (n *node) openEtcd(transport http.RoundTripper) (_ registry.Backend, key string, err error) {
 	s := n.settings
 	options := etcd.Options{
 		Connection: etcdConnection(s.EtcdSettings), Prefix: s.EtcdPrefix,
@@ -35,21 +28,10 @@ func (n *node) openEtcd() (fill func() error, err error) {
 	}
 	fleet, err := etcd.New(options)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	fleet.Configure(&n.registryOptions)
-	n.loaded, n.xdsOptions.MaxGateWait = fleet.Loaded(), gateWaitInCluster
-	n.eurekaOptions.ServedUntil = time.Now()
-	n.catchUpBefore(catchUpWith(fleet))
-	n.adminOptions.Key = fleet.Key()
-	n.adminOptions.Cluster = func() admin.Cluster { return describeFleet(fleet.Status(), transport) }
 	n.mux.HandleFunc("GET "+etcd.HeartbeatsPath, fleet.ServeHeartbeats)
-	return func() error {
-		fleet.Attach(n.registry)
-		n.tasks = append(n.tasks, fleet.Run)
-		n.withholdUntilComplete(fleet)
-		return nil
-	}, nil
+	return &etcd.Backend{Fleet: fleet}, fleet.Key(), nil
 }
 
 func etcdConnection(s config.EtcdSettings) etcd.Connection {
@@ -73,30 +55,6 @@ func etcdConnection(s config.EtcdSettings) etcd.Connection {
 		}
 	}
 	return connection
-}
-
-// catchUpWith makes a request see what other nodes have acknowledged.
-func catchUpWith(fleet *etcd.Fleet) func(*http.Request, eureka.Need) error {
-	// A 404 would make a client register with a node that the fleet cannot see. This sends it to another.
-	notLoaded := &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: waitingForEtcd}
-	return func(r *http.Request, need eureka.Need) error {
-		if need.Action != eureka.Read && need.Stored == nil && !wait.Closed(fleet.Loaded()) {
-			return notLoaded
-		}
-		fleet.CatchUp(r.Context())
-		return nil
-	}
-}
-
-func describeFleet(status etcd.Status, transport http.RoundTripper) admin.Cluster {
-	cluster := admin.Cluster{Mode: admin.Etcd, Problem: status.Problem, SyncedAt: status.SyncedAt}
-	for _, member := range status.Members {
-		cluster.Members = append(cluster.Members, admin.Member{
-			Name: member.Name, URL: member.URL, Key: member.Key, Transport: transport,
-			Problem: member.Problem, LastContact: member.LastContact,
-		})
-	}
-	return cluster
 }
 
 // advertisedURL defaults to the host name with TLS, which a certificate is likelier to hold than an address,

@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -18,7 +17,7 @@ const eventLogBacklog = 4096
 func (n *node) logEvents(log *zap.Logger) {
 	backlog := make(chan *change, eventLogBacklog)
 	var unlogged atomic.Int64
-	n.closers = append(n.closers, n.registry.Follow(nil, func(event registry.Event) {
+	n.onClose(n.registry.Follow(nil, func(event registry.Event) {
 		if !n.newsworthy(event) {
 			return
 		}
@@ -45,7 +44,7 @@ func (n *node) logEvents(log *zap.Logger) {
 // newsworthy leaves out the first load from etcd, silences, bare tombstones, and registrations that repeat the last.
 func (n *node) newsworthy(event registry.Event) bool {
 	switch {
-	case n.loaded != nil && !event.Origin.Source.Local() && !wait.Closed(n.loaded):
+	case n.inFirstLoad(event):
 		return false
 	case !event.ChangesRecord() || event.Kind == registry.Reconciled:
 		return false

@@ -23,7 +23,7 @@ func (n *node) bind(what, flag, addr string) (net.Listener, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot serve %s; check %s: %w", what, flag, err)
 	}
-	n.closers = append(n.closers, func() { _ = listener.Close() })
+	n.onClose(func() { _ = listener.Close() })
 	return listener, nil
 }
 

@@ -4,6 +4,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -17,13 +18,15 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/backend/store"
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
+
+// proxyWaitInCluster is how long a proxy waits at a node that is not ready before it is sent to try the next.
+const proxyWaitInCluster = 5 * time.Second
 
 // node is a server being assembled, then run. Each file of this package wires in one part.
 type node struct {
@@ -31,32 +34,20 @@ type node struct {
 	settings      config.Settings
 	loader        *config.Loader
 	log           *zap.Logger
-	gate          readiness.Gate
-
-	// vouched is closed once a peer or the mirrored server has supplied the view, which ends a warm-up.
-	vouched <-chan struct{}
-	// deaf, if set, pauses a warm-up while the source of the view cannot be read.
-	deaf func() bool
-	// loaded, if set, is closed once state that loads in the background is in the registry.
-	loaded <-chan struct{}
-	// downtime is how long the node was stopped, as far as its store knows.
-	downtime time.Duration
 
 	eurekaListener, xdsListener net.Listener
 
-	// Early steps adjust these before the parts are built from them.
-	registryOptions registry.Options
-	eurekaOptions   eureka.Options
-	xdsOptions      xds.Options
-	adminOptions    admin.Options
-	operations      operations
-
 	guard    *auth.Guard
-	store    *store.Store // nil where the state lives elsewhere
+	gate     *readiness.Gate
+	metrics  *metrics.Metrics
+	pollers  admin.Pollers
+	freezes  freezeFilter
+	backend  backend
+	load     registry.Load
 	registry *registry.Registry
-	eureka   *eureka.Handler
 	catalog  *catalog.Catalog
 	xds      *xds.Server
+	api      *admin.API
 	// routes get each request before mux does, exactly as it was sent.
 	routes []rawRoute
 	mux    *http.ServeMux
@@ -64,16 +55,19 @@ type node struct {
 	// servers stop first. tasks, which may be finishing the servers' last writes, stop next. closers run last, in reverse.
 	servers   []func(context.Context) error
 	tasks     []func(context.Context) error
-	closers   []func()
+	closers   []func() error
 	reloaders []func(*config.Config)
 }
 
 // Run serves until ctx is done, then stops gracefully. changeLog gets a line for each change to an instance.
-func Run(ctx context.Context, loader *config.Loader, version string, log, changeLog *zap.Logger) error {
-	n := &node{version: version, settings: loader.Current().Settings, loader: loader, log: log, mux: http.NewServeMux()}
+func Run(ctx context.Context, loader *config.Loader, version string, log, changeLog *zap.Logger) (err error) {
+	n := &node{
+		version: version, settings: loader.Current().Settings, loader: loader, log: log,
+		metrics: metrics.New(), mux: http.NewServeMux(),
+	}
 	defer func() {
 		for _, closer := range slices.Backward(n.closers) {
-			closer()
+			err = errors.Join(err, closer())
 		}
 	}()
 	if err := n.assemble(changeLog); err != nil {
@@ -84,9 +78,7 @@ func Run(ctx context.Context, loader *config.Loader, version string, log, change
 	return n.run(ctx)
 }
 
-func (n *node) assemble(changeLog *zap.Logger) error {
-	n.registryOptions = n.settings.RegistryOptions()
-	n.registryOptions.Log = n.log
+func (n *node) assemble(changeLog *zap.Logger) (err error) {
 	if err := n.guardAccess(); err != nil {
 		return err
 	}
@@ -95,22 +87,19 @@ func (n *node) assemble(changeLog *zap.Logger) error {
 	}
 	host, _ := os.Hostname()
 	n.name = cmp.Or(n.settings.NodeName, fmt.Sprintf("%s:%d", host, n.eurekaListener.Addr().(*net.TCPAddr).Port))
+	n.gate = &readiness.Gate{WarmUp: n.settings.WarmUp, Loopback: n.onLoopback(), Log: n.log}
+	if n.backend, err = n.openBackend(); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.backend.Close)
 
-	fill, err := n.openState()
-	if err != nil {
-		return err
-	}
-	n.observe()
-	n.buildRegistry()
-	if err := fill(); err != nil {
-		return err
-	}
+	eurekaOptions := n.serveRegistry()
 	n.logEvents(changeLog)
-	n.buildMesh()
+	n.serveMesh()
 	if err := n.serveAdmin(); err != nil {
 		return err
 	}
-	n.serveViews()
+	n.serveViews(eurekaOptions)
 	n.serveHTTP()
 	n.spawn(trimMemory)
 	n.spawn(func(ctx context.Context) {
@@ -123,27 +112,32 @@ func (n *node) assemble(changeLog *zap.Logger) error {
 	return nil
 }
 
-func (n *node) buildRegistry() {
-	n.registry = registry.New(n.registryOptions)
-	// Leases stop with the servers: a heartbeat that can no longer arrive proves nothing.
-	n.servers = append(n.servers, infallible(n.registry.Run))
-
-	n.eurekaOptions.Registry, n.eurekaOptions.Gate, n.eurekaOptions.Log = n.registry, &n.gate, n.log
-	n.eureka = eureka.NewHandler(n.eurekaOptions)
-	n.routes = append(n.routes, rawRoute{n.eureka.Owns, n.guard.Authenticate(n.eureka)})
-	n.closers = append(n.closers, n.eureka.Close)
-}
-
-func (n *node) buildMesh() {
+func (n *node) serveMesh() {
 	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.registry)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
-	n.gate.BeforeRelease = n.catalog.Settle
+	n.gate.BeforeOpen = n.catalog.Settle
 
-	n.xdsOptions.Source, n.xdsOptions.Gate, n.xdsOptions.Log, n.xdsOptions.Identifier = n.catalog, &n.gate, n.log, n.name
-	n.xdsOptions.MaxConnectionAge = cmp.Or(n.settings.XDSMaxConnectionAge, -1)
-	n.xds = xds.New(n.xdsOptions)
+	options := xds.Options{
+		Source: n.catalog, Gate: n.gate, Log: n.log, Identifier: n.name,
+		MaxConnectionAge: cmp.Or(n.settings.XDSMaxConnectionAge, -1), OnAcknowledged: n.metrics.Acknowledged,
+		TLS: n.guard.XDSTLS(), StreamInterceptor: n.guard.StreamInterceptor, UnaryInterceptor: n.guard.UnaryInterceptor,
+	}
+	if !n.backend.standalone {
+		options.MaxGateWait = proxyWaitInCluster
+	}
+	n.xds = xds.New(options)
 	n.servers = append(n.servers, func(ctx context.Context) error { return n.xds.Serve(ctx, n.guard.XDSListener(n.xdsListener)) })
+}
+
+// onClose adds closers that cannot fail.
+func (n *node) onClose(closers ...func()) {
+	for _, closer := range closers {
+		n.closers = append(n.closers, func() error {
+			closer()
+			return nil
+		})
+	}
 }
 
 // spawn adds a task that cannot fail.

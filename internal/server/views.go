@@ -8,26 +8,21 @@ import (
 	"net/http"
 	"net/url"
 
-	"go.uber.org/zap"
-
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
 // serveViews serves /views/NAME/eureka/. It must come after serveAdmin.
-func (n *node) serveViews() {
-	dir, err := n.viewsDir()
-	if err != nil {
-		n.log.Warn("view ports will not be remembered across a restart", zap.Error(err))
-	}
+func (n *node) serveViews(served eureka.Options) {
 	var manager *views.Manager
-	ask := admin.Share(n.operations.api, "views", func(context.Context, url.Values) (views.NodeState, error) { return manager.Local(), nil })
+	ask := admin.Share(n.api, "views", func(context.Context, url.Values) (views.NodeState, error) { return manager.Local(), nil })
 	manager = views.New(views.Options{
-		Config: n.loader.Current().Views, Node: n.name, Dir: dir, Log: n.log,
-		Registry: n.registry, Gate: &n.gate, Mesh: n.catalog, Proxies: n.xds, Eureka: n.eurekaOptions,
-		Clustered: len(n.settings.Etcd)+len(n.settings.Peer) > 0,
+		Config: n.loader.Current().Views, Node: n.name, Dir: n.backend.dir, Log: n.log,
+		Registry: n.registry, Gate: n.gate, Mesh: n.catalog, Proxies: n.xds, Eureka: served,
+		Clustered: !n.backend.standalone && n.backend.forward == nil,
 		Ask: func(ctx context.Context) (nodes []views.NodeState, silent []string) {
 			nodes, unanswered, _ := ask(ctx, nil) // only this node's own answer could fail it
 			for _, node := range unanswered {
@@ -40,22 +35,14 @@ func (n *node) serveViews() {
 	n.reloaders = append(n.reloaders, func(next *config.Config) { manager.Update(next.Views) })
 	n.spawn(manager.Run)
 
-	n.operations.api.SetViews(func() []admin.View { return describeViews(manager.Summary()) })
-	admin.Handle(n.operations.api, http.MethodGet, "migration", auth.Read, func(ctx context.Context, query url.Values) (views.Report, error) {
+	n.api.SetViews(func() []admin.View { return describeViews(manager.Summary()) })
+	admin.Handle(n.api, http.MethodGet, "migration", auth.Read, func(ctx context.Context, query url.Values) (views.Report, error) {
 		report, err := manager.Report(ctx, query.Get("view"), query["service"])
 		if errors.Is(err, views.ErrNoView) {
 			err = admin.NotFound("%v", err)
 		}
 		return report, err
 	})
-}
-
-// viewsDir is empty on etcd, where nodes keep nothing and learn from each other.
-func (n *node) viewsDir() (string, error) {
-	if len(n.settings.Etcd) > 0 {
-		return "", nil
-	}
-	return dataDir(n.settings.DataDir)
 }
 
 func describeViews(summary []views.ViewSummary) (described []admin.View) {

@@ -88,20 +88,74 @@ func AsRefusal(err error) *Refusal {
 	return &Refusal{Status: http.StatusForbidden, Message: err.Error()}
 }
 
-// admit returns the origin of the request's writes, if it is allowed.
-func (h *Handler) admit(r *http.Request, need Need) (registry.Origin, error) {
-	origin := registry.Origin{Source: registry.FromClient, Addr: callerIP(r)}
-	if h.opts.Authorize == nil {
-		return origin, nil
+// admit runs the hooks up to RefuseReads. It returns the origin of the request's writes, if it is allowed.
+func (h *Handler) admit(r *http.Request, need Need) (origin registry.Origin, err error) {
+	origin = registry.Origin{Source: registry.FromClient, Addr: callerIP(r)}
+	need.Stored = h.stored(need.Key)
+	if origin.Actor, err = h.authorize(r, need); err != nil {
+		return origin, err
 	}
-	if need.Key.ID != "" {
-		if stored := h.opts.Registry.Get(need.Key); stored != nil {
-			need.Stored = stored.Instance
+	if h.opts.CatchUp != nil && need.dependsOnOtherNodes() {
+		if err := h.opts.CatchUp(r.Context(), need.Action != Read && need.Stored == nil); err != nil {
+			return origin, &Refusal{Status: http.StatusServiceUnavailable, Message: err.Error()}
+		}
+		// An instance that has only now arrived may serve names that the caller has no right to.
+		if arrived := h.stored(need.Key); arrived != nil && arrived != need.Stored {
+			need.Stored = arrived
+			origin.Actor, err = h.authorize(r, need)
+			return origin, err
 		}
 	}
-	var err error
-	if origin.Actor, err = h.opts.Authorize(r, need); err != nil {
-		return origin, AsRefusal(err)
+	if need.List {
+		for _, onFetch := range h.opts.OnFetch {
+			onFetch(r)
+		}
+	}
+	if need.Action == Read && h.opts.RefuseReads != nil {
+		if err := h.opts.RefuseReads(); err != nil {
+			return origin, AsRefusal(err)
+		}
 	}
 	return origin, nil
+}
+
+func (n Need) dependsOnOtherNodes() bool {
+	switch n.Action {
+	case Register, Replicate:
+		return false
+	case Renew, Cancel:
+		return n.Stored == nil
+	default:
+		return true
+	}
+}
+
+func (h *Handler) stored(key registry.Key) *registry.Instance {
+	if key.ID != "" {
+		if entry := h.opts.Registry.Get(key); entry != nil {
+			return entry.Instance
+		}
+	}
+	return nil
+}
+
+func (h *Handler) authorize(r *http.Request, need Need) (actor string, err error) {
+	if h.opts.Authorize == nil {
+		return "", nil
+	}
+	if actor, err = h.opts.Authorize(r, need); err == nil {
+		return actor, nil
+	}
+	if h.opts.OnDenied != nil {
+		h.opts.OnDenied()
+	}
+	return "", AsRefusal(err)
+}
+
+// beforeWrite needs the request's body to have been read, since only then does net/http notice a hang-up.
+func (h *Handler) beforeWrite(r *http.Request) error {
+	if h.opts.BeforeWrite == nil {
+		return nil
+	}
+	return h.opts.BeforeWrite(r.Context())
 }

@@ -1,6 +1,7 @@
 package eureka_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -112,5 +113,31 @@ func TestOnlyReadsOfListsSaySo(t *testing.T) {
 		if s.do("GET "+path, ""); asked.List != want {
 			t.Errorf("%s: want %v", path, want)
 		}
+	}
+}
+
+func TestAnInstanceThatArrivesDuringCatchUpIsAuthorizedAgain(t *testing.T) {
+	reg := registry.New(registry.Options{})
+	var calls []string
+	s := newServer(t, eureka.Options{
+		Registry: reg,
+		Authorize: func(_ *http.Request, need eureka.Need) (string, error) {
+			if need.Stored != nil {
+				return "", io.ErrClosedPipe
+			}
+			return "", nil
+		},
+		OnDenied: func() { calls = append(calls, "denied") },
+		OnFetch:  []func(*http.Request){func(*http.Request) { calls = append(calls, "fetch") }},
+		CatchUp: func(_ context.Context, missing bool) error {
+			calls = append(calls, fmt.Sprint("catch up ", missing))
+			reg.Replace(&registry.Instance{Key: registry.NewKey("cart", "a")}, "", registry.Origin{})
+			return nil
+		},
+	})
+	s.expect(http.StatusForbidden, "DELETE /eureka/apps/cart/a", "")
+	s.expect(http.StatusOK, "GET /eureka/apps", "")
+	if got := strings.Join(calls, ", "); got != "catch up true, denied, catch up false, fetch" {
+		t.Errorf("the hooks were called as: %s", got)
 	}
 }

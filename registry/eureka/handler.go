@@ -3,6 +3,7 @@ package eureka
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -22,11 +23,25 @@ type Options struct {
 	Registry *registry.Registry
 	Gate     *readiness.Gate
 	Log      *zap.Logger
-	// Authorize is asked about every request. Without it anyone may do anything.
-	Authorize Authorize
 	// ServedUntil is when the node last served before a restart: see lists.Cache.Follow.
 	// Make the handler before restoring the registry, so that it learns of recent cancels.
 	ServedUntil time.Time
+
+	// The hooks are called in this order.
+
+	// Authorize is asked about every request. Without it anyone may do anything.
+	Authorize Authorize
+	// OnDenied is told when Authorize refuses.
+	OnDenied func()
+	// CatchUp is registry.Backend's, for the requests whose answer may depend on other nodes. Its error is a 503.
+	CatchUp func(ctx context.Context, missing bool) error
+	// OnFetch are told of each allowed read of a list: see Need.List.
+	OnFetch []func(*http.Request)
+	// RefuseReads can refuse every allowed read, with an error as Authorize's.
+	RefuseReads func() error
+	// BeforeWrite can delay or refuse a client's write, once ctx shows whether the client has hung up.
+	// It is not asked about heartbeats, or about peers' batches.
+	BeforeWrite func(ctx context.Context) error
 
 	// Prefix, such as "/views/web", comes before the usual base paths.
 	Prefix string

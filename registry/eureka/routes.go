@@ -119,15 +119,18 @@ func (h *Handler) routeWrite(w http.ResponseWriter, r *http.Request, p path) err
 	if err != nil {
 		return err
 	}
+	if action != Renew {
+		_, _ = io.CopyN(io.Discard, r.Body, codec.MaxBody) // a body means nothing here
+		if err := h.beforeWrite(r); err != nil {
+			return err
+		}
+	}
 	if h.opts.Forward != nil {
 		return h.forward(w, r, origin)
 	}
-	if action == Renew {
-		return h.renew(r, key, origin)
-	}
-	// A body means nothing here, but net/http notices that a caller has hung up only once it is read.
-	_, _ = io.CopyN(io.Discard, r.Body, codec.MaxBody)
 	switch action {
+	case Renew:
+		return h.renew(r, key, origin)
 	case Cancel:
 		return h.opts.Registry.Cancel(r.Context(), key, origin)
 	case ChangeStatus:

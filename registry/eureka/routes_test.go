@@ -152,8 +152,6 @@ func TestFormatAndCodingFollowTheAcceptHeaders(t *testing.T) {
 
 func TestAClosedGateTakesWritesAndWithholdsReads(t *testing.T) {
 	var gate readiness.Gate
-	signs := 0
-	gate.OnEarlierLife(func(string) { signs++ })
 	open := gate.Hold("warming up")
 	s := newServer(t, eureka.Options{Gate: &gate})
 	s.register("cart", "a", "")
@@ -168,9 +166,6 @@ func TestAClosedGateTakesWritesAndWithholdsReads(t *testing.T) {
 	open()
 	s.expectList("/eureka/apps", "UP_1_", "ADDED CART/a UP")
 	s.expectList("/eureka/apps/delta", "UP_1_", "ADDED CART/a UP")
-	if signs != 2 {
-		t.Errorf("%d signs of an earlier life, want the unknown heartbeat and the first delta", signs)
-	}
 }
 
 func TestRecentRegistrationsAndCancels(t *testing.T) {

@@ -35,6 +35,9 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) e
 	if err != nil {
 		return err
 	}
+	if err := h.beforeWrite(r); err != nil {
+		return err
+	}
 	if h.opts.Forward != nil {
 		inflated := r.Clone(r.Context())
 		inflated.Body, inflated.ContentLength = io.NopCloser(strings.NewReader(body.String())), int64(body.Len())

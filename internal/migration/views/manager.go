@@ -148,14 +148,12 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 }
 
-// join waits until nothing else holds the gate, since the other nodes are known only by then. A node that served
+// join waits until the registry is fit to serve, since the other nodes are known only by then. A node that served
 // sooner would close ports that callers of the others still use.
 func (m *Manager) join(ctx context.Context) bool {
 	defer m.openGate()
-	for m.opts.Gate.Reason() != askingNodes {
-		if !wait.For(ctx, quickRound) {
-			return false
-		}
+	if !m.opts.Gate.AwaitRegistry(ctx) {
+		return false
 	}
 	m.assessAll()
 	m.consult(ctx)

@@ -3,6 +3,7 @@ package views
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
@@ -45,33 +46,29 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Writes go on, or a caller that was pointed here too soon would lose its own lease.
-	m.handler(name, lists.New(), func(*http.Request, eureka.Need) error {
+	options := m.optionsFor(name, lists.New())
+	options.RefuseReads = func() error {
 		if err := m.opts.Gate.Err(); err != nil {
 			return &eureka.Refusal{Status: http.StatusServiceUnavailable, Message: err.Error()}
 		}
 		return &eureka.Refusal{Status: http.StatusNotFound, Message: fmt.Sprintf("the config has no view named %.100q", name)}
-	}).ServeHTTP(w, r)
+	}
+	eureka.NewHandler(options).ServeHTTP(w, r)
 }
 
 func (m *Manager) newHandler(name string, s *served) *eureka.Handler {
-	return m.handler(name, s.view.Lists, func(r *http.Request, need eureka.Need) error {
-		if need.List && m.opts.Gate.Ready() {
+	options := m.optionsFor(name, s.view.Lists)
+	options.OnFetch = append(slices.Clip(options.OnFetch), func(r *http.Request) {
+		if m.opts.Gate.Ready() {
 			s.callers.noteFetch(auth.CallerOf(r.Context()))
 		}
-		return nil
 	})
+	return eureka.NewHandler(options)
 }
 
-// handler follows nothing, so it needs no closing. onRead is called for each read that is allowed.
-func (m *Manager) handler(name string, cache *lists.Cache, onRead func(*http.Request, eureka.Need) error) *eureka.Handler {
+// optionsFor makes a handler that follows nothing, and so needs no closing.
+func (m *Manager) optionsFor(name string, cache *lists.Cache) eureka.Options {
 	options := m.opts.Eureka
 	options.Prefix, options.Lists = pathPrefix+name, cache
-	options.Authorize = func(r *http.Request, need eureka.Need) (string, error) {
-		actor, err := m.opts.Eureka.Authorize(r, need)
-		if err == nil && need.Action == eureka.Read {
-			err = onRead(r, need)
-		}
-		return actor, err
-	}
-	return eureka.NewHandler(options)
+	return options
 }

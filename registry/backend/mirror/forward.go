@@ -110,9 +110,6 @@ func (m *Mirror) operate(ctx context.Context, key registry.Key, write func(conte
 
 // onAnyServer starts with the server being followed, so that the write shows soonest.
 func (m *Mirror) onAnyServer(ctx context.Context, write func(context.Context, *client.Client) error) (err error) {
-	if m.copy.registry.AwaitHangUp(ctx) {
-		return registry.ErrAbandoned
-	}
 	first := m.following()
 	for i := range m.opts.Servers {
 		attempt, cancel := context.WithTimeout(ctx, writeTimeout)

@@ -1,4 +1,13 @@
 // Package mirror keeps a registry equal to another Eureka server's, which needs no change to be followed.
+//
+// A mirror is loading until it has fetched a full list. It is then synced, unless the list is empty, as that of a
+// server which has just restarted is: that leaves it unconfirmed. It never loads again, and serves its last copy
+// through an outage.
+//
+// An instance is listed while the server lists it. It is kept when it vanishes with many others and no cancel,
+// until it is listed again, is cancelled, or has been kept for long enough. Otherwise it is removed.
+//
+// Lock order: replica.mu, then the registry's lock. Mirror.mu is held with neither, and may be taken under the gate's.
 package mirror
 
 import (
@@ -39,13 +48,12 @@ type Options struct {
 	Log                         *zap.Logger
 }
 
-// Mirror is safe for concurrent use.
+// Mirror is a registry.Backend, and is safe for concurrent use.
 type Mirror struct {
-	opts    Options
-	copy    *replica
-	release func()
-	vouched chan struct{}
-	wake    chan struct{}
+	opts   Options
+	copy   *replica
+	source *readiness.Source
+	wake   chan struct{}
 	// sampled is for failed writes, of which an outage brings one with each heartbeat.
 	sampled *zap.Logger
 
@@ -62,12 +70,12 @@ type Mirror struct {
 	syncedAt time.Time
 }
 
-// New returns a mirror, which needs Attach and then Run.
+// New returns a mirror that has asked nothing yet.
 func New(opts Options) *Mirror {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.Interval = cmp.Or(opts.Interval, DefaultInterval)
 	opts.ReconcileInterval = cmp.Or(opts.ReconcileInterval, DefaultReconcileInterval)
-	m := &Mirror{opts: opts, vouched: make(chan struct{}), wake: make(chan struct{}, 1)}
+	m := &Mirror{opts: opts, wake: make(chan struct{}, 1)}
 	m.sampled = zap.New(zapcore.NewSamplerWithOptions(opts.Log.Core(), 10*time.Second, 1, 0))
 	for _, server := range opts.Servers {
 		m.health = append(m.health, client.Health{Server: server})
@@ -75,22 +83,31 @@ func New(opts Options) *Mirror {
 	return m
 }
 
-// Attach gives the mirror a registry with NoLeases to fill, and holds the gate until it has.
-func (m *Mirror) Attach(reg *registry.Registry, gate *readiness.Gate) {
-	m.copy = newReplica(reg, m.opts.Log)
-	m.release = gate.Hold("waiting for the mirrored server")
+// Configure leaves leases to the mirrored server.
+func (*Mirror) Configure(options *registry.Options) { options.NoLeases = true }
+
+// ServedUntil is zero, since a mirror remembers nothing of its last run.
+func (*Mirror) ServedUntil() time.Time { return time.Time{} }
+
+// Attach leaves the loading to Run.
+func (m *Mirror) Attach(reg *registry.Registry, gate *readiness.Gate) registry.Load {
+	m.copy, m.source = newReplica(reg, m.opts.Log), gate.AddSource("waiting for the mirrored server")
+	return registry.Load{}
 }
 
-// Vouched is closed if the first list holds instances. An empty one may be from a server that has just restarted.
-func (m *Mirror) Vouched() <-chan struct{} { return m.vouched }
+// CatchUp returns at once, since the server's own cache is far slower than the polling.
+func (*Mirror) CatchUp(context.Context, bool) error { return nil }
+
+// Close has nothing to do.
+func (*Mirror) Close() error { return nil }
 
 // Run follows the server until ctx is done.
-func (m *Mirror) Run(ctx context.Context) {
+func (m *Mirror) Run(ctx context.Context) error {
 	for {
 		for range m.opts.Servers {
 			err := m.poll(ctx, m.opts.Servers[m.following()])
 			if ctx.Err() != nil {
-				return
+				return nil
 			}
 			if m.note(err); err == nil {
 				m.copy.review()
@@ -100,7 +117,7 @@ func (m *Mirror) Run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case <-m.wake:
 		case <-time.After(m.opts.Interval):
 		}
@@ -165,19 +182,25 @@ func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta cod
 	}
 	m.hashUseless, m.nextFull = len(full.Rejected) > 0, time.Now().Add(m.opts.ReconcileInterval)
 	m.copy.reset(full, delta, originOf(server, serverIP()))
-	if len(full.Instances) > 0 && !m.copied {
-		close(m.vouched)
+	switch {
+	case m.copied:
+	case len(full.Instances) > 0:
+		m.source.Synced()
+	default:
+		m.source.Unconfirmed(readiness.Doubt{
+			Reason:      "the mirrored server's registry is empty, as it is just after a restart",
+			Unreachable: m.unreachable,
+		})
 	}
 	m.copied = true
-	m.release()
 	return nil
 }
 
-// OutOfTouch reports whether the server has yet to answer, or has failed to since.
-func (m *Mirror) OutOfTouch() bool {
+// unreachable reports whether the last poll failed.
+func (m *Mirror) unreachable() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.syncedAt.IsZero() || m.health[m.current].Problem != ""
+	return m.health[m.current].Problem != ""
 }
 
 func (m *Mirror) following() int {
@@ -206,21 +229,15 @@ func (m *Mirror) note(err error) {
 	health.Problem, health.LastContact = "", m.syncedAt
 }
 
-// Status is a mirror at one moment.
-type Status struct {
-	// Problem says why the copy may differ from the truth.
-	Problem string
-	// SyncedAt is when the copy last matched the server.
-	SyncedAt time.Time
-	Servers  []client.Health
-}
-
 // Status reports how current the copy is.
-func (m *Mirror) Status() Status {
+func (m *Mirror) Status() registry.BackendStatus {
 	kept := m.copy.keptCount.Load()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	status := Status{SyncedAt: m.syncedAt, Servers: append([]client.Health(nil), m.health...)}
+	status := registry.BackendStatus{Mode: "mirror", SyncedAt: m.syncedAt}
+	for _, h := range m.health {
+		status.Members = append(status.Members, registry.Member{URL: h.Server.Root(), Foreign: true, Problem: h.Problem, LastContact: h.LastContact})
+	}
 	if problem := m.health[m.current].Problem; problem != "" {
 		status.Problem = "the mirrored server cannot be read: " + problem
 	} else if kept > 0 {

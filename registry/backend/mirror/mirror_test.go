@@ -134,8 +134,10 @@ func withMirror(t *testing.T, test func(*testing.T, *rig)) {
 		}
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		go r.Run(ctx)
-		<-r.Vouched()
+		go func() { _ = r.Run(ctx) }() // it has no error
+		if err := r.gate.Wait(ctx); err != nil {
+			t.Fatal(err)
+		}
 		synctest.Wait()
 		test(t, r)
 	})
@@ -237,12 +239,12 @@ func TestAnotherServerIsTriedAndTheLastViewOutlivesBoth(t *testing.T) {
 			u.down = map[string]bool{"one": true}
 			u.change(item(20, codec.Added))
 		})
-		if status := r.Status(); status.Problem != "" || status.Servers[0].Problem == "" || r.OutOfTouch() {
+		if status := r.Status(); status.Problem != "" || status.Members[0].Problem == "" {
 			t.Errorf("with one server down the status is %+v", status)
 		}
 		r.after(20*time.Minute, 21, func(u *upstream) { u.down["two"] = true })
 		if status := r.Status(); status.Problem == "" || strings.Contains(status.Problem, "secret") || time.Since(status.SyncedAt) < 20*time.Minute ||
-			!r.gate.Ready() || !r.OutOfTouch() {
+			!r.gate.Ready() {
 			t.Errorf("with both down the status is %+v", status)
 		}
 	})

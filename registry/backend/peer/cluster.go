@@ -84,7 +84,7 @@ func New(opts Options) *Cluster {
 // Attach follows a registry, and holds its gate until the peers have been heard. Call it before anything can write.
 func (c *Cluster) Attach(local Local) {
 	c.Local = local
-	c.start.release = local.Gate.Hold("syncing with peers")
+	c.start.source = local.Gate.AddSource("syncing with peers")
 	c.restored.renewedBy = map[registry.Key]time.Time{}
 	c.restored.startedAt = time.Now()
 	for _, record := range local.Registry.Records() {

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
@@ -17,7 +18,7 @@ import (
 // then for the node's own warm-up to say.
 type startup struct {
 	limit   time.Duration
-	release func()
+	source  *readiness.Source
 	vouched wait.Milestone
 	ended   wait.Milestone
 	changed chan struct{}
@@ -37,6 +38,13 @@ func newStartup(peers int, limit time.Duration) *startup {
 
 func (s *startup) isVouched() bool { return wait.Closed(s.vouched.Reached) }
 
+func (s *startup) markSynced() {
+	if !s.isVouched() {
+		s.source.Synced()
+		s.vouched.Reach()
+	}
+}
+
 // copyFrom runs a transfer from a peer. The wait does not end during one, which would show half of it.
 func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) error {
 	s.mu.Lock()
@@ -44,7 +52,7 @@ func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) e
 	s.mu.Unlock()
 	vouches, err := transfer()
 	if err == nil && vouches {
-		s.vouched.Reach()
+		s.markSynced()
 	}
 	s.mu.Lock()
 	s.copying--
@@ -77,6 +85,6 @@ func (s *startup) run(ctx context.Context, log *zap.Logger) {
 			waited = true
 		}
 	}
-	s.release()
+	s.source.Unconfirmed(readiness.Doubt{})
 	s.ended.Reach()
 }

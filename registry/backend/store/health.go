@@ -5,21 +5,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // Health is the store at one moment.
-type Health struct {
-	// Err is why the last write failed or is overdue, or nil. Writes have been failing since FailingSince.
-	Err          error
-	FailingSince time.Time
-	// Records counts live instances and tombstones. Pending of them wait for the next write.
-	Records, Pending int
-	// Bytes is the size of the file.
-	Bytes int64
-	// Writes and Failures count groups of changes. WriteTime is the total time that they took.
-	Writes, Failures uint64
-	WriteTime        time.Duration
-}
+type Health = registry.StoreHealth
 
 // Health reports whether changes are reaching the disk, without touching it.
 func (s *Store) Health() Health {

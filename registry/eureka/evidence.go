@@ -34,20 +34,16 @@ func fromLibrary(r *http.Request) bool {
 
 // noteEarlyDelta reports a delta request that came before any full fetch. No library starts with a delta.
 func (h *Handler) noteEarlyDelta(r *http.Request) {
-	h.noteEarlierLife(r, fromLibrary(r), "a delta was asked for before any full fetch")
+	h.reportStateLoss(r, fromLibrary(r), "a delta was asked for before any full fetch")
 }
 
 // noteUnknownLease reports a heartbeat that found no lease. If none has ended here, it was granted by an earlier run.
 func (h *Handler) noteUnknownLease(r *http.Request, key registry.Key) {
-	h.noteEarlierLife(r, fromLibrary(r) && h.opts.Registry.Record(key).Latest().IsZero(), "a heartbeat came for an unknown lease")
+	h.reportStateLoss(r, fromLibrary(r) && h.opts.Registry.Record(key).Latest().IsZero(), "a heartbeat came for an unknown lease")
 }
 
-func (h *Handler) noteEarlierLife(r *http.Request, proof bool, sign string) {
-	if ByHand(r.UserAgent()) {
-		return
+func (h *Handler) reportStateLoss(r *http.Request, conclusive bool, what string) {
+	if !ByHand(r.UserAgent()) {
+		h.opts.Gate.ReportStateLoss(readiness.Evidence{What: what, Conclusive: conclusive})
 	}
-	if proof {
-		sign = readiness.SignClient
-	}
-	h.opts.Gate.SawEarlierLife(sign)
 }

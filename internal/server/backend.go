@@ -1,0 +1,128 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/backend/mirror"
+	"github.com/rollcall-mesh/rollcall/registry/backend/peer"
+	"github.com/rollcall-mesh/rollcall/registry/backend/store"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+)
+
+// backend is the node's registry.Backend, and what only some kinds have. Only the functions that open one know
+// which mode the node is in.
+type backend struct {
+	registry.Backend
+	// standalone says that no other server takes this registry's writes or can serve its clients.
+	standalone bool
+	// dir is the data directory. It is empty on etcd, where nodes keep nothing and learn from each other.
+	dir string
+	// transport reaches the members, and key lets them ask this node for its reports.
+	transport http.RoundTripper
+	key       string
+
+	// A mirror passes on clients' writes with forward, and operators' with writer.
+	forward eureka.Delegate
+	writer  admin.Writer
+	// Peers take each other's batches with replicate.
+	replicate eureka.Delegate
+	replicas  func() []eureka.Replica
+}
+
+func (n *node) openBackend() (b backend, err error) {
+	s := n.settings
+	if b.standalone = len(s.Mirror)+len(s.Etcd)+len(s.Peer) == 0; !b.standalone {
+		transport, err := s.PeerTLS().Transport()
+		if err != nil {
+			return b, err
+		}
+		n.onClose(transport.CloseIdleConnections)
+		b.transport = transport
+	}
+	peers, err := n.clientsOf(s.Peer, b.transport)
+	if err != nil {
+		return b, err
+	}
+	if len(s.Etcd) > 0 {
+		b.Backend, b.key, err = n.openEtcd(b.transport)
+	} else if b.dir, err = dataDir(s.DataDir); len(s.Mirror) > 0 {
+		err = n.openMirror(&b)
+	} else if err == nil {
+		b.Backend, err = n.openStore(b.dir)
+	}
+	if err == nil && len(peers) > 0 {
+		cluster := peer.New(peer.Options{Peers: peers, Wait: s.PeerWait, Log: n.log})
+		b.Backend, b.replicate, b.replicas = cluster.Over(b.Backend), cluster.Serve, cluster.Replicas
+	}
+	return b, err
+}
+
+func (n *node) openStore(dir string) (registry.Backend, error) {
+	// The views' file is checked first, so that a refused directory is left as it was found.
+	if err := views.CheckDir(dir); err != nil {
+		return nil, err
+	}
+	options := store.Options{Log: n.log}
+	if len(n.settings.Peer) > 0 {
+		options.Retention = peer.TombstoneTTL
+	}
+	opened, err := store.Open(dir, options)
+	return store.Backend{Store: opened}, err
+}
+
+// openMirror does without a data directory if there is none, since only views use it.
+func (n *node) openMirror(b *backend) error {
+	s := n.settings
+	if b.dir == "" {
+		n.log.Warn("view ports will not be remembered across a restart; choose a directory with --data-dir")
+	} else if err := views.CheckDir(b.dir); err != nil {
+		return err
+	}
+	servers, err := n.clientsOf(s.Mirror, b.transport)
+	if err != nil {
+		return err
+	}
+	m := mirror.New(mirror.Options{Servers: servers, Interval: s.MirrorInterval, ReconcileInterval: s.MirrorReconcileInterval, Log: n.log})
+	b.Backend, b.forward, b.writer = m, m.Forward, m
+	return nil
+}
+
+// clientsOf returns clients of the node's peers, or of the servers that it mirrors.
+func (n *node) clientsOf(urls []string, transport http.RoundTripper) ([]*client.Client, error) {
+	if len(urls) == 0 {
+		return nil, nil
+	}
+	servers, err := client.NewAll(urls, transport)
+	if err != nil || n.settings.PeerPasswordFile == "" {
+		return servers, err
+	}
+	password, err := client.ReadSecret(n.settings.PeerPasswordFile)
+	if err != nil {
+		return nil, fmt.Errorf("--peer-password-file: %w", err)
+	}
+	for _, server := range servers {
+		server.DefaultPassword(password)
+	}
+	return servers, nil
+}
+
+func dataDir(given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "rollcall"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("no directory for the registry; choose one with --data-dir: %w", err)
+	}
+	return filepath.Join(home, ".local", "state", "rollcall"), nil
+}
