@@ -63,6 +63,9 @@ func (s Service) tiers(subset map[string]string, endpoints []Endpoint, zone stri
 	if subset != nil {
 		members, others = partition(endpoints, func(e Endpoint) bool { return e.Has(subset) })
 	}
+	if !*s.Policy.SubsetFallback {
+		others = nil
+	}
 	tiers := append(zoneTiers(members, zone, s.Policy.Zones), zoneTiers(others, zone, s.Policy.Zones)...)
 	return slices.DeleteFunc(tiers, func(tier []Endpoint) bool { return len(tier) == 0 })
 }

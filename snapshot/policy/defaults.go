@@ -9,10 +9,11 @@ import (
 const noLimit = 100_000
 
 var builtIn = Settings{
-	Balancing: RoundRobin,
-	Protocol:  SameAsCaller,
-	Address:   ByIPAddr,
-	Zones:     Zones{Mode: PreferZone, SpillBelow: new(50)},
+	Balancing:      RoundRobin,
+	Protocol:       SameAsCaller,
+	Address:        ByIPAddr,
+	SubsetFallback: new(true),
+	Zones:          Zones{Mode: PreferZone, SpillBelow: new(50)},
 	Timeouts: Timeouts{
 		// A dead machine drops packets instead of refusing them, so this is what a caller waits before a retry.
 		Connect: new(time.Second),

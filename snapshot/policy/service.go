@@ -31,24 +31,26 @@ type Service struct {
 	Subsets   map[string]map[string]string `yaml:"subsets,omitempty" help:"Named groups of instances, each given as the metadata that its members have."`
 	Routes    []Route                      `yaml:"routes,omitempty" help:"Which subset gets a request. The first route that matches wins; with none, any instance may."`
 	Endpoints []Endpoint                   `yaml:"endpoints,omitempty" help:"Fixed addresses, used instead of registered instances."`
+	LocalPort int                          `yaml:"local-port,omitempty" help:"A port on which each sidecar that gets the service leads to it, whatever the Host. With protocol: tcp, it is how a caller reaches the service through a sidecar."`
 }
 
 // Settings can be given for one service or as defaults. A zero field is not set.
 type Settings struct {
-	Balancing   string         `yaml:"balancing,omitempty" enum:"round-robin,least-request,random,hash" help:"How an instance is chosen. The default is round-robin."`
-	Hash        *RequestKey    `yaml:"hash,omitempty" help:"What hash balancing hashes."`
-	Sticky      *RequestKey    `yaml:"sticky,omitempty" help:"Keep a caller on its first instance, with a cookie or header that the proxy sets and the caller sends back."`
-	SlowStart   *time.Duration `yaml:"slow-start,omitempty" help:"Raise a new instance's share gradually over this long. For round-robin and least-request."`
-	HintHeader  *string        `yaml:"hint-header,omitempty" help:"Send a request with this header, X-SC-LB-Hint in Spring, to the instances whose hint metadata equals it, if there are any."`
-	Protocol    string         `yaml:"protocol,omitempty" enum:"same-as-caller,http1,http2,tcp" help:"What the proxy speaks to instances. The default is same-as-caller, which on a gateway means http1. With tcp, bytes pass unread."`
-	Address     string         `yaml:"address,omitempty" enum:"ip-addr,host-name" help:"The field of a registration to connect to. The default is ip-addr."`
-	Zones       Zones          `yaml:"zones,omitempty" help:"How a proxy that has a zone treats other zones."`
-	Timeouts    Timeouts       `yaml:"timeouts,omitempty" help:"How long to wait."`
-	Retries     Retries        `yaml:"retries,omitempty" help:"When to try another instance."`
-	Limits      Limits         `yaml:"limits,omitempty" help:"What one proxy may have open to the service. Past a limit, requests get a 503 at once."`
-	Outliers    Outliers       `yaml:"outliers,omitempty" help:"When a proxy stops using an instance that fails."`
-	HealthCheck *HealthCheck   `yaml:"health-check,omitempty" help:"Have each proxy poll each instance's health URL."`
-	TLS         UpstreamTLS    `yaml:"tls,omitempty" help:"How to connect to instances whose secure port is enabled."`
+	Balancing      string         `yaml:"balancing,omitempty" enum:"round-robin,least-request,random,hash" help:"How an instance is chosen. The default is round-robin."`
+	Hash           *RequestKey    `yaml:"hash,omitempty" help:"What hash balancing hashes."`
+	Sticky         *RequestKey    `yaml:"sticky,omitempty" help:"Keep a caller on its first instance, with a cookie or header that the proxy sets and the caller sends back."`
+	SlowStart      *time.Duration `yaml:"slow-start,omitempty" help:"Raise a new instance's share gradually over this long. For round-robin and least-request."`
+	HintHeader     *string        `yaml:"hint-header,omitempty" help:"Send a request with this header, X-SC-LB-Hint in Spring, to the instances whose hint metadata equals it, if there are any."`
+	Protocol       string         `yaml:"protocol,omitempty" enum:"same-as-caller,http1,http2,tcp" help:"What the proxy speaks to instances. The default is same-as-caller, which on a gateway means http1. With tcp, bytes pass unread."`
+	Address        string         `yaml:"address,omitempty" enum:"ip-addr,host-name" help:"The field of a registration to connect to. The default is ip-addr."`
+	SubsetFallback *bool          `yaml:"subset-fallback,omitempty" help:"Send a subset's requests to the service's other instances while none of its own can serve. The default is true; with false they fail."`
+	Zones          Zones          `yaml:"zones,omitempty" help:"How a proxy that has a zone treats other zones."`
+	Timeouts       Timeouts       `yaml:"timeouts,omitempty" help:"How long to wait."`
+	Retries        Retries        `yaml:"retries,omitempty" help:"When to try another instance."`
+	Limits         Limits         `yaml:"limits,omitempty" help:"What one proxy may have open to the service. Past a limit, requests get a 503 at once."`
+	Outliers       Outliers       `yaml:"outliers,omitempty" help:"When a proxy stops using an instance that fails."`
+	HealthCheck    *HealthCheck   `yaml:"health-check,omitempty" help:"Have each proxy poll each instance's health URL."`
+	TLS            UpstreamTLS    `yaml:"tls,omitempty" help:"How to connect to instances whose secure port is enabled."`
 }
 
 // RequestKey is a part of a request. At most one field is set.
