@@ -65,6 +65,24 @@ func TestAProxyAloneStartsAWarmUp(t *testing.T) {
 	m.watchWarmUp(harness.Patience)
 }
 
+func TestAWarmUpThatNobodyRegistersWithLastsItsWholeLimit(t *testing.T) {
+	const limit = 9 * time.Second
+	m := startMesh(t, "--warm-up="+limit.String())
+	pause(m.add("orders", 1))
+	began := time.Now()
+	m.restartEmpty()
+	harness.Eventually(t, func() error {
+		routed := m.routed()
+		if routed != nil && time.Since(began) < limit {
+			t.Fatalf("after %v: %v", time.Since(began), routed)
+		}
+		return m.server.Get("/readyz").OK()
+	})
+	if took := time.Since(began); took < limit {
+		t.Errorf("the warm-up ended after %v", took)
+	}
+}
+
 func TestARestartAfterTheLastInstanceLeftServesAtOnce(t *testing.T) {
 	m := startMesh(t)
 	m.add("orders", 1)[0].Cancel()

@@ -30,23 +30,21 @@ type warmUpTimer struct {
 func (w *warmUpTimer) elapsed() time.Duration { return time.Since(w.started) - w.paused }
 
 // length lets every instance have a heartbeat refused and register, and the stragglers stop coming.
-// The count starts at the first registration, since a new container can take a while to get its traffic.
-func (w *warmUpTimer) length(limit time.Duration, loopback bool) time.Duration {
-	first := w.first
-	if loopback {
-		first = 0
-	} else if w.arrivals == 0 {
+// The count starts at the first registration, since a new container can take a while to get its traffic, and
+// clients back off from a server that was down.
+func (w *warmUpTimer) length(limit time.Duration) time.Duration {
+	if w.arrivals == 0 {
 		return limit
 	}
 	interval := min(max(w.interval, limit/3), limit)
-	return min(limit, max(first+interval, w.last)+interval/6)
+	return min(limit, max(w.first+interval, w.last)+interval/6)
 }
 
 // Run times the warm-up. If ctx ends first the gate stays as it is.
 func (g *Gate) Run(ctx context.Context) {
 	for {
 		g.mu.Lock()
-		left, over := g.timer.length(g.WarmUp, g.Loopback && !g.sources[0].doubt.Partial)-g.timer.elapsed(), g.confirmed()
+		left, over := g.timer.length(g.WarmUp)-g.timer.elapsed(), g.confirmed()
 		g.mu.Unlock()
 		if over || left <= 0 {
 			g.update(func() { g.synced = true })

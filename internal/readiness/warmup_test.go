@@ -44,10 +44,12 @@ func TestWarmUp(t *testing.T) {
 		"proxies say nothing of the Eureka port":       {false, []arrival{{at: 1, evidence: proxy}}, 0, 90},
 
 		"a first start on loopback":          {true, trickle(1, 9), 0, 0},
-		"a heartbeat from an earlier life":   {true, []arrival{{at: 3, evidence: heartbeat}, {at: 4}}, 3, 35},
+		"a heartbeat from an earlier life":   {true, []arrival{{at: 3, evidence: heartbeat}, {at: 4}}, 3, 39},
 		"a stray heartbeat on a used node":   {true, []arrival{{at: 1}, {at: 3, evidence: heartbeat}}, 0, 0},
-		"a proxy counts even on a used one":  {true, []arrival{{at: 1}, {at: 3, evidence: proxy}}, 3, 35},
-		"evidence after everyone had a turn": {true, []arrival{{at: 36, evidence: proxy}}, 0, 0},
+		"a proxy counts even on a used one":  {true, []arrival{{at: 1}, {at: 3, evidence: proxy}}, 3, 36},
+		"evidence after everyone had a turn": {true, []arrival{{at: 1}, {at: 37, evidence: proxy}}, 0, 0},
+		"a proxy, and nobody comes":          {true, []arrival{{at: 3, evidence: proxy}}, 3, 90},
+		"a proxy, and a late fleet":          {true, []arrival{{at: 3, evidence: proxy}, {at: 40}}, 3, 75},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
