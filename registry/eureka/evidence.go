@@ -32,6 +32,15 @@ func fromLibrary(r *http.Request) bool {
 	return r.UserAgent() == "" && acceptsGzip(r) || agentAmong(r.UserAgent(), libraryAgents)
 }
 
+// errNothingYet leaves a monitor its targets, until the gate knows whether a fleet is running.
+var errNothingYet = &Refusal{Status: http.StatusServiceUnavailable, Message: "not ready: the server has just started empty, and nothing has registered yet"}
+
+// wouldLoseTargets reports a Prometheus that an empty list may mislead. It only ever fetches in full, so it can
+// give no evidence of lost state, and a new one loses nothing by a refusal.
+func (h *Handler) wouldLoseTargets(r *http.Request) bool {
+	return strings.HasPrefix(r.UserAgent(), "Prometheus/") && h.opts.Gate.State() == readiness.Provisional && h.opts.Registry.Len() == 0
+}
+
 // noteEarlyDelta reports a delta request that came before any full fetch. No library starts with a delta.
 func (h *Handler) noteEarlyDelta(r *http.Request) {
 	h.reportStateLoss(r, fromLibrary(r), "a delta was asked for before any full fetch")

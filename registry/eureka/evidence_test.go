@@ -56,3 +56,16 @@ func TestADeltaAfterAFullFetchStartsNoWarmUp(t *testing.T) {
 	s.expectList("/eureka/apps", "")
 	s.expectList("/eureka/apps/delta", "")
 }
+
+func TestPrometheusKeepsItsTargetsUntilAnEmptyStartIsSettled(t *testing.T) {
+	scrape := func(s server, want int) {
+		t.Helper()
+		s.expect(want, "GET /eureka/apps", "", "User-Agent", "Prometheus/3.5.0")
+	}
+	s, _ := provisional(t, false)
+	scrape(s, http.StatusServiceUnavailable)
+	s.expectList("/eureka/apps", "")
+	s.register("cart", "a", "")
+	scrape(s, http.StatusOK)
+	scrape(newServer(t, eureka.Options{}), http.StatusOK)
+}

@@ -23,6 +23,9 @@ func (h *Handler) readAll(w http.ResponseWriter, r *http.Request) error {
 	if err := h.ready(w); err != nil {
 		return err
 	}
+	if h.wouldLoseTargets(r) {
+		return errNothingYet
+	}
 	h.servedFull.Store(true)
 	sendList(w, r, h.opts.Lists.Full())
 	return nil
