@@ -230,3 +230,45 @@ func TestSeparateStreamsOfOneProxyAreOrderedToo(t *testing.T) {
 		clusters.expect(r.either("CDS", "CDS -a"))
 	})
 }
+
+func tcpListener(version, to string) *snapshot.Resource {
+	listener := resource(lds, "tcp", version)
+	listener.Needs = []snapshot.Ref{{Type: cds, Name: to}}
+	return listener
+}
+
+func TestATCPListenerComesAfterItsClusterAndGoesBefore(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(tcpListener("1", "b"), cluster("b", "1"))
+		c.accept(r.either("CDS a@1 b@1", "CDS b@1"))
+		c.expect()
+		c.want(eds, "a", "b")
+		c.accept("EDS b@empty")
+		c.accept(r.either("LDS in@1 tcp@1", "LDS tcp@1"))
+
+		r.set(gone(cds, "b"), gone(lds, "tcp"))
+		c.accept(r.either("LDS in@1", "LDS -tcp"))
+		c.accept(r.either("CDS a@1", "CDS -b"))
+	})
+}
+
+func TestAClusterFromAnEarlierStreamOutlivesItsTCPListener(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		r.set(cluster("a", "1"), tcpListener("2", "a"), resource(rds, "table", "1"))
+		c := r.connect(aggregated)
+		c.send(cds, message{holds: map[string]string{"a": "1", "old": "1"}})
+		c.accept("CDS")
+		c.want(rds, "table")
+		c.accept("RDS table@1")
+		c.expect()
+		c.send(lds, message{holds: map[string]string{"tcp": "1"}})
+		c.expect("LDS tcp@2")
+		c.nack(lds, "the old listener stays in use")
+		time.Sleep(2 * xds.DefaultMaxHold)
+		c.expect()
+		r.set(tcpListener("3", "a"))
+		c.accept("LDS tcp@3")
+		c.expect("CDS -old")
+	})
+}

@@ -63,6 +63,7 @@ func (s *subscription) respond() *message {
 	}
 	if s.sendsAll() {
 		batch = slices.AppendSeq(batch[:0], maps.Values(s.watches))
+		s.inherit(batch)
 	}
 	s.pending.watches = batch
 	st.server.responses[s.typ].Add(1)
@@ -136,4 +137,16 @@ func (s *subscription) nextRetry() (batch []*watch) {
 		s.retries = slices.Delete(s.retries, last, last+1)
 	}
 	return batch
+}
+
+// inherit notes that a resumed state-of-the-world client may have some version of anything in its first response.
+// That response deletes whatever else it had.
+func (s *subscription) inherit(first []*watch) {
+	if s.resumed {
+		s.resumed = false
+		unknown := &snapshot.Resource{}
+		for _, w := range first {
+			w.accepted = unknown
+		}
+	}
 }

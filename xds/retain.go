@@ -12,21 +12,24 @@ import (
 type routed struct {
 	// names holds those named by any route that the proxy has, or is about to have.
 	names map[string]bool
-	// partial says that the proxy may also hold routes from an earlier stream.
+	// partial says that the proxy may also hold routes or listeners from an earlier stream.
 	partial bool
 }
 
 func (p *proxy) routedClusters() *routed {
-	r, asked := &routed{names: map[string]bool{}}, false
+	r := &routed{names: map[string]bool{}}
+	var asked [snapshot.TypeCount]bool
 	note := func(name string) { r.names[name] = true }
 	for _, sub := range p.routing {
-		asked = asked || sub.typ == snapshot.Routes
+		asked[sub.typ] = true
 		for _, w := range sub.watches {
 			eachNeed(w.accepted, snapshot.Clusters, note)
 			if w.sent != w.accepted {
 				eachNeed(w.sent, snapshot.Clusters, note)
 			}
-			r.partial = r.partial || w.accepted == nil && (w.state != idle || w.unanswered)
+			if w.accepted == nil || isInherited(w.accepted) {
+				r.partial = r.partial || w.state != idle || w.unanswered || sub.rejected[w].reason != ""
+			}
 		}
 		for _, h := range sub.held {
 			if h.watch.state == held {
@@ -34,14 +37,14 @@ func (p *proxy) routedClusters() *routed {
 			}
 		}
 	}
-	r.partial = r.partial || !asked && !p.asksForNoRoutes
+	r.partial = r.partial || !(asked[snapshot.Listeners] && asked[snapshot.Routes]) && !p.asksForNoRoutes
 	return r
 }
 
 // retainIfRouted returns what the proxy should hold of a cluster that is gone. Keeping it delays no other change.
 func (s *subscription) retainIfRouted(w *watch, r *routed, resend bool) *snapshot.Resource {
 	// A cluster from an earlier stream is known by version alone, so it cannot be sent again.
-	inherited := w.sent.Body == nil
+	inherited := isInherited(w.sent)
 	mayBeRouted := r.names[w.name] || inherited && r.partial
 	if !mayBeRouted || inherited && resend {
 		return nil
@@ -53,7 +56,7 @@ func (s *subscription) retainIfRouted(w *watch, r *routed, resend bool) *snapsho
 	return w.sent
 }
 
-// expectRoutes gives a proxy so long to ask for its routes, since it may have none or get them elsewhere.
+// expectRoutes gives a proxy so long to ask for its listeners and routes, since it may have none or get them elsewhere.
 func (p *proxy) expectRoutes(within time.Duration) {
 	p.routesDue.Do(func() { time.AfterFunc(within, p.giveUpOnRoutes) })
 }

@@ -146,6 +146,7 @@ func (st *stream) handle(req request) error {
 	defer st.proxy.mu.Unlock()
 	if first {
 		st.subs[t] = st.proxy.subscribe(st, t, len(req.names))
+		st.subs[t].resumed = req.resumed
 	}
 	sub := st.subs[t]
 	sub.answer(req.nonce, req.failure)

@@ -22,6 +22,8 @@ type subscription struct {
 	held            []*hold
 	// needsInitialResponse asks for a response even if it is empty: a proxy does not start without one.
 	needsInitialResponse bool
+	// resumed says, until the first response, that the client has resources from an earlier stream.
+	resumed bool
 	// pending is the one unanswered response. Changes merge while they wait behind it.
 	pending response
 	// retries are parts of rejected responses, to be sent again apart. They take turns with fresh changes.
@@ -71,6 +73,10 @@ type watch struct {
 func sameVersion(a, b *snapshot.Resource) bool {
 	return a == b || a != nil && b != nil && a.Version == b.Version
 }
+
+// isInherited reports whether a resource stands for one that the client may have from an earlier stream.
+// Only its version is known, and in state of the world not even that.
+func isInherited(r *snapshot.Resource) bool { return r != nil && r.Body == nil }
 
 func (s *subscription) ref(name string) snapshot.Ref { return snapshot.Ref{Type: s.typ, Name: name} }
 
