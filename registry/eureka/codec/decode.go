@@ -67,7 +67,7 @@ func decode(object tree, format Format) (Decoded, error) {
 		SecureHealthCheckURL: f.text("secureHealthCheckUrl"),
 		VIPAddress:           f.text("vipAddress"),
 		SecureVIPAddress:     f.text("secureVipAddress"),
-		LastDirty:            cmp.Or(f.integer("lastDirtyTimestamp", 64, 0), time.Now().UnixMilli()),
+		LastDirty:            cmp.Or(f.timestamp("lastDirtyTimestamp"), time.Now().UnixMilli()),
 	}
 	if sid := f.text("sid"); sid != "na" && sid != "unknown" {
 		instance.SID = sid
@@ -83,7 +83,7 @@ func decode(object tree, format Format) (Decoded, error) {
 	}
 	// Only servers' timestamps are used, so a client's need not be a number.
 	lease.fault = new(error)
-	if renewed := lease.integer("lastRenewalTimestamp", 64, 0); renewed > 0 && *lease.fault == nil {
+	if renewed := lease.timestamp("lastRenewalTimestamp"); renewed > 0 && *lease.fault == nil {
 		decoded.RenewedAt = time.UnixMilli(renewed)
 	}
 	f.fail(validate(instance, f.get("dataCenterInfo") != nil))
@@ -148,17 +148,26 @@ func (f fields) status(name string) registry.Status {
 }
 
 func (f fields) seconds(name string) time.Duration {
-	return time.Duration(max(f.integer(name, 32, 0), 0)) * time.Second
+	seconds, _ := f.number(name, 32, 0)
+	return time.Duration(max(seconds, 0)) * time.Second
 }
 
-func (f fields) port(name string, port registry.Port) registry.Port {
-	if f.get(name).is(kindObject) {
-		// A port that was declared without its number is none, where the default would be a wrong one.
+func (f fields) timestamp(name string) int64 {
+	milliseconds, _ := f.number(name, 64, 0)
+	return milliseconds
+}
+
+// port gives one that was declared without its number as 0, since the default would be a wrong one.
+func (f fields) port(name string, absent registry.Port) registry.Port {
+	switch value := f.get(name); {
+	case value == nil:
+		return absent
+	case value.is(kindObject):
 		f = f.child(name)
-		return registry.Port{Number: int(f.integer("$", 32, 0)), Enabled: f.boolean("@enabled", port.Enabled)}
+		return registry.Port{Number: int(f.integer("$", 32, 0)), Enabled: f.boolean("@enabled", absent.Enabled)}
+	default:
+		return registry.Port{Number: int(f.integer(name, 32, 0)), Enabled: absent.Enabled}
 	}
-	port.Number = int(f.integer(name, 32, int64(port.Number)))
-	return port
 }
 
 // dataCenter refuses other names, since one would fail every Java client's fetch.

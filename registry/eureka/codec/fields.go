@@ -47,7 +47,11 @@ func (f fields) get(name string) tree {
 }
 
 func (f fields) text(name string) string {
-	text, ok := f.get(name).scalar()
+	value := f.get(name)
+	if value.blank() {
+		return ""
+	}
+	text, ok := value.scalar()
 	if !ok {
 		f.wrongType(name, "text")
 	}
@@ -61,41 +65,53 @@ func (f fields) trimmed(name string) string { return strings.TrimSpace(f.text(na
 
 // integer reads a number that Java can hold in so many bits, since a larger one would fail every Java client's fetch.
 func (f fields) integer(name string, bits int, absent int64) int64 {
+	number, exact := f.number(name, bits, absent)
+	if !exact {
+		f.wrongType(name, "a whole number")
+	}
+	return number
+}
+
+// number is integer for times, which clients calculate. It drops a fraction, as Eureka does.
+func (f fields) number(name string, bits int, absent int64) (number int64, exact bool) {
 	text := f.trimmed(name)
 	if text == "" {
-		return absent
+		return absent, true
 	}
 	number, err := strconv.ParseInt(text, 10, bits)
 	if err == nil {
-		return number
+		return number, true
 	}
 	// Languages with one number type may write 8080.0 or 1.7e12.
 	float, err := strconv.ParseFloat(text, 64)
-	if err != nil || float != math.Trunc(float) || math.Abs(float) >= math.Ldexp(1, bits-1) {
+	if err != nil || math.IsNaN(float) || math.Abs(float) >= math.Ldexp(1, bits-1) {
 		f.wrongType(name, fmt.Sprintf("a whole number of at most %d bits", bits))
 	}
-	return int64(float)
+	return int64(float), float == math.Trunc(float)
 }
 
+// boolean takes a blank value other than null as false, as Eureka does. Perl and PHP print false as "".
 func (f fields) boolean(name string, absent bool) bool {
-	text := f.trimmed(name)
-	if text == "" {
+	if f.get(name) == nil {
 		return absent
 	}
-	value, err := strconv.ParseBool(strings.ToLower(text))
-	if err != nil {
+	switch strings.ToLower(f.trimmed(name)) {
+	case "true", "t", "yes", "on", "1", "1.0":
+		return true
+	case "false", "f", "no", "off", "0", "0.0", "":
+		return false
+	default:
 		f.wrongType(name, "true or false")
+		return false
 	}
-	return value
 }
 
-// child reads a nested object. An empty XML element is an absent one.
+// child reads a nested object. An XML element that holds only white space is an absent one.
 func (f fields) child(name string) fields {
 	child := fields{path: f.path + name + ".", fault: f.fault}
-	value := f.get(name)
-	if value.is(kindObject) {
+	if value := f.get(name); value.is(kindObject) {
 		child.object = value
-	} else if text, isScalar := value.scalar(); !isScalar || len(bytes.TrimSpace(text)) > 0 {
+	} else if text, isScalar := value.scalar(); !value.blank() && (!isScalar || len(bytes.TrimSpace(text)) > 0) {
 		f.wrongType(name, "an object")
 	}
 	return child

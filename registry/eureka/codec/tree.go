@@ -36,6 +36,19 @@ func (t tree) members() iter.Seq[tree] {
 	}
 }
 
+// blank reports whether a value is one of those that encoders write for "not set". PHP writes an empty map as []
+// and an unset variable as false, and Lua writes any empty table as {}.
+func (t tree) blank() bool {
+	switch {
+	case len(t) != 1:
+		return t == nil
+	case t.is(kindLiteral):
+		return string(t[0].text) == "false"
+	default:
+		return len(t[0].text) == 0
+	}
+}
+
 // scalar is empty for an absent value or null.
 func (t tree) scalar() (text []byte, ok bool) {
 	if t == nil {
