@@ -43,6 +43,7 @@ func newImportCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringSliceVar(&options.Profiles, "profile", nil, "active Spring `profiles` (default: those that the files choose)")
+	flags.Var(&options.Release, "spring-cloud", "the application's Spring Cloud release, such as Hoxton.SR12 or 2025.0.1 (default: go by the keys, and ask where it matters)")
 	flags.StringArrayVar(&overrides, "set", nil, "give a placeholder or a key its value, as `NAME=VALUE`")
 	flags.BoolVar(&useVariables, "env", false, "fill placeholders from this command's environment variables")
 	flags.StringVar(&options.Kind, "as", "", "read the files as those of a `server|caller` (default: go by their keys)")

@@ -1,6 +1,11 @@
 package importer
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	"github.com/rollcall-mesh/rollcall/internal/migration/importer/spring"
+)
 
 func TestRibbonAndFeign(t *testing.T) {
 	runExamples(t, map[string]example{
@@ -25,18 +30,89 @@ func TestRibbonAndFeign(t *testing.T) {
 			properties: "a.ribbon.NFLoadBalancerRuleClassName=com.netflix.loadbalancer.BestAvailableRule; b.ribbon.NFLoadBalancerRuleClassName=my.RandomRule",
 			settings:   "services: {a: {balancing: least-request}}", says: "names Java code",
 		},
-		"zones": {
+		"a rule that takes turns": {
+			properties: "a.ribbon.NFLoadBalancerRuleClassName=com.netflix.loadbalancer.RoundRobinRule",
+			settings:   "services: {a: {balancing: round-robin}}", says: "without this rule",
+		},
+		"Spring's default rule": {
+			properties: "a.ribbon.NFLoadBalancerRuleClassName=com.netflix.loadbalancer.ZoneAvoidanceRule",
+			settings:   "services: {a: {balancing: least-request}}", says: "for strict turns",
+		},
+		"no rule": {properties: "ribbon.ReadTimeout=5", settings: "defaults: {timeouts: {per-try: 5ms}}", says: "proxies use least-request"},
+	})
+}
+
+func TestRibbonZones(t *testing.T) {
+	const stays, filter = "{zones: {mode: prefer, spill-below: 0}}", "a.ribbon.NIWSServerListFilterClassName="
+	runExamples(t, map[string]example{
+		"exclusivity": {
 			properties: "ribbon.EnableZoneExclusivity=true; a.ribbon.EnableZoneAffinity=false; b.ribbon.EnableZoneExclusivity=false",
-			settings:   "defaults: {zones: {mode: only}}, services: {a: {zones: {mode: only}}, b: {zones: {mode: prefer}}}",
+			settings:   "defaults: {zones: {mode: only}}, services: {a: {zones: {mode: only}}, b: " + stays + "}",
 		},
-		"Feign's timeouts beat Ribbon's": {
-			properties: "feign.client.config.default.readTimeout=7000; a.ribbon.ReadTimeout=1; spring.cloud.openfeign.client.config.b.connect-timeout=300",
-			settings:   "defaults: {timeouts: {per-try: 7s}}, services: {b: {timeouts: {connect: 300ms}}}", says: "Feign's own timeout takes precedence",
+		"Spring's filter overrules affinity": {
+			properties: "ribbon.EnableZoneAffinity=false; a.ribbon.EnableZoneAffinity=false",
+			settings:   "defaults: " + stays + ", services: {a: " + stays + "}", says: "even so",
 		},
-		"Feign's default under another name": {
-			properties: "feign.client.default-config=all; feign.client.config.all.readTimeout=7000", settings: "defaults: {timeouts: {per-try: 7s}}",
+		"Ribbon's filter heeds it": {
+			properties: "a.ribbon.EnableZoneAffinity=false; " + filter + "com.netflix.loadbalancer.ZoneAffinityServerListFilter",
+			settings:   "services: {a: {zones: {mode: ignore}}}",
+		},
+		"a filter of the caller's own": {properties: "a.ribbon.EnableZoneAffinity=false; " + filter + "my.Filter", says: "own filter decides"},
+	})
+}
+
+func TestFeignTimeouts(t *testing.T) {
+	const (
+		lone = "feign.client.config.default.readTimeout=7000; ribbon.ReadTimeout=1; ribbon.ConnectTimeout=2"
+		pair = "feign.client.config.default.readTimeout=7000; feign.client.config.default.connectTimeout=300; "
+	)
+	on := func(release string) (options Options) {
+		if err := options.Release.Set(release); err != nil {
+			t.Fatal(err)
+		}
+		return options
+	}
+	runExamples(t, map[string]example{
+		"a pair beats Ribbon's in every release": {
+			properties: pair + "a.ribbon.ReadTimeout=1", settings: "defaults: {timeouts: {connect: 300ms, per-try: 7s}}", says: "Feign's own timeout takes precedence",
+		},
+		"a lone one in Greenwich": {
+			properties: lone, options: on("Greenwich.SR6"), settings: "defaults: {timeouts: {connect: 2ms, per-try: 1ms}}", says: "unless it has both",
+		},
+		"a lone one in early Hoxton":       {properties: lone, options: on("hoxton.sr6"), settings: "defaults: {timeouts: {connect: 2ms, per-try: 1ms}}"},
+		"a lone one in late Hoxton":        {properties: lone, options: on("Hoxton.SR7"), settings: "defaults: {timeouts: {per-try: 7s}}"},
+		"a lone one in some Hoxton":        {properties: lone, options: on("Hoxton"), says: "--spring-cloud"},
+		"a lone one in an unknown release": {properties: lone, says: "--spring-cloud"},
+		"a key that shows the release": {
+			properties: "spring.cloud.openfeign.client.config.b.connect-timeout=300", settings: "services: {b: {timeouts: {connect: 300ms}}}",
+		},
+		"a client's lone one does not complete the default pair": {
+			properties: pair + "feign.client.config.a.readTimeout=9000", options: on("Greenwich"),
+			settings: "defaults: {timeouts: {connect: 300ms, per-try: 7s}}",
+		},
+		"nor does the client inherit a timeout that it may not have had": {
+			properties: pair + "feign.client.config.a.readTimeout=9000", settings: "defaults: {timeouts: {connect: 300ms}}",
+		},
+		"any configuration displaces Ribbon's": {
+			properties: "ribbon.ReadTimeout=1; feign.client.config.a.loggerLevel=full; feign.hystrix.enabled=true", options: on("Hoxton.SR12"),
+			settings: "defaults: {timeouts: {per-try: 1ms}}, services: {a: {timeouts: {per-try: 1m0s}}}",
+		},
+		"the default under another name": {
+			properties: "feign.client.default-config=all; feign.client.config.all.readTimeout=7000", options: on("2021.0.9"),
+			settings: "defaults: {timeouts: {per-try: 7s}}",
 		},
 	})
+}
+
+func TestTheReleaseIsAskedForOnlyWhereItChangesAValue(t *testing.T) {
+	for key, asks := range map[string]bool{"ribbon.ReadTimeout": true, "timeout": true, "greeting": false} {
+		text := "spring.profiles: prod\n" + key + ": 1\n---\na.ribbon.ReadTimeout: ${timeout:5}\n" + key + ": 2\n"
+		files := []spring.File{{Name: "application.yml", Content: strings.NewReader(text)}}
+		_, err := Import(files, Options{Options: spring.Options{Profiles: []string{"prod"}}})
+		if asks != (err != nil) || asks && !strings.Contains(err.Error(), "--spring-cloud") {
+			t.Errorf("%s: got %v", key, err)
+		}
+	}
 }
 
 func TestRetries(t *testing.T) {

@@ -21,7 +21,7 @@ func swallowedKeys(property spring.Property) bool {
 var relevant = []string{
 	"eureka.", "hystrix.", "resilience4j.", "zuul.", "security.user.", "security.basic.", "server.port", "server.address",
 	"server.ssl.", "server.contextpath", "server.servlet.contextpath", "spring.security.user.", "spring.config.import",
-	"spring.cloud.config.uri", "spring.cloud.discovery.", "spring.cloud.gateway.", "spring.cloud.circuitbreaker.",
+	"spring.cloud.config.uri", configServerPrefix, "spring.cloud.discovery.", "spring.cloud.gateway.", "spring.cloud.circuitbreaker.",
 }
 
 // classify finds a key's slot, if it concerns Rollcall.
@@ -74,6 +74,11 @@ func classify(written, feignDefault string) (slot, bool) {
 		return in(ribbon, strings.Join(path[:at], "."), path[at+1:])
 	}
 	return slot{name: whole}, slices.ContainsFunc(relevant, func(prefix string) bool { return strings.HasPrefix(whole, prefix) })
+}
+
+func concernsRollcall(key string) bool {
+	_, concerns := classify(key, "")
+	return concerns
 }
 
 func unlessDefault(service, defaultName string) string {

@@ -40,6 +40,8 @@ type importer struct {
 	// inForce holds the key that wins each slot.
 	inForce  map[slot]*key
 	services []string
+	// feignClients holds, for each Feign client that has any configuration, one key of it.
+	feignClients map[string]*key
 	// unrelated counts the keys in force that have nothing to do with discovery or balancing.
 	unrelated       int
 	hasEurekaClient bool
@@ -55,7 +57,10 @@ func Import(files []spring.File, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	im := &importer{Options: options, env: env, inForce: map[slot]*key{}, byPath: map[string]*setting{}}
+	if key, found := env.Disputed(concernsRollcall); found {
+		return Result{}, fmt.Errorf("the value of %s depends on the release, because Spring Boot 2.4 changed how files rank; name it with --spring-cloud", key)
+	}
+	im := &importer{Options: options, env: env, inForce: map[slot]*key{}, feignClients: map[string]*key{}, byPath: map[string]*setting{}}
 	im.index()
 	im.hasEurekaClient = im.under(general, "eureka.client.") != nil
 	if im.Kind == "" {
@@ -73,6 +78,7 @@ func Import(files []spring.File, options Options) (Result, error) {
 		im.staticInstances(service)
 	}
 	im.retries()
+	im.defaultBalancing()
 	body, err := im.validYAML()
 	if err != nil {
 		return Result{}, err

@@ -163,4 +163,7 @@ func (im *importer) enforce(k *key) {
 	}
 	earlier.leave(overridden)
 	im.inForce[k.slot] = k
+	if configuresFeignClient(k) && usable(im.feignClients[k.service]) == nil {
+		im.feignClients[k.service] = k
+	}
 }

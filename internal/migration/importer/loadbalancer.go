@@ -23,7 +23,7 @@ const (
 )
 
 var configurationReasons = map[string]string{
-	"default":                  "not needed: it asks for plain round robin",
+	"default":                  "not needed: it asks for nothing special",
 	"weighted":                 "not needed: Rollcall always honours instances' weight metadata",
 	"subset":                   noSubsets,
 	"same-instance-preference": "a proxy does not keep to one instance; sticky keeps each session on one",

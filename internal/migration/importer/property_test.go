@@ -75,6 +75,9 @@ func TestAnyInputGivesAValidConfigThatAccountsForEveryKeyAndHoldsNoSecret(t *tes
 			t.Fatal(err)
 		}
 		options := Options{Kind: pick(random, []string{"", Server}), RetryWrites: random.IntN(2) == 0}
+		if release := pick(random, []string{"", "Greenwich", "Hoxton.SR12"}); release != "" && options.Release.Set(release) != nil {
+			t.Fatal(release, "is not a release")
+		}
 		result := importText(t, "a\npprof: true\n.yml", string(text), options)
 		loaded := check(t, dir, result)
 		expect := func(ok bool, fault string) {

@@ -45,6 +45,7 @@ var serverReasons = []reason{
 }
 
 var reasons = []reason{
+	{general, configServerPrefix, "Rollcall is not a Config Server"},
 	{general, "spring.config.import spring.cloud.config.uri", "settings from elsewhere are not fetched; save them and name that file too"},
 	{general, "eureka.server. eureka.dashboard.", "it is a Eureka server's setting; to import those, pass --as server"},
 	{general, "eureka.instance.metadatamap.weight eureka.instance.metadatamap.hint", "it stays in the application: Rollcall reads it from the registration"},

@@ -48,12 +48,13 @@ func (im *importer) inheritedRibbonKey(service, name string) *key {
 var ribbonRules = map[string]string{
 	"RoundRobinRule":                    policy.RoundRobin,
 	"ClientConfigEnabledRoundRobinRule": policy.RoundRobin,
-	"AvailabilityFilteringRule":         policy.RoundRobin,
-	"ZoneAvoidanceRule":                 policy.RoundRobin,
-	"RetryRule":                         policy.RoundRobin,
 	"RandomRule":                        policy.Random,
 	"BestAvailableRule":                 policy.LeastRequest,
 }
+
+// stockRules are Ribbon's default, Spring's default, and a wrapper that retries. They take turns among the instances
+// that seem well, and whoever names one wants that protection more than the turns.
+var stockRules = []string{"AvailabilityFilteringRule", "ZoneAvoidanceRule", "RetryRule"}
 
 func (im *importer) ribbon(service string) {
 	im.ribbonRule(service)
@@ -92,7 +93,13 @@ func (im *importer) ribbonRule(service string) {
 		if service == everyService {
 			k.note("Spring Cloud reads a rule only under a client's name, so the caller may have run without it")
 		}
+		if ribbonRules[rule] == policy.RoundRobin {
+			k.note("without this rule, proxies would use least-request, which sends less to a slow instance")
+		}
 		im.setPolicy(service, "balancing", ribbonRules[rule], k)
+	case slices.Contains(stockRules, rule):
+		k.note("this rule takes turns among the instances that seem well, and least-request also avoids slow ones; for strict turns, set round-robin")
+		im.setPolicy(service, "balancing", policy.LeastRequest, k)
 	case rule == "WeightedResponseTimeRule" || rule == "ResponseTimeWeightedRule":
 		k.leave("proxies do not weigh instances by response time; balancing: least-request is the nearest")
 	default:
@@ -100,22 +107,51 @@ func (im *importer) ribbonRule(service string) {
 	}
 }
 
+// defaultBalancing tells a caller that chose no rule that it gets Rollcall's, and not the round robin that it had.
+func (im *importer) defaultBalancing() {
+	if chosen := im.settingAt([]string{"defaults", "balancing"}); im.Kind == Caller && chosen == nil {
+		im.remark("Where the caller names no rule it takes instances in turn, and proxies use least-request. To keep the old way, set balancing: round-robin.")
+	}
+}
+
+const springZoneFilter = "org.springframework.cloud.netflix.ribbon.ZonePreferenceServerListFilter"
+
+// affinityFilters are Ribbon's own filters, which heed EnableZoneAffinity. Spring's default does not.
+var affinityFilters = []string{
+	"com.netflix.loadbalancer.ZoneAffinityServerListFilter", "com.netflix.loadbalancer.ServerListSubsetFilter",
+	"com.netflix.niws.loadbalancer.DefaultNIWSServerListFilter",
+}
+
 func (im *importer) ribbonZones(service string) {
 	const affinityName, exclusivityName = "EnableZoneAffinity", "EnableZoneExclusivity"
-	if im.ribbonKey(service, affinityName) == nil && im.ribbonKey(service, exclusivityName) == nil {
+	// Spring switches affinity on for each client that has no key of its own, and reads a filter only under a client's name.
+	affinity := im.ribbonKey(service, affinityName)
+	var filterKey *key
+	if service != everyService {
+		filterKey = im.ribbonKey(service, "NIWSServerListFilterClassName")
+	}
+	if affinity == nil && im.ribbonKey(service, exclusivityName) == nil {
 		return
 	}
-	affinity, exclusivity := im.inheritedRibbonKey(service, affinityName), im.inheritedRibbonKey(service, exclusivityName)
-	// Under Spring, affinity is on unless it is switched off.
-	mode := policy.PreferZone
-	if im.is(affinity, false) {
-		mode = policy.IgnoreZone
-	}
-	if im.is(exclusivity, true) {
-		mode = policy.OnlyZone
-	}
-	if from := usable(exclusivity, affinity); from != nil {
-		im.setPolicy(service, "zones.mode", mode, from...)
+	exclusivity := im.inheritedRibbonKey(service, exclusivityName)
+	only, off := im.is(exclusivity, true), im.is(affinity, false)
+	filter, _ := im.text(filterKey)
+	from := usable(exclusivity, affinity)
+	switch {
+	case from == nil:
+	case filterKey != nil && filter != springZoneFilter && !slices.Contains(affinityFilters, filter):
+		skip("the client's own filter decides about zones, and a proxy cannot run it", from...)
+	case only:
+		im.setPolicy(service, "zones.mode", policy.OnlyZone, from...)
+	case slices.Contains(affinityFilters, filter):
+		im.setPolicy(service, "zones.mode", map[bool]string{true: policy.IgnoreZone, false: policy.PreferZone}[off], from...)
+	default:
+		if off {
+			affinity.note("Spring's default filter keeps to the caller's zone even so; to use all zones alike, set zones.mode: ignore")
+		}
+		// That filter stays in its zone as long as one instance is there.
+		im.setPolicy(service, "zones.mode", policy.PreferZone, from...)
+		im.setPolicy(service, "zones.spill-below", 0, from...)
 	}
 }
 

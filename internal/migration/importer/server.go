@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/migration/importer/spring"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
 
@@ -18,7 +19,7 @@ const (
 	eurekaPort = "8761"
 )
 
-var serverName = regexp.MustCompile(`(?i)^(eureka|.*eureka[-_]?server)[-_]?\d*$`)
+var serverName = regexp.MustCompile(`(?i)^(eureka|.*eureka[-_]?server|jhipster[-_]?registry)[-_]?\d*$`)
 
 // kindByKeys tells a server from a caller. Nothing in the files says which it is, and callers' often hold copied server keys.
 func (im *importer) kindByKeys() string {
@@ -39,6 +40,7 @@ func (im *importer) server() {
 	credential, from := im.credential()
 	im.listener(credential != nil)
 	im.peers()
+	im.configServer()
 
 	k := im.general("eureka.server.enable-self-preservation")
 	if enabled, ok := im.boolean(k); ok {
@@ -62,6 +64,19 @@ func (im *importer) server() {
 	}
 	if credential != nil {
 		im.setServer("access.credentials", credential, from...)
+	}
+}
+
+const configServerPrefix = "spring.cloud.config.server."
+
+// configServer warns of the second job that some Eureka servers have. A JHipster Registry always has it.
+func (im *importer) configServer() {
+	isJHipster := slices.ContainsFunc(im.env.Properties, func(p spring.Property) bool {
+		return strings.HasPrefix(spring.Relax(p.Key), "jhipster.") || spring.Relax(p.Value) == "jhipsterregistry"
+	})
+	if isJHipster || slices.ContainsFunc(im.keys, func(k *key) bool { return strings.HasPrefix(k.name, configServerPrefix) }) {
+		im.remark("This server is also a Spring Cloud Config Server, which Rollcall does not replace.")
+		im.remark("Keep one running, and point each application's spring.cloud.config.uri at it before Rollcall takes over this address.")
 	}
 }
 

@@ -31,6 +31,8 @@ func TestServer(t *testing.T) {
 		"closed without a password":   {properties: port + "server.address=0.0.0.0; spring.security.user.password=${P}", settings: local, says: "${P} has no value"},
 		"an encrypted password":       {properties: port + "spring.security.user.password={cipher}abc", settings: local, says: "it is encrypted"},
 		"a name that cannot be used":  {properties: port + user + "spring.security.user.name=a b", settings: local, says: "its name must be"},
+		"a JHipster Registry":         {properties: port + "eureka.instance.appname=jhipster-registry", settings: local, says: "also a Spring Cloud Config Server"},
+		"any other Config Server":     {properties: port + "spring.cloud.config.server.prefix=/config", settings: local, says: "which Rollcall does not replace"},
 		"PEM files": {
 			properties: port + "server.ssl.certificate=file:/a/cert.pem; server.ssl.certificate-private-key=/a/key.pem",
 			settings:   local + "tls-cert: /a/cert.pem, tls-key: /a/key.pem",

@@ -64,8 +64,12 @@ func TestProfilesChooseDocumentsAndFiles(t *testing.T) {
 		{"old", "", []string{"a.yml", oldStyle + "spring.profiles.active: ${P:dev}"}},
 		{"base", "test", []string{"a.yml", oldStyle + "spring.profiles.active: ${P}"}},
 		{"old", "", []string{"a.yml", oldStyle + "spring.profiles.include: [dev]"}},
-		{"old", "live", []string{"a.yml", oldStyle + "spring.profiles.group.live: x,prod"}},
-		{"base", "prod,eu", []string{"a.yml", strings.Replace(oldStyle, "dev,", "dev, !eu,", 1)}},
+		{"new", "live", []string{"a.yml", "spring.profiles.group.live: x,prod\n" + newStyle}},
+		{"old", "prod,eu", []string{"a.yml", strings.Replace(oldStyle, "dev,", "dev, !eu,", 1)}},
+		{"plain", "prod", []string{"application.yml", "a.the-key: plain", "bootstrap-prod.yml", "a.the-key: bootstrap"}},
+		{"b", "", []string{"bootstrap.yml", "spring.profiles.active: b", "application.yml", "spring.profiles.active: c",
+			"application-b.yml", "a.the-key: b", "application-c.yml", "a.the-key: c"}},
+		{"yml", "", []string{"application.yml", "a.the-key: yml", "application.yaml", "a.the-key: yaml"}},
 		{"new", "prod", []string{"a.yml", newStyle}},
 		{"base", "prod,us", []string{"a.yml", newStyle}},
 		{"new", "p", []string{"a.properties", "a.the-key=base\n#---\nspring.config.activate.on-profile=p\na.the-key=new"}},
@@ -75,7 +79,11 @@ func TestProfilesChooseDocumentsAndFiles(t *testing.T) {
 		{"p", "", []string{"application.properties", "a.the-key=p", "application.yml", "a.the-key: y", "bootstrap.yml", "a.the-key: b"}},
 		{"later", "", []string{"b.yml", "a.the-key: earlier", "a.yml", "a.the-key: later"}},
 	} {
-		expectValue(t, test.want, Options{Profiles: Split(test.profiles)}, test.files...)
+		options := Options{Profiles: Split(test.profiles)}
+		if strings.HasPrefix(test.files[1], "spring.profiles: ") {
+			options.Release.legacy = Yes
+		}
+		expectValue(t, test.want, options, test.files...)
 	}
 }
 
@@ -116,6 +124,10 @@ func TestBadFilesAreRefusedWithTheCauseAndNoValue(t *testing.T) {
 	for i := range 20 {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
 	}
+	var many []string
+	for i := range maxProfiles + 1 {
+		many = append(many, fmt.Sprint("p", i))
+	}
 	for want, files := range map[string][]string{
 		"a.yml: not valid YAML: line 2":   {"a.yml", "a:\n\tpassword: hunter2"},
 		"such as a tab":                   {"a.yml", "a:\n\tb: 1"},
@@ -128,6 +140,7 @@ func TestBadFilesAreRefusedWithTheCauseAndNoValue(t *testing.T) {
 		"is over 8 MiB":                   {"a.yml", strings.Repeat("#", maxFileSize+1)},
 		"is not a profile expression":     {"a.yml", "spring.profiles: a & b | c"},
 		"${P} has no value":               {"a.yml", "spring.profiles.active: ${P}\n---\nspring.profiles: a"},
+		"over 200 profiles":               {"a.yml", "spring.profiles.active: " + strings.Join(many, ",") + "\n---\nspring.profiles: a"},
 		"the files are for several profi": {"application-a.yml", "a: 1", "application-b.yml", "a: 2"},
 	} {
 		_, err := load(Options{}, files...)
