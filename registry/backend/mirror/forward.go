@@ -57,6 +57,9 @@ func (m *Mirror) Forward(w http.ResponseWriter, r *http.Request, path string, or
 		if code >= http.StatusInternalServerError || code == http.StatusUnauthorized || code == http.StatusForbidden || code/100 == 3 {
 			return &client.StatusError{Code: code}
 		}
+		if code == http.StatusOK {
+			m.noteForwarded(r, segments)
+		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.WriteHeader(code)
 		if code != http.StatusNotFound { // Jersey clients need an empty 404
@@ -81,14 +84,35 @@ func plainSegments(path string) ([]string, error) {
 	return strings.Split(strings.Trim(plain, "/"), "/"), nil
 }
 
-// SetOverride passes an operator's status to the mirrored server.
+// noteForwarded remembers a write of an operator's status that the server has taken.
+func (m *Mirror) noteForwarded(r *http.Request, segments []string) {
+	if len(segments) != 4 || segments[3] != "status" {
+		return
+	}
+	status, known := registry.ParseStatus(r.URL.Query().Get("value"))
+	if r.Method == http.MethodDelete || !known || status == registry.Unknown {
+		status = ""
+	}
+	m.copy.noteOverride(registry.NewKey(segments[1], segments[2]), status)
+}
+
+// SetOverride passes an operator's status to the mirrored server, or with an empty one its removal.
 func (m *Mirror) SetOverride(ctx context.Context, key registry.Key, status registry.Status, _ registry.Origin) error {
-	return m.operate(ctx, key, func(ctx context.Context, server *client.Client) error { return server.SetOverride(ctx, key, status) })
+	err := m.operate(ctx, key, func(ctx context.Context, server *client.Client) error {
+		if status == "" {
+			return server.RemoveOverride(ctx, key)
+		}
+		return server.SetOverride(ctx, key, status)
+	})
+	if err == nil {
+		m.copy.noteOverride(key, status)
+	}
+	return err
 }
 
 // RemoveOverride passes the removal of an operator's status to the mirrored server.
-func (m *Mirror) RemoveOverride(ctx context.Context, key registry.Key, _ registry.Origin) error {
-	return m.operate(ctx, key, func(ctx context.Context, server *client.Client) error { return server.RemoveOverride(ctx, key) })
+func (m *Mirror) RemoveOverride(ctx context.Context, key registry.Key, origin registry.Origin) error {
+	return m.SetOverride(ctx, key, "", origin)
 }
 
 // Cancel ends a lease on the mirrored server, or stops keeping an instance that has vanished from it.

@@ -111,6 +111,7 @@ func (m *Mirror) Run(ctx context.Context) error {
 			}
 			if m.note(err); err == nil {
 				m.copy.review()
+				m.resendOverrides(ctx)
 				break
 			}
 			m.nextFull = time.Time{}
@@ -143,6 +144,9 @@ func (m *Mirror) poll(ctx context.Context, server *client.Client) error {
 	if fullIsDue || !m.copy.advance(delta, m.hashUseless, originOf(server, serverIP())) {
 		if err := m.reconcile(ctx, server, delta); err != nil {
 			return err
+		}
+		if body == nil {
+			m.copy.forgetOverrides()
 		}
 	}
 	m.lastDelta = body

@@ -30,7 +30,8 @@ type replica struct {
 	// kept says when each instance vanished that is in the registry but no longer listed.
 	kept map[registry.Key]time.Time
 	// passed remembers who sent the registrations that went through the mirror, which the server does not say.
-	passed map[registry.Key]passage
+	passed    map[registry.Key]passage
+	overrides map[registry.Key]*passedOverride
 }
 
 type passage struct {
@@ -42,6 +43,7 @@ func newReplica(reg *registry.Registry, log *zap.Logger) *replica {
 	return &replica{
 		registry: reg, log: log,
 		listed: newListing(), kept: map[registry.Key]time.Time{}, passed: map[registry.Key]passage{},
+		overrides: map[registry.Key]*passedOverride{},
 	}
 }
 
@@ -112,18 +114,20 @@ func (r *replica) write(wanted changes, origin registry.Origin) {
 func (r *replica) put(sent codec.Decoded, origin registry.Origin) {
 	instance := sent.FromServer()
 	r.listed.put(instance)
+	override := r.overrideToShow(instance.Key, sent.Override)
 	delete(r.kept, instance.Key)
 	if p, passed := r.passed[instance.Key]; passed {
 		origin.Addr = p.from
 	}
-	if held := r.registry.Get(instance.Key); held == nil || held.Override != sent.Override || *held.Instance != *instance {
-		r.registry.Replace(instance, sent.Override, origin)
+	if held := r.registry.Get(instance.Key); held == nil || held.Override != override || *held.Instance != *instance {
+		r.registry.Replace(instance, override, origin)
 	}
 }
 
 func (r *replica) remove(key registry.Key, origin registry.Origin) {
 	r.listed.remove(key)
 	delete(r.kept, key)
+	delete(r.overrides, key)
 	_ = r.registry.Cancel(context.Background(), key, origin) // deltas repeat a removal for minutes
 }
 
