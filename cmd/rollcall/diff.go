@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/migration/diff"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
@@ -96,7 +96,7 @@ func compareServers(ctx context.Context, servers [2]*client.Client) (comparison,
 	for i, server := range servers {
 		fetches.Go(func() (err error) {
 			if lists[i], err = fetchList(ctx, server); err == nil && len(lists[i].Rejected) > 0 {
-				err = fmt.Errorf("%s lists %s that cannot be read: %w", server, admin.Plural(len(lists[i].Rejected), "instance"), lists[i].Rejected[0])
+				err = fmt.Errorf("%s lists %s that cannot be read: %w", server, words.Plural(len(lists[i].Rejected), "instance"), lists[i].Rejected[0])
 			}
 			return err
 		})
@@ -109,8 +109,8 @@ func compareServers(ctx context.Context, servers [2]*client.Client) (comparison,
 }
 
 func (c comparison) print(out screen, servers [2]*client.Client) error {
-	out.line("First:  %s, %s", servers[0], admin.Plural(c.Instances[0], "instance"))
-	out.line("Second: %s, %s", servers[1], admin.Plural(c.Instances[1], "instance"))
+	out.line("First:  %s, %s", servers[0], words.Plural(c.Instances[0], "instance"))
+	out.line("Second: %s, %s", servers[1], words.Plural(c.Instances[1], "instance"))
 	if len(c.Differences) == 0 {
 		out.line("No differences.")
 		return nil

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 const (
@@ -64,7 +66,7 @@ func (w *drainWaiter) wait(ctx context.Context, change admin.Change) error {
 	if err == nil && w.progress.Acknowledged == 0 {
 		w.out.line("No connected proxy subscribes to its services.")
 	} else if err == nil {
-		w.out.line("%s acknowledged the removal.", admin.Plural(w.progress.Acknowledged, "proxy"))
+		w.out.line("%s acknowledged the removal.", words.Plural(w.progress.Acknowledged, "proxy"))
 	}
 	return err
 }
@@ -92,10 +94,10 @@ func (w *drainWaiter) poll(ctx context.Context, query url.Values) error {
 		case w.cacheLeft() <= 0:
 			return nil
 		default:
-			obstacle = fmt.Errorf("callers that poll the Eureka API may keep it for another %s", admin.Span(w.cacheLeft()))
+			obstacle = fmt.Errorf("callers that poll the Eureka API may keep it for another %s", words.Span(w.cacheLeft()))
 			if !toldOfCallers {
 				toldOfCallers = true
-				w.errOut.line("Proxies are done. %s, so waiting up to %s for their caches (--caller-cache).", w.whoPolls(), admin.Span(w.cacheLeft()))
+				w.errOut.line("Proxies are done. %s, so waiting up to %s for their caches (--caller-cache).", w.whoPolls(), words.Span(w.cacheLeft()))
 			}
 		}
 		if !wait.For(ctx, interval) {
@@ -140,7 +142,7 @@ func (w *drainWaiter) whoPolls() string {
 	return "A node has just started or left, and may have had callers that poll the Eureka API"
 }
 
-func printSome(out screen, heading string, obstacles []admin.Obstacle) {
+func printSome(out screen, heading string, obstacles []cluster.Obstacle) {
 	if len(obstacles) == 0 {
 		return
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 // maxCallerRows keeps a large group's table to a screen. JSON lists them all.
@@ -55,7 +55,7 @@ func printMigration(out screen, report views.Report) error {
 		if i > 0 {
 			out.line("")
 		}
-		out.line("View %s: %s", view.Name, admin.Plural(len(view.Callers), "caller"))
+		out.line("View %s: %s", view.Name, words.Plural(len(view.Callers), "caller"))
 		if err := printCallers(out, view.Callers); err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func printCallers(out screen, callers []views.Caller) error {
 	}
 	var lacking, served [][]string
 	for _, caller := range callers {
-		fetched := admin.Seconds(caller.SecondsAgo).String() + " ago"
+		fetched := words.Seconds(caller.SecondsAgo).String() + " ago"
 		if caller.Sidecar {
 			served = append(served, []string{caller.Address.String(), fetched, "connected", caller.UserAgent})
 		} else {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -38,7 +39,7 @@ func (r *remote) findGroup(ctx context.Context, name string) (url.Values, error)
 	case found.App != "":
 		return url.Values{"app": {name}}, nil
 	}
-	return nil, admin.NotFound("no service or app is named %q", name)
+	return nil, jsonapi.NotFound("no service or app is named %q", name)
 }
 
 func onlyOne(name string, found admin.Found) (registry.Key, error) {
@@ -49,7 +50,7 @@ func onlyOne(name string, found admin.Found) (registry.Key, error) {
 	case len(keys) == 0 && len(found.Ended) > 0:
 		return found.Ended[0], nil
 	case len(keys) == 0:
-		return registry.Key{}, admin.NotFound("nothing registered is named %q; look for it with: rollcall instances --search TEXT", name)
+		return registry.Key{}, jsonapi.NotFound("nothing registered is named %q; look for it with: rollcall instances --search TEXT", name)
 	}
 	var names []string
 	for _, key := range keys[:min(len(keys), 5)] {

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 func init() { addCommand(newProxiesCommand()) }
@@ -35,7 +37,7 @@ func newProxiesCommand() *cobra.Command {
 	})
 	command.Flags().StringVar(&search, "search", "", "list only those whose id, cluster, address, role, zone or node contains this `text`")
 	command.Flags().StringVar(&state, "state", "", "list only one `state`: in-sync, behind, rejecting or disconnected")
-	completeWith(command, "state", string(admin.InSync), string(admin.Behind), string(admin.Rejecting), string(admin.Disconnected))
+	completeWith(command, "state", string(cluster.InSync), string(cluster.Behind), string(cluster.Rejecting), string(cluster.Disconnected))
 	return command
 }
 
@@ -46,12 +48,12 @@ func (r *remote) proxyTable(page admin.Proxies) error {
 	}
 	var rows [][]string
 	for _, p := range page.Proxies {
-		detail := cmp.Or(string(p.Sends), admin.Span(time.Since(p.Since)))
+		detail := cmp.Or(string(p.Sends), words.Span(time.Since(p.Since)))
 		state := string(p.State)
 		switch p.State {
-		case admin.Rejecting:
+		case cluster.Rejecting:
 			state += ": " + p.Rejection
-		case admin.Disconnected:
+		case cluster.Disconnected:
 			state = p.Trouble()
 		}
 		rows = append(rows, []string{p.ID, p.Address, p.Role, p.Zone, p.Node, detail, state})

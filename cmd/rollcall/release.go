@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 func init() { addCommand(newReleaseCommand()) }
@@ -23,7 +24,7 @@ func newReleaseCommand() *cobra.Command {
 		if r.wantsJSON() {
 			return r.out.json(released)
 		}
-		r.out.line("Evicted %s.", admin.Plural(released.Evicted, "held lease"))
+		r.out.line("Evicted %s.", words.Plural(released.Evicted, "held lease"))
 		return nil
 	})
 	return command

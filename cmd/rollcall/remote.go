@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 )
 
 // Exit codes of the commands that talk to a server.
@@ -31,7 +33,7 @@ type remote struct {
 	server string
 	connection
 	output
-	clients []*admin.Client
+	clients []*jsonapi.Client
 	out     screen
 	errOut  screen
 }
@@ -66,7 +68,7 @@ func (r *remote) connect() error {
 		return err
 	}
 	for _, server := range serverURLs(r.server) {
-		client, err := admin.NewClient(server, transport)
+		client, err := jsonapi.NewClient(server, transport)
 		if err != nil {
 			return err
 		}
@@ -81,7 +83,7 @@ func asExit(err error) error {
 		return nil
 	}
 	exit := exitError{exitFailure, err}
-	if refusal, ok := errors.AsType[*admin.Error](err); ok {
+	if refusal, ok := errors.AsType[*jsonapi.Error](err); ok {
 		switch refusal.Status {
 		case http.StatusBadRequest:
 			exit.code = exitUsage
@@ -99,16 +101,16 @@ func asExit(err error) error {
 }
 
 func get[T any](ctx context.Context, r *remote, route string, query url.Values) (T, error) {
-	return callAny(ctx, r, route, query, admin.Get[T])
+	return callAny(ctx, r, route, query, jsonapi.Get[T])
 }
 
 func post[T any](ctx context.Context, r *remote, route string, query url.Values) (T, error) {
-	return callAny(ctx, r, route, query, admin.Post[T])
+	return callAny(ctx, r, route, query, jsonapi.Post[T])
 }
 
 // callAny moves on from a server that cannot answer, and stays with the one that does.
 func callAny[T any](ctx context.Context, r *remote, route string, query url.Values,
-	call func(context.Context, *admin.Client, string, url.Values) (T, error),
+	call func(context.Context, *jsonapi.Client, string, url.Values) (T, error),
 ) (reply T, err error) {
 	for range r.clients {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -124,12 +126,12 @@ func callAny[T any](ctx context.Context, r *remote, route string, query url.Valu
 
 // isFinal reports whether asking again would get the same refusal.
 func isFinal(err error) bool {
-	refusal, ok := errors.AsType[*admin.Error](err)
+	refusal, ok := errors.AsType[*jsonapi.Error](err)
 	return ok && refusal.Status < http.StatusInternalServerError
 }
 
 // reportUnanswered names the nodes that an answer lacks, and fails if there are any.
-func (r *remote) reportUnanswered(nodes []admin.Unanswered) error {
+func (r *remote) reportUnanswered(nodes []cluster.Unanswered) error {
 	for _, node := range nodes {
 		r.errOut.line("Node %s did not answer: %s", node.Node, node.Reason)
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 func init() { addCommand(newStatusCommand()) }
@@ -37,8 +39,8 @@ func newStatusCommand() *cobra.Command {
 
 func statusRows(s admin.Status) [][]string {
 	rows := [][]string{
-		{"node", fmt.Sprintf("%s, version %s, %s mode, up %s", s.Node, s.Version, s.Cluster.Mode, admin.Span(s.Now.Sub(s.StartedAt)))},
-		{"registry", fmt.Sprintf("%s, %s, %s", admin.Plural(s.Services, "service"), admin.Plural(s.Instances, "instance"), admin.Plural(s.Endpoints, "endpoint"))},
+		{"node", fmt.Sprintf("%s, version %s, %s mode, up %s", s.Node, s.Version, s.Cluster.Mode, words.Span(s.Now.Sub(s.StartedAt)))},
+		{"registry", fmt.Sprintf("%s, %s, %s", words.Plural(s.Services, "service"), words.Plural(s.Instances, "instance"), words.Plural(s.Endpoints, "endpoint"))},
 		{"proxies", fmt.Sprintf("%d in sync, %d behind, %d rejecting, on this node", s.Proxies.InSync, s.Proxies.Behind, s.Proxies.Rejecting)},
 		{"policy", s.PolicyDigest},
 	}
@@ -48,7 +50,7 @@ func statusRows(s admin.Status) [][]string {
 		}
 	}
 	if !s.Cluster.SyncedAt.IsZero() {
-		add("synced", admin.Span(s.Now.Sub(s.Cluster.SyncedAt))+" ago")
+		add("synced", words.Span(s.Now.Sub(s.Cluster.SyncedAt))+" ago")
 	}
 	add("not ready", s.NotReady)
 	add("cluster problem", s.Cluster.Problem)
@@ -60,12 +62,12 @@ func statusRows(s admin.Status) [][]string {
 		add("self-preservation", fmt.Sprintf("on: %d of %d leases have fallen silent", s.Preservation.Fallen, s.Preservation.Total))
 	}
 	for _, holds := range s.Preservation.Holds {
-		add("held", admin.Plural(holds.Leases, "lease")+": "+holds.Explanation)
+		add("held", words.Plural(holds.Leases, "lease")+": "+holds.Explanation)
 	}
 	return rows
 }
 
-func memberRows(members []admin.Member) (rows [][]string) {
+func memberRows(members []cluster.Member) (rows [][]string) {
 	for _, m := range members {
 		policy, instances := m.PolicyDigest, ""
 		if m.PolicyDiffers {

@@ -93,7 +93,7 @@ func TestTheSidecarMakesTheTLSConnection(t *testing.T) {
 	server.Eureka().Register(harness.Instance{App: "orders", Addr: nowhere, Fields: harness.Object{"securePort": harness.Object{"$": securePort, "@enabled": "true"}}})
 	caller := startCaller(t, "canary", server)
 
-	const rejected = "rejects the service's cluster"
+	const rejected = "ca.pem.missing"
 	harness.Eventually(t, func() error {
 		return harness.Rollcall(t, "migration", "canary", "orders", "--server", server.URL).Ended(4, rejected)
 	})
@@ -180,12 +180,12 @@ func TestAMoveWaitsForEverySidecar(t *testing.T) {
 
 	const anyCaller = "require-sidecars: false"
 	server.WriteConfig(canary(ports{"orders": taken}, anyCaller))
-	stillDirect("rejects the port")
+	stillDirect("cannot bind")
 
 	envoy.Freeze()
 	port = harness.FreeAddr(t)
 	server.WriteConfig(canary(ports{"orders": port}, anyCaller))
-	stillDirect("1 of 1 sidecars have not accepted the port yet")
+	stillDirect("not yet accepted by 1 of 1 proxy")
 	envoy.Resume()
 	caller.await("orders", port)
 	harness.Must(t, answers(port, "orders"))
@@ -281,5 +281,5 @@ func TestOnlyItsOwnRejectedClusterHoldsAServiceOverStateOfTheWorld(t *testing.T)
 	server.Eureka().Register(harness.Instance{App: "billing", Addr: nowhere, Fields: harness.Object{"securePort": harness.Object{"$": 9, "@enabled": "true"}}})
 	harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Variant: harness.SotW}).ExpectRejections()
 	startCaller(t, "canary", server).await("orders", port)
-	awaitState(t, server, "billing", "waiting", "rejects the service's cluster")
+	awaitState(t, server, "billing", "waiting", "missing.pem")
 }

@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -80,7 +81,7 @@ func (a *API) change(ctx context.Context, query url.Values, write func(context.C
 
 // noSuchInstance is no 404 from a node that does not know every instance yet.
 func (a *API) noSuchInstance(key registry.Key) error {
-	return cmp.Or(a.opts.Gate.Err(), NotFound("%s is not registered", key))
+	return cmp.Or(a.opts.Gate.Err(), jsonapi.NotFound("%s is not registered", key))
 }
 
 func (a *API) release(ctx context.Context, _ url.Values) (Released, error) {

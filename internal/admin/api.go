@@ -3,20 +3,22 @@ package admin
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-// Prefix comes before every route.
-const Prefix = "/api/v1/"
-
-// API serves the routes under Prefix.
+// API serves the routes under jsonapi.Prefix.
 type API struct {
 	opts    Options
-	pollers *Pollers
-	views   func() []View
+	pollers *cluster.Callers
+	cluster *cluster.Cluster
+	views   *views.Manager
 	mux     *http.ServeMux
 	started time.Time
 	stopped chan struct{}
@@ -24,20 +26,16 @@ type API struct {
 	unfollow func()
 	index    index
 	events   journal
-	members  members
 	digest   policyDigest
 
-	askProxies Question[proxyReport]
-	askReach   Question[nodeReach]
+	askProxies cluster.Question[proxyReport]
+	askReach   cluster.Question[nodeReach]
 }
 
 // New returns an API that learns of Eureka's callers from pollers. It follows the registry until Run returns.
-func New(opts Options, pollers *Pollers) *API {
+func New(opts Options, pollers *cluster.Callers) *API {
 	if opts.Writer == nil {
 		opts.Writer = opts.Registry
-	}
-	if opts.Cluster == nil {
-		opts.Cluster = func() Cluster { return Cluster{Mode: Single} }
 	}
 	a := &API{opts: opts, pollers: pollers, mux: http.NewServeMux(), started: time.Now(), stopped: make(chan struct{})}
 	a.index.apps = map[string]*indexedApp{}
@@ -46,9 +44,12 @@ func New(opts Options, pollers *Pollers) *API {
 			a.index.put(entry.Key, entry)
 		}
 	}, func(event registry.Event) { a.index.put(event.Record.Key, event.After) })
-	Share(a, "node", a.describeNode)
-	a.askProxies = Share(a, "proxies", a.localProxies)
-	a.askReach = Share(a, "reach", a.localReach)
+	a.cluster = cluster.New(cluster.Options{
+		Name: opts.Name, Guard: opts.Guard, Backend: opts.Backend, Transport: opts.Transport, Summary: a.summary, Key: opts.Key,
+	})
+	a.mux.Handle(cluster.Prefix, a.cluster)
+	a.askProxies = cluster.Share(a.cluster, "proxies", a.localProxies)
+	a.askReach = cluster.Share(a.cluster, "reach", a.localReach)
 
 	Handle(a, "GET", "status", auth.Read, a.getStatus)
 	Handle(a, "GET", "services", auth.Read, whenReady(a, a.listServices))
@@ -73,14 +74,23 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTT
 func (a *API) Run(ctx context.Context) {
 	defer close(a.stopped)
 	defer a.unfollow()
-	ticker := time.NewTicker(surveyInterval)
-	defer ticker.Stop()
-	for {
-		a.survey(ctx)
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+	a.cluster.Run(ctx)
+}
+
+// Cluster is the means by which the API asks other nodes.
+func (a *API) Cluster() *cluster.Cluster { return a.cluster }
+
+// Handle adds a route for callers with a role.
+func Handle[T any](a *API, method, route string, role auth.Role, handler jsonapi.Handler[T]) {
+	a.mux.Handle(method+" "+jsonapi.Prefix+route, a.opts.Guard.Require(role, handler))
+}
+
+// whenReady withholds a view that may be partial, unless the caller says that it knows.
+func whenReady[T any](a *API, handler jsonapi.Handler[T]) jsonapi.Handler[T] {
+	return func(ctx context.Context, query url.Values) (none T, err error) {
+		if err := a.opts.Gate.Err(); err != nil && query.Get("partial") != "true" {
+			return none, err
 		}
+		return handler(ctx, query)
 	}
 }

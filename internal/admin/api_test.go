@@ -14,11 +14,13 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 func statusOf(err error) int {
-	if refusal, ok := errors.AsType[*Error](err); ok {
+	if refusal, ok := errors.AsType[*jsonapi.Error](err); ok {
 		return refusal.Status
 	}
 	return 0
@@ -32,7 +34,7 @@ func TestPagesListEachInstanceOnceAndInOrder(t *testing.T) {
 	for _, limit := range []string{"7", "100", "299", "300", "301"} {
 		var keys []registry.Key
 		for query, more := (url.Values{"limit": {limit}}), true; more; {
-			page, err := Get[Instances](t.Context(), client, "instances", query)
+			page, err := jsonapi.Get[Instances](t.Context(), client, "instances", query)
 			must(t, err)
 			for _, instance := range page.Instances {
 				keys = append(keys, instance.Key)
@@ -54,7 +56,7 @@ func TestBadQueriesAreRefusedWithTheirCause(t *testing.T) {
 	} {
 		parsed, err := url.Parse(request)
 		must(t, err)
-		if _, err := Get[any](t.Context(), client, parsed.Path, parsed.Query()); statusOf(err) != http.StatusBadRequest || !strings.Contains(err.Error(), cause) {
+		if _, err := jsonapi.Get[any](t.Context(), client, parsed.Path, parsed.Query()); statusOf(err) != http.StatusBadRequest || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: %v", request, err)
 		}
 	}
@@ -65,7 +67,7 @@ func TestAnotherServersNotFoundIsNoMissingInstance(t *testing.T) {
 		http.Error(w, `{"status":404,"error":"Not Found"}`, http.StatusNotFound)
 	}))
 	defer spring.Close()
-	if _, err := Get[Status](t.Context(), &Client{URL: spring.URL}, "status", nil); statusOf(err) != 0 || !strings.Contains(fmt.Sprint(err), "no Rollcall API") {
+	if _, err := jsonapi.Get[Status](t.Context(), &jsonapi.Client{URL: spring.URL}, "status", nil); statusOf(err) != 0 || !strings.Contains(fmt.Sprint(err), "no Rollcall API") {
 		t.Error(err)
 	}
 }
@@ -76,7 +78,7 @@ func TestServerURLsAsPeopleHaveThem(t *testing.T) {
 		"http://h/registry/eureka": "http://h/registry", "http://[::1]:8761/": "http://[::1]:8761",
 		"http://u:12/secret@h": "", "http://u:%secret@h": "", "u:secret@h": "", "ftp://h": "", "": "",
 	} {
-		client, err := NewClient(given, nil)
+		client, err := jsonapi.NewClient(given, nil)
 		if want == "" && (err == nil || strings.Contains(err.Error(), "secret")) || want != "" && (err != nil || client.URL != want) {
 			t.Errorf("%q gave %+v, %v", given, client, err)
 		}
@@ -89,25 +91,25 @@ func TestMembersGetTheirOwnKeyAndNeverTheCallersSecret(t *testing.T) {
 	_, honest := serve(t, Options{Name: "honest", Key: "its key"}, reader)
 	received := make(chan string, 1)
 	stranger := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		received <- r.Header.Get("Authorization") + r.Header.Get(keyHeader)
+		received <- r.Header.Get("Authorization") + r.Header.Get("Rollcall-Node-Key")
 		http.Redirect(w, r, honest.URL, http.StatusFound)
 	}))
 	defer stranger.Close()
-	_, client := serve(t, Options{Key: "the asker's key", Cluster: func() Cluster {
-		return Cluster{Mode: Etcd, Members: []Member{
+	_, client := serve(t, Options{Key: "the asker's key", Backend: func() registry.BackendStatus {
+		return registry.BackendStatus{Members: []registry.Member{
 			{URL: honest.URL, Key: "its key"}, {Name: "stranger", URL: stranger.URL, Key: "published"}, {URL: stranger.URL + "/java", Foreign: true},
 		}}
 	}}, reader)
 
 	client.User = url.UserPassword("reader", token)
-	page, err := Get[Proxies](t.Context(), client, "proxies", nil)
+	page, err := jsonapi.Get[Proxies](t.Context(), client, "proxies", nil)
 	must(t, err)
 	if secrets := <-received; secrets != "published" || len(page.Unanswered) != 1 || page.Unanswered[0].Node != "stranger" {
 		t.Errorf("the stranger got %q; unanswered: %v", secrets, page.Unanswered)
 	}
 	for _, refused := range [][2]string{{"its key", "instances"}, {"wrong", "local/proxies"}, {"", "local/proxies"}} {
-		honest.clusterKey = refused[0]
-		if _, err := Get[any](t.Context(), honest, refused[1], nil); statusOf(err) != http.StatusUnauthorized {
+		honest.Header = http.Header{"Rollcall-Node-Key": {refused[0]}}
+		if _, err := jsonapi.Get[any](t.Context(), honest, refused[1], nil); statusOf(err) != http.StatusUnauthorized {
 			t.Errorf("%q: %v", refused, err)
 		}
 	}
@@ -137,15 +139,15 @@ func TestAReaderOfEventsMissesNoneWithoutBeingTold(t *testing.T) {
 }
 
 func TestAProxyThatIsBehindWithOtherChangesDoesNotHoldADrainUp(t *testing.T) {
-	progress := clusterReach{proxies: []Proxy{
-		{State: Behind, Sends: No}, {State: Rejecting, Sends: No}, {State: Disconnected, Sends: No},
-		{State: Disconnected, Sends: Yes, Away: 11},
+	progress := clusterReach{proxies: []cluster.Proxy{
+		{State: cluster.Behind, Sends: cluster.No}, {State: cluster.Rejecting, Sends: cluster.No}, {State: cluster.Disconnected, Sends: cluster.No},
+		{State: cluster.Disconnected, Sends: cluster.Yes, Away: 11},
 	}}.progress(DefaultProxyGrace)
 	if !progress.Done || progress.Acknowledged != 2 || len(progress.Lost) != 1 {
 		t.Errorf("got %+v", progress)
 	}
-	for _, proxy := range []Proxy{{State: Behind, Sends: Maybe}, {State: Behind, Sends: Standby}, {State: Disconnected, Sends: Yes, Away: 9}} {
-		if (clusterReach{proxies: []Proxy{proxy}}).progress(DefaultProxyGrace).Done {
+	for _, proxy := range []cluster.Proxy{{State: cluster.Behind, Sends: cluster.Maybe}, {State: cluster.Behind, Sends: cluster.Standby}, {State: cluster.Disconnected, Sends: cluster.Yes, Away: 9}} {
+		if (clusterReach{proxies: []cluster.Proxy{proxy}}).progress(DefaultProxyGrace).Done {
 			t.Errorf("done despite %+v", proxy)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 )
 
 func BenchmarkRoutes(b *testing.B) {
@@ -23,7 +25,7 @@ func BenchmarkRoutes(b *testing.B) {
 				b.Run(route[0], func(b *testing.B) {
 					for b.Loop() {
 						reply := httptest.NewRecorder()
-						if api.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://127.0.0.1"+Prefix+route[1], nil)); reply.Code != http.StatusOK {
+						if api.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://127.0.0.1"+jsonapi.Prefix+route[1], nil)); reply.Code != http.StatusOK {
 							b.Fatal(reply.Body)
 						}
 					}

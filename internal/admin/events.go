@@ -10,6 +10,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -91,7 +92,7 @@ func (a *API) listEvents(ctx context.Context, query url.Values) (Events, error) 
 	var after int64
 	if query.Has("after") {
 		if after, err = strconv.ParseInt(query.Get("after"), 10, 64); err != nil || after <= 0 {
-			return Events{}, badRequest("after must be an earlier reply's next")
+			return Events{}, jsonapi.BadRequest("after must be an earlier reply's next")
 		}
 	}
 	service, search := strings.ToLower(query.Get("service")), searchOf(query)

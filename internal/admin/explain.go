@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
@@ -65,7 +67,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 		}
 		last := x.Events[len(x.Events)-1]
 		x.Outcome, x.Verdict = Stop, "It is no longer registered."
-		x.Steps = []Step{{"lease", Stop, fmt.Sprintf("%s %s ago, by %s", last.Kind, Span(time.Since(last.At)), last.Cause())}}
+		x.Steps = []Step{{"lease", Stop, fmt.Sprintf("%s %s ago, by %s", last.Kind, words.Span(time.Since(last.At)), last.Cause())}}
 		x.Placements, x.Watchers = []catalog.Placement{}, newProxies(nil, nil, limit)
 		return x, nil
 	}
@@ -99,7 +101,7 @@ func leaseStep(lease Lease) Step {
 		return Step{"lease", Pass, "kept by the mirrored server"}
 	case lease.Held != "":
 		return Step{"lease", Warn, fmt.Sprintf("%s and run out, but self-preservation holds it for up to %s: %s",
-			renewed, Span(time.Until(lease.HeldUntil)), lease.Held)}
+			renewed, words.Span(time.Until(lease.HeldUntil)), lease.Held)}
 	case *lease.Left < 0:
 		return Step{"lease", Warn, renewed + " and run out, but this node cannot yet tell that it is renewed nowhere else"}
 	case lease.Silent:
@@ -119,7 +121,7 @@ func statusStep(i *Instance, events []Event) Step {
 	override := "an override"
 	for _, event := range events {
 		if event.Kind == "drained" || event.Kind == string(registry.Overridden) {
-			override = fmt.Sprintf("an override set %s ago by %s", Span(time.Since(event.At)), event.Cause())
+			override = fmt.Sprintf("an override set %s ago by %s", words.Span(time.Since(event.At)), event.Cause())
 		}
 	}
 	if i.Status == i.Override {
@@ -174,34 +176,34 @@ func endpointStep(p catalog.Placement) Step {
 }
 
 // countSending counts connected proxies by what they send, and disconnected ones that had the address as Maybe.
-func countSending(proxies []Proxy) map[Sends]int {
-	sending := map[Sends]int{}
+func countSending(proxies []cluster.Proxy) map[cluster.Sends]int {
+	sending := map[cluster.Sends]int{}
 	for _, proxy := range proxies {
-		if proxy.State != Disconnected {
+		if proxy.State != cluster.Disconnected {
 			sending[proxy.Sends]++
-		} else if proxy.Sends != No {
-			sending[Maybe]++
+		} else if proxy.Sends != cluster.No {
+			sending[cluster.Maybe]++
 		}
 	}
 	return sending
 }
 
-func proxyStep(i *Instance, sending map[Sends]int, watchers Proxies) Step {
+func proxyStep(i *Instance, sending map[cluster.Sends]int, watchers Proxies) Step {
 	if watchers.Total == 0 {
 		return Step{"proxies", Warn, "no proxy subscribes to " + strings.Join(i.Services, " or ")}
 	}
-	step := Step{"proxies", Pass, "in use on " + share(sending[Yes], watchers.Total, "proxy")}
-	if n := sending[Standby]; n > 0 {
+	step := Step{"proxies", Pass, "in use on " + words.Share(sending[cluster.Yes], watchers.Total, "proxy")}
+	if n := sending[cluster.Standby]; n > 0 {
 		step.Text += fmt.Sprintf("; on standby on %d, behind a nearer zone or a subset", n)
 	}
-	if n := sending[Maybe]; n > 0 {
+	if n := sending[cluster.Maybe]; n > 0 {
 		step.Text += fmt.Sprintf("; unknown on %d", n)
 	}
 	if watchers.InSync < watchers.Total {
 		step.Outcome = Warn
 		step.Text += fmt.Sprintf("; %d not in sync", watchers.Total-watchers.InSync)
 	}
-	if !i.Routed && sending[Yes]+sending[Standby] > 0 {
+	if !i.Routed && sending[cluster.Yes]+sending[cluster.Standby] > 0 {
 		step.Outcome = Warn
 	}
 	return step
@@ -241,30 +243,30 @@ func (r clusterReach) callerStep(i *Instance) Step {
 	return Step{"callers", Warn, who + "; they keep an instance for about a minute after it stops being UP"}
 }
 
-func verdict(x Explanation, sending map[Sends]int) (Outcome, string) {
+func verdict(x Explanation, sending map[cluster.Sends]int) (Outcome, string) {
 	i := x.Instance
 	why := cmp.Or(i.Reason, "it serves no name")
 	if i.Status == registry.OutOfService && i.Override == registry.OutOfService {
 		why = "it is drained"
 	}
-	switch using := sending[Yes] + sending[Standby]; {
+	switch using := sending[cluster.Yes] + sending[cluster.Standby]; {
 	case !i.Routed && using > 0:
-		return Warn, fmt.Sprintf("It should get no traffic, because %s, but its address is still on %s.", why, Plural(using, "proxy"))
-	case !i.Routed && (sending[Maybe] > 0 || len(x.Watchers.Unanswered) > 0):
+		return Warn, fmt.Sprintf("It should get no traffic, because %s, but its address is still on %s.", why, words.Plural(using, "proxy"))
+	case !i.Routed && (sending[cluster.Maybe] > 0 || len(x.Watchers.Unanswered) > 0):
 		return Warn, fmt.Sprintf("It should get no traffic, because %s, but not every proxy has confirmed that.", why)
 	case !i.Routed:
 		return Stop, fmt.Sprintf("It gets no traffic from proxies, because %s.", why)
 	case x.Watchers.Rejecting > 0:
 		return Warn, fmt.Sprintf("It is an endpoint, but its service's configuration is rejected by %s, so calls from there may fail.",
-			share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))
+			words.Share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))
 	case using == 0:
 		return Warn, "It is an endpoint, but no proxy is known to have it."
-	case sending[Yes] == 0 || onlyFallback(x.Steps):
+	case sending[cluster.Yes] == 0 || onlyFallback(x.Steps):
 		return Warn, "It is on standby: proxies send to it only when the instances that they prefer fail."
 	case i.Lease.Silent:
-		return Warn, fmt.Sprintf("It gets traffic from %s, though its heartbeats have stopped.", Plural(sending[Yes], "proxy"))
+		return Warn, fmt.Sprintf("It gets traffic from %s, though its heartbeats have stopped.", words.Plural(sending[cluster.Yes], "proxy"))
 	}
-	return Pass, fmt.Sprintf("It gets traffic from %s.", Plural(sending[Yes], "proxy"))
+	return Pass, fmt.Sprintf("It gets traffic from %s.", words.Plural(sending[cluster.Yes], "proxy"))
 }
 
 // onlyFallback reports whether each of the instance's services routes around it.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -44,7 +45,7 @@ func fitKey(name string, key registry.Key) nearness {
 func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 	name := query.Get("name")
 	if name == "" {
-		return Found{}, badRequest("name is required")
+		return Found{}, jsonapi.BadRequest("name is required")
 	}
 	var found Found
 	if counts := a.opts.Catalog.Census(strings.ToLower(name)); len(counts) > 0 {

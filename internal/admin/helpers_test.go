@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
@@ -27,7 +28,7 @@ func must(t testing.TB, err error) {
 }
 
 // serve fills in the parts that options leave out, and returns the API with a client of it.
-func serve(t testing.TB, options Options, credentials ...access.Credential) (*API, *Client) {
+func serve(t testing.TB, options Options, credentials ...access.Credential) (*API, *jsonapi.Client) {
 	guard, err := auth.New(auth.Options{
 		Config: access.Config{Credentials: credentials}, EurekaAddr: "127.0.0.1:0", XDSAddr: "127.0.0.1:0", Log: zap.NewNop(),
 	})
@@ -37,10 +38,13 @@ func serve(t testing.TB, options Options, credentials ...access.Credential) (*AP
 	options.Registry = registry.New(registry.Options{})
 	options.Catalog = catalog.New(catalog.Options{}, options.Registry)
 	options.XDS = xds.New(xds.Options{Source: options.Catalog})
-	api := New(options, new(Pollers))
+	if options.Backend == nil {
+		options.Backend = func() (none registry.BackendStatus) { return none }
+	}
+	api := New(options, NewPollers())
 	server := httptest.NewServer(api)
 	t.Cleanup(server.Close)
-	return api, &Client{URL: server.URL}
+	return api, &jsonapi.Client{URL: server.URL}
 }
 
 // register adds instance n of a fleet that is spread over a number of services. Every hundredth is DOWN.

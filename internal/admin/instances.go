@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -41,12 +43,12 @@ type Instance struct {
 
 // Lease is an instance's lease.
 type Lease struct {
-	Interval   Seconds `json:"intervalSeconds"`
-	Duration   Seconds `json:"durationSeconds"`
-	RenewedAgo Seconds `json:"renewedSecondsAgo"`
+	Interval   words.Seconds `json:"intervalSeconds"`
+	Duration   words.Seconds `json:"durationSeconds"`
+	RenewedAgo words.Seconds `json:"renewedSecondsAgo"`
 	// Left is negative once the lease has run out, and nil on a mirror, which runs no leases.
-	Left   *Seconds `json:"secondsLeft,omitempty"`
-	Silent bool     `json:"silent,omitempty"`
+	Left   *words.Seconds `json:"secondsLeft,omitempty"`
+	Silent bool           `json:"silent,omitempty"`
 	// Held says why self-preservation keeps the lease, at the latest until HeldUntil.
 	Held      string    `json:"held,omitempty"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
@@ -72,7 +74,7 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 	}
 	cursor, err := url.ParseQuery(query.Get("after"))
 	if err != nil {
-		return Instances{}, badRequest("after must be an earlier page's next")
+		return Instances{}, jsonapi.BadRequest("after must be an earlier page's next")
 	}
 	after, page := registry.Key{App: cursor.Get("app"), ID: cursor.Get("id")}, Instances{Instances: []Instance{}}
 	for roster := range a.index.rosters {
@@ -128,7 +130,7 @@ func kindFilter(kind string, placer *placer) (func(*registry.Entry) bool, error)
 	}
 	status, known := registry.ParseStatus(kind)
 	if !known {
-		return nil, badRequest("only must be unrouted, silent, drained or a status such as UP, not %q", kind)
+		return nil, jsonapi.BadRequest("only must be unrouted, silent, drained or a status such as UP, not %q", kind)
 	}
 	return func(e *registry.Entry) bool { return e.Status == status }, nil
 }
@@ -156,10 +158,10 @@ func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 	}
 	if lease, live := a.opts.Registry.Lease(e.Key); live {
 		instance.Lease = Lease{
-			Interval: secondsOf(lease.Interval), Duration: secondsOf(lease.Duration), RenewedAgo: secondsOf(lease.RenewedAgo), Silent: e.Silent,
+			Interval: words.SecondsOf(lease.Interval), Duration: words.SecondsOf(lease.Duration), RenewedAgo: words.SecondsOf(lease.RenewedAgo), Silent: e.Silent,
 		}
 		if !lease.Deadline.IsZero() {
-			instance.Lease.Left = new(secondsOf(time.Until(lease.Deadline)))
+			instance.Lease.Left = new(words.SecondsOf(time.Until(lease.Deadline)))
 		}
 		if lease.Hold != nil {
 			instance.Lease.Held, instance.Lease.HeldUntil = lease.Hold.Reason.Explain(), lease.Hold.Until

@@ -1,8 +1,9 @@
-// Package admin is the JSON API that the dashboard and the CLI share, and its client.
+// Package admin is the JSON API that the dashboard and the CLI share.
 package admin
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/config"
@@ -22,14 +23,14 @@ type Options struct {
 	Catalog       *catalog.Catalog
 	XDS           *xds.Server
 
-	// The rest are optional. Functions are called on each request and scrape, so they must not wait on the network.
+	// Backend is called on each request and scrape.
+	Backend func() registry.BackendStatus
 
-	// Store returns nil without a data directory.
-	Store func() *registry.StoreHealth
-	// Cluster describes the other nodes.
-	Cluster func() Cluster
-	// Key, if set, lets other nodes that send it read this node's own reports, and nothing else: see Member.Key.
-	Key string
+	// The rest are optional.
+
+	// Transport and Key are those of cluster.Options.
+	Transport http.RoundTripper
+	Key       string
 	// Writer takes operators' changes in place of the registry, as on a mirror.
 	Writer Writer
 }

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 )
 
 // DefaultProxyGrace is how long a disconnected proxy is waited for. The shipped bootstraps retry within 4 s.
@@ -14,12 +16,12 @@ const DefaultProxyGrace = 10 * time.Second
 // Progress says what may still send traffic to a drained instance.
 type Progress struct {
 	// Done says that Waiting is empty. Callers that poll Eureka are a separate matter.
-	Done    bool       `json:"done"`
-	Waiting []Obstacle `json:"waiting"`
+	Done    bool               `json:"done"`
+	Waiting []cluster.Obstacle `json:"waiting"`
 	// Acknowledged counts the connected proxies that subscribe to its services and do not have it.
 	Acknowledged int `json:"acknowledged"`
 	// Lost proxies disconnected with the endpoint and have outstayed the grace. They are presumed to have stopped.
-	Lost []Obstacle `json:"lost"`
+	Lost []cluster.Obstacle `json:"lost"`
 
 	// Unlisted says that every node has answered, and none shows the instance as UP. Callers' caches count from then.
 	Unlisted bool `json:"unlisted"`
@@ -30,16 +32,6 @@ type Progress struct {
 	// Foreign lists the other Eureka servers that share this registry. Their callers cannot be seen from here.
 	Foreign []string `json:"foreign"`
 }
-
-// Obstacle is a proxy or a node that keeps a drain from being done.
-type Obstacle struct {
-	// Kind is proxy or node.
-	Kind   string `json:"kind"`
-	Name   string `json:"name"`
-	Reason string `json:"reason"`
-}
-
-func (o Obstacle) String() string { return o.Kind + " " + o.Name + " " + o.Reason }
 
 func (a *API) getProgress(ctx context.Context, query url.Values) (Progress, error) {
 	key, err := keyOf(query)
@@ -66,51 +58,31 @@ func (a *API) getProgress(ctx context.Context, query url.Values) (Progress, erro
 }
 
 func (r clusterReach) progress(grace time.Duration) Progress {
-	p := Progress{
-		Waiting: []Obstacle{}, Lost: []Obstacle{}, Unlisted: len(r.unanswered) == 0,
-		Pollers: first(r.pollers, maxPollers), Foreign: first(r.foreign, MaxLimit),
-	}
-	waitFor := func(kind, name, reason string) { p.Waiting = append(p.Waiting, Obstacle{kind, name, reason}) }
-	for _, silent := range r.unanswered {
-		waitFor("node", silent.Node, "did not answer, so its proxies are unknown: "+silent.Reason)
-	}
+	p := Progress{Unlisted: len(r.unanswered) == 0, Pollers: first(r.pollers, maxPollers), Foreign: first(r.foreign, MaxLimit)}
+	acks := cluster.Acks{Waiting: []cluster.Obstacle{}, Lost: []cluster.Obstacle{}}
+	acks.WaitForMissing(r.unanswered, r.left, grace)
 	for _, node := range r.left {
-		ago := time.Since(node.at)
-		if ago < grace {
-			waitFor("node", node.name, "has just left, and its proxies may not have reached another")
-		}
-		p.PollersUnknown = p.PollersUnknown || ago < pollInterval
+		p.PollersUnknown = p.PollersUnknown || time.Since(node.At) < pollInterval
 	}
 	for _, node := range r.nodes {
 		switch {
 		case node.NotReady != "":
 			p.Unlisted = false
-			waitFor("node", node.Node, "is not ready: "+node.NotReady)
+			acks.WaitForNode(node.Node, "is not ready: "+node.NotReady)
 		case node.Listed:
 			p.Unlisted = false
-			waitFor("node", node.Node, "shows the instance as UP")
+			acks.WaitForNode(node.Node, "shows the instance as UP")
 		case len(node.Twins) > 0:
-			waitFor("node", node.Node, twinText(node))
+			acks.WaitForNode(node.Node, twinText(node))
 		case node.Restarted != nil && node.Restarted.Duration() < grace:
-			waitFor("node", node.Node, fmt.Sprintf("started %s ago, and its proxies may not have reconnected", node.Restarted))
+			acks.WaitForNode(node.Node, fmt.Sprintf("started %s ago, and its proxies may not have reconnected", node.Restarted))
 		}
 		p.PollersUnknown = p.PollersUnknown || node.Restarted != nil && node.Restarted.Duration() < pollInterval
 	}
 	for _, proxy := range newProxies(slices.Clone(r.proxies), nil, len(r.proxies)).Proxies {
-		name := fmt.Sprintf("%s (%s, on %s)", proxy.ID, proxy.Address, proxy.Node)
-		switch {
-		case proxy.Sends == No && proxy.State == Disconnected:
-		case proxy.Sends == No:
-			p.Acknowledged++
-		case proxy.State == Disconnected && proxy.Away.Duration() >= grace:
-			p.Lost = append(p.Lost, Obstacle{"proxy", name, proxy.Trouble()})
-		case proxy.State == InSync:
-			waitFor("proxy", name, "is still given the address")
-		default:
-			waitFor("proxy", name, proxy.Trouble())
-		}
+		acks.Count(proxy, proxy.Sends == cluster.No, grace)
 	}
-	p.Done = len(p.Waiting) == 0
+	p.Done, p.Waiting, p.Acknowledged, p.Lost = acks.Done(), acks.Waiting, acks.Accepted, acks.Lost
 	return p
 }
 

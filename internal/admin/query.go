@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -21,7 +22,7 @@ func limitOf(query url.Values) (int, error) {
 	}
 	limit, err := strconv.Atoi(query.Get("limit"))
 	if err != nil || limit < 1 || limit > MaxLimit {
-		return 0, badRequest("limit must be a number from 1 to %d", MaxLimit)
+		return 0, jsonapi.BadRequest("limit must be a number from 1 to %d", MaxLimit)
 	}
 	return limit, nil
 }
@@ -32,7 +33,7 @@ func durationOf(query url.Values, name string, unset time.Duration) (time.Durati
 	}
 	duration, err := time.ParseDuration(query.Get(name))
 	if err != nil || duration < 0 {
-		return 0, badRequest("%s must be a duration such as 10s", name)
+		return 0, jsonapi.BadRequest("%s must be a duration such as 10s", name)
 	}
 	return duration, nil
 }
@@ -43,7 +44,7 @@ func searchOf(query url.Values) string {
 
 func keyOf(query url.Values) (registry.Key, error) {
 	if query.Get("app") == "" || query.Get("id") == "" {
-		return registry.Key{}, badRequest("name an instance with app and id")
+		return registry.Key{}, jsonapi.BadRequest("name an instance with app and id")
 	}
 	return registry.NewKey(query.Get("app"), query.Get("id")), nil
 }

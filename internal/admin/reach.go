@@ -11,25 +11,17 @@ import (
 
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
 
-// Sends says whether a proxy sends to an instance, judged by the endpoints that it has acknowledged.
-type Sends string
+var leastFirst = []cluster.Sends{cluster.No, cluster.Standby, cluster.Yes}
 
-// The answers. Standby means only when the endpoints that it prefers fail.
-const (
-	No      Sends = "no"
-	Maybe   Sends = "unknown"
-	Standby Sends = "standby"
-	Yes     Sends = "yes"
-)
-
-var leastFirst = []Sends{No, Standby, Yes}
-
-func most(a, b Sends) Sends {
+func most(a, b cluster.Sends) cluster.Sends {
 	return leastFirst[max(slices.Index(leastFirst, a), slices.Index(leastFirst, b))]
 }
 
@@ -72,13 +64,13 @@ func parseTarget(query url.Values) (t target, err error) {
 	for _, text := range query["address"] {
 		address, err := netip.ParseAddrPort(text)
 		if err != nil {
-			return t, badRequest("address must be an IP address and a port, not %q", text)
+			return t, jsonapi.BadRequest("address must be an IP address and a port, not %q", text)
 		}
 		t.addresses = append(t.addresses, address)
 	}
 	if query.Has("upAt") {
 		if t.upAt, err = time.Parse(time.RFC3339Nano, query.Get("upAt")); err != nil {
-			return t, badRequest("upAt must be a time in RFC 3339 form")
+			return t, jsonapi.BadRequest("upAt must be a time in RFC 3339 form")
 		}
 	}
 	return t, nil
@@ -93,9 +85,9 @@ type nodeReach struct {
 	// Twins are other instances, or static endpoints, that keep the address in one of the services.
 	Twins []registry.Key `json:"twins,omitempty"`
 	// Restarted is the node's uptime, if the instance was up before it. Its earlier proxies and callers are unknown.
-	Restarted *Seconds `json:"restarted,omitempty"`
-	Pollers   []Poller `json:"pollers,omitempty"`
-	Proxies   []Proxy  `json:"proxies,omitempty"`
+	Restarted *words.Seconds  `json:"restarted,omitempty"`
+	Pollers   []Poller        `json:"pollers,omitempty"`
+	Proxies   []cluster.Proxy `json:"proxies,omitempty"`
 }
 
 func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error) {
@@ -103,15 +95,18 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 	if err != nil {
 		return nodeReach{}, err
 	}
-	reach := nodeReach{Node: a.opts.Name, NotReady: a.opts.Gate.Reason(), Pollers: a.pollers.list()}
+	reach := nodeReach{Node: a.opts.Name, NotReady: a.opts.Gate.Reason()}
+	for _, caller := range a.pollers.List(pollerRemembered) {
+		reach.Pollers = append(reach.Pollers, Poller{caller.Address, caller.UserAgent, words.SecondsOf(caller.Ago)})
+	}
 	if entry := a.opts.Registry.Get(t.key); entry != nil {
 		reach.Listed = entry.Status == registry.Up
 	}
 	if !t.upAt.IsZero() && t.upAt.Before(a.started) {
-		reach.Restarted = new(secondsOf(time.Since(a.started)))
+		reach.Restarted = new(words.SecondsOf(time.Since(a.started)))
 	}
 	// A host name may resolve differently here.
-	finder := addressFinder{append(t.addresses, a.opts.Catalog.Addresses(t.key)...), map[string]Sends{}}
+	finder := addressFinder{append(t.addresses, a.opts.Catalog.Addresses(t.key)...), map[string]cluster.Sends{}}
 	var clusters []string
 	for _, service := range t.services {
 		// Explain comes first, since it brings the catalog up to date with the registry.
@@ -124,14 +119,14 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 		clusters = append(clusters, a.opts.Catalog.Clusters(service)...)
 	}
 	for _, holding := range a.opts.XDS.Holdings(clusters) {
-		proxy := a.describeProxy(holding)
+		proxy := a.cluster.Describe(holding)
 		if t.key.ID != "" {
 			if proxy.Sends, err = finder.inHolding(holding); err != nil {
 				return nodeReach{}, err
 			}
 		}
-		if t.ended && proxy.State != InSync {
-			proxy.Sends = Maybe
+		if t.ended && proxy.State != cluster.InSync {
+			proxy.Sends = cluster.Maybe
 		}
 		reach.Proxies = append(reach.Proxies, proxy)
 	}
@@ -142,27 +137,27 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 // always some proxy that is behind, though it let go of these addresses long ago.
 type addressFinder struct {
 	addresses []netip.AddrPort
-	byVersion map[string]Sends
+	byVersion map[string]cluster.Sends
 }
 
 func (f addressFinder) wants(addresses ...netip.AddrPort) bool {
 	return slices.ContainsFunc(addresses, func(address netip.AddrPort) bool { return slices.Contains(f.addresses, address) })
 }
 
-func (f addressFinder) inHolding(holding xds.Holding) (Sends, error) {
+func (f addressFinder) inHolding(holding xds.Holding) (cluster.Sends, error) {
 	accepted, err := f.inAny(holding.Accepted)
-	if err != nil || accepted != No {
+	if err != nil || accepted != cluster.No {
 		return accepted, err
 	}
 	inFlight, err := f.inAny(holding.InFlight)
-	if inFlight != No || holding.Unknown && len(f.addresses) > 0 {
-		return Maybe, err
+	if inFlight != cluster.No || holding.Unknown && len(f.addresses) > 0 {
+		return cluster.Maybe, err
 	}
-	return No, err
+	return cluster.No, err
 }
 
-func (f addressFinder) inAny(resources []*snapshot.Resource) (Sends, error) {
-	sends := No
+func (f addressFinder) inAny(resources []*snapshot.Resource) (cluster.Sends, error) {
+	sends := cluster.No
 	for _, resource := range resources {
 		found, err := f.inResource(resource)
 		if err != nil {
@@ -173,7 +168,7 @@ func (f addressFinder) inAny(resources []*snapshot.Resource) (Sends, error) {
 	return sends, nil
 }
 
-func (f addressFinder) inResource(resource *snapshot.Resource) (Sends, error) {
+func (f addressFinder) inResource(resource *snapshot.Resource) (cluster.Sends, error) {
 	if sends, known := f.byVersion[resource.Version]; known {
 		return sends, nil
 	}
@@ -181,15 +176,15 @@ func (f addressFinder) inResource(resource *snapshot.Resource) (Sends, error) {
 	if err := resource.Body.UnmarshalTo(&assignment); err != nil {
 		return "", fmt.Errorf("reading the endpoints of %s: %w", resource.Name, err)
 	}
-	sends := No
+	sends := cluster.No
 	for _, locality := range assignment.Endpoints {
 		for _, endpoint := range locality.LbEndpoints {
 			socket := endpoint.GetEndpoint().GetAddress().GetSocketAddress()
 			if ip, err := netip.ParseAddr(socket.GetAddress()); err != nil || !f.wants(netip.AddrPortFrom(ip, uint16(socket.GetPortValue()))) {
 				continue
 			}
-			if sends = most(sends, Standby); locality.Priority == 0 {
-				sends = Yes
+			if sends = most(sends, cluster.Standby); locality.Priority == 0 {
+				sends = cluster.Yes
 			}
 		}
 	}
@@ -200,11 +195,11 @@ func (f addressFinder) inResource(resource *snapshot.Resource) (Sends, error) {
 // clusterReach joins every node's nodeReach.
 type clusterReach struct {
 	nodes      []nodeReach
-	proxies    []Proxy
+	proxies    []cluster.Proxy
 	pollers    []Poller
 	foreign    []string
-	left       []departure
-	unanswered []Unanswered
+	left       []cluster.Departure
+	unanswered []cluster.Unanswered
 }
 
 func (a *API) reach(ctx context.Context, t target) (reach clusterReach, err error) {
@@ -215,12 +210,11 @@ func (a *API) reach(ctx context.Context, t target) (reach clusterReach, err erro
 		reach.proxies = append(reach.proxies, node.Proxies...)
 		reach.pollers = append(reach.pollers, node.Pollers...)
 	}
-	reach.proxies = withoutReturned(reach.proxies)
+	reach.proxies = cluster.WithoutReturned(reach.proxies)
 	slices.SortStableFunc(reach.pollers, func(a, b Poller) int { return cmp.Compare(a.Ago, b.Ago) })
 	reach.pollers = first(reach.pollers, maxPollers)
-	members := a.cluster().Members
-	reach.left = a.noteDepartures(members)
-	for _, member := range members {
+	reach.left = a.cluster.Departures()
+	for _, member := range a.cluster.Status().Members {
 		if member.Foreign {
 			reach.foreign = append(reach.foreign, member.Name)
 		}

@@ -9,6 +9,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 )
 
@@ -99,7 +101,7 @@ func (a *API) explainService(ctx context.Context, query url.Values) (ServiceRepo
 	explained, found := a.opts.Catalog.Explain(name)
 	counts := a.opts.Catalog.Census(name)
 	if !found || len(counts) == 0 {
-		return ServiceReport{}, NotFound("no service is named %q", name)
+		return ServiceReport{}, jsonapi.NotFound("no service is named %q", name)
 	}
 	reach, err := a.reach(ctx, target{services: []string{name}})
 	if err != nil {
@@ -130,9 +132,9 @@ func serviceVerdict(r ServiceReport) string {
 	case r.Health == Unserved:
 		verdict = "It has no endpoint, so proxies answer 503."
 	case r.Static:
-		verdict = "Traffic goes to the policy's " + Plural(r.Endpoints, "static endpoint") + "."
+		verdict = "Traffic goes to the policy's " + words.Plural(r.Endpoints, "static endpoint") + "."
 	default:
-		verdict = "Traffic goes to " + share(r.Endpoints, r.Instances, "instance") + "."
+		verdict = "Traffic goes to " + words.Share(r.Endpoints, r.Instances, "instance") + "."
 	}
 	if r.Watchers.Total == 0 && len(r.Watchers.Unanswered) == 0 {
 		return verdict + " No proxy subscribes to it."

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config/strict"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -27,13 +28,13 @@ type Status struct {
 	// Unserved counts the services that have instances and no endpoint.
 	Unserved int `json:"unserved"`
 	// Proxies are this node's. Each member has its own.
-	Proxies Tally `json:"proxies"`
+	Proxies cluster.Tally `json:"proxies"`
 
 	Preservation   Preservation     `json:"selfPreservation"`
 	StoreProblem   string           `json:"storeProblem,omitempty"`
 	ConfigProblems []strict.Problem `json:"configProblems"`
 	PolicyDigest   string           `json:"policyDigest"`
-	Cluster        Cluster          `json:"cluster"`
+	Cluster        cluster.Status   `json:"cluster"`
 	Views          []View           `json:"views"`
 }
 
@@ -64,14 +65,14 @@ type Holds struct {
 
 // Status describes the node, and no caller.
 func (a *API) Status() Status {
-	node := a.node()
+	node := a.summary()
 	status := Status{
 		Node: node.Name, Version: node.Version, StartedAt: a.started, Now: time.Now(), NotReady: a.opts.Gate.Reason(),
 		Instances: node.Instances, Proxies: node.Proxies, PolicyDigest: node.PolicyDigest,
 		Preservation:   describePreservation(a.opts.Registry.Preservation()),
 		ConfigProblems: append([]strict.Problem{}, a.opts.Config().Problems...),
-		Cluster:        a.cluster(),
-		Views:          []View{},
+		Cluster:        a.clusterStatus(node.PolicyDigest),
+		Views:          a.describeViews(),
 	}
 	for _, count := range a.opts.Catalog.Census() {
 		status.Services++
@@ -80,13 +81,8 @@ func (a *API) Status() Status {
 			status.Unserved++
 		}
 	}
-	if a.opts.Store != nil {
-		if health := a.opts.Store(); health != nil && health.Err != nil {
-			status.StoreProblem = health.Err.Error()
-		}
-	}
-	if a.views != nil {
-		status.Views = append(status.Views, a.views()...)
+	if store := a.opts.Backend().Store; store != nil && store.Err != nil {
+		status.StoreProblem = store.Err.Error()
 	}
 	return status
 }

@@ -1,5 +1,15 @@
 package admin
 
+import (
+	"cmp"
+	"context"
+	"net/url"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+)
+
 // View is a migration view on this node.
 type View struct {
 	Name string `json:"name"`
@@ -17,8 +27,31 @@ type ViewService struct {
 	// Problem says why the service is not moved, or what puts the move at risk.
 	Problem string `json:"problem,omitempty"`
 	// Sidecars counts those that have the listener, are yet to accept it, or reject it.
-	Sidecars Tally `json:"sidecars"`
+	Sidecars cluster.Tally `json:"sidecars"`
 }
 
-// SetViews says how to describe the views, which need the API in order to exist. Call it before serving.
-func (a *API) SetViews(describe func() []View) { a.views = describe }
+// ServeViews adds the migration's route, and the views to the status. Call it before serving.
+func (a *API) ServeViews(manager *views.Manager) {
+	a.views = manager
+	Handle(a, "GET", "migration", auth.Read, func(ctx context.Context, query url.Values) (views.Report, error) {
+		return manager.Report(ctx, query.Get("view"), query["service"])
+	})
+}
+
+func (a *API) describeViews() []View {
+	described := []View{}
+	if a.views == nil {
+		return described
+	}
+	for _, v := range a.views.Summary() {
+		view := View{Name: v.Name, Callers: v.Callers, Services: []ViewService{}}
+		for _, s := range v.Services {
+			view.Services = append(view.Services, ViewService{
+				Name: s.Name, Port: s.Port, State: string(s.State), Problem: cmp.Or(s.Reason, s.Sidecars.Rejection),
+				Sidecars: cluster.Tally{InSync: s.Sidecars.Accepted, Behind: s.Sidecars.Pending, Rejecting: s.Sidecars.Rejecting},
+			})
+		}
+		described = append(described, view)
+	}
+	return described
+}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/internal/config/strict"
-	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -23,7 +22,7 @@ const MaxFileSize = 16 << 20
 type File struct {
 	Settings    `yaml:",inline"`
 	Access      access.Config `yaml:"access" help:"Who may do what."`
-	Views       views.Config  `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
+	Views       Views         `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
 	policy.File `yaml:",inline"`
 }
 

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
-	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -15,7 +14,7 @@ import (
 type Config struct {
 	Settings
 	Access access.Config
-	Views  views.Config
+	Views  Views
 	Policy *policy.Policy
 	// Problems lists what the files now say that is not in force.
 	Problems Problems

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
@@ -61,7 +62,7 @@ func oneIf(condition bool) int {
 }
 
 func (out scrape) node(s admin.Status) {
-	out.gauge("rollcall_build_info", "Always 1. The labels say what is running.", 1, "version", s.Version, "mode", string(s.Cluster.Mode))
+	out.gauge("rollcall_build_info", "Always 1. The labels say what is running.", 1, "version", s.Version, "mode", s.Cluster.Mode)
 	out.gauge("rollcall_ready", "0 while the node warms up or syncs, and withholds reads and xDS.", oneIf(s.NotReady == ""))
 	out.gauge("rollcall_config_problems", "Mistakes in the files, for which their last good versions stay in force.", len(s.ConfigProblems))
 	out.gauge("rollcall_services", "Names that traffic can be routed by.", s.Services)
@@ -80,8 +81,8 @@ func (out scrape) preservation(p admin.Preservation) {
 	}
 }
 
-func (out scrape) xds(proxies admin.Tally, stats xds.Stats) {
-	for state, n := range map[admin.State]int{admin.InSync: proxies.InSync, admin.Behind: proxies.Behind, admin.Rejecting: proxies.Rejecting} {
+func (out scrape) xds(proxies cluster.Tally, stats xds.Stats) {
+	for state, n := range map[cluster.State]int{cluster.InSync: proxies.InSync, cluster.Behind: proxies.Behind, cluster.Rejecting: proxies.Rejecting} {
 		out.gauge("rollcall_xds_proxies", "Proxies connected to this node.", n, "state", string(state))
 	}
 	out.gauge("rollcall_xds_streams", "Open discovery streams.", int(stats.Streams))

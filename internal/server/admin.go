@@ -7,6 +7,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/admin/dashboard"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -17,10 +18,10 @@ func (n *node) serveAdmin() error {
 	n.api = admin.New(admin.Options{
 		Name: n.name, Version: n.version, Guard: n.guard, Config: n.loader.Current,
 		Gate: n.gate, Registry: n.registry, Catalog: n.catalog, XDS: n.xds,
-		Store: storeHealth, Cluster: n.describeCluster, Key: n.backend.key, Writer: n.backend.writer,
-	}, &n.pollers)
+		Backend: n.backend.Status, Transport: n.backend.transport, Key: n.backend.key, Writer: n.backend.writer,
+	}, n.pollers)
 	admin.Handle(n.api, http.MethodGet, "history", auth.Read, n.metrics.History)
-	n.mux.Handle(admin.Prefix, n.freezes.guard(n.api))
+	n.mux.Handle(jsonapi.Prefix, n.freezes.guard(n.api))
 	n.servers = append(n.servers, infallible(n.api.Run))
 	n.spawn(n.metrics.Run)
 	n.onClose(n.metrics.Follow(n.registry), n.registry.Follow(nil, func(event registry.Event) {
@@ -37,18 +38,6 @@ func (n *node) serveAdmin() error {
 		n.serveProfiles()
 	}
 	return n.metrics.Registry.Register(metrics.Sources{Status: n.api.Status, XDS: n.xds, Store: storeHealth})
-}
-
-func (n *node) describeCluster() admin.Cluster {
-	status := n.backend.Status()
-	described := admin.Cluster{Mode: admin.Mode(status.Mode), Problem: status.Problem, SyncedAt: status.SyncedAt}
-	for _, m := range status.Members {
-		described.Members = append(described.Members, admin.Member{
-			Name: m.Name, URL: m.URL, Foreign: m.Foreign, Problem: m.Problem, LastContact: m.LastContact,
-			User: m.User, Key: m.Key, Transport: n.backend.transport,
-		})
-	}
-	return described
 }
 
 // serveProfiles leaves out cmdline, since a peer's URL there may hold a password.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
@@ -40,7 +41,7 @@ type node struct {
 	guard    *auth.Guard
 	gate     *readiness.Gate
 	metrics  *metrics.Metrics
-	pollers  admin.Pollers
+	pollers  *cluster.Callers
 	freezes  freezeFilter
 	backend  backend
 	load     registry.Load
@@ -62,7 +63,7 @@ type node struct {
 // Run serves until ctx is done, then stops gracefully. changeLog gets a line for each change to an instance.
 func Run(ctx context.Context, loader *config.Loader, version string, log, changeLog *zap.Logger) (err error) {
 	n := &node{
-		version: version, settings: loader.Current().Settings, loader: loader, log: log,
+		version: version, settings: loader.Current().Settings, loader: loader, log: log, pollers: admin.NewPollers(),
 		metrics: metrics.New(), mux: http.NewServeMux(),
 	}
 	defer func() {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
@@ -26,7 +27,7 @@ func (c addressCheck) refusal() string {
 	if len(c.disagree) == 0 {
 		return ""
 	}
-	return "callers dial hostName and a sidecar dials ipAddr, which disagree for " + examples(c.disagree) +
+	return "callers dial hostName and a sidecar dials ipAddr, which disagree for " + words.Examples(c.disagree) +
 		"; correct them, or give the service address: host-name"
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
@@ -57,7 +58,7 @@ func (m *Manager) assess(service string) assessment {
 		a.refusal = cmp.Or(a.refusal, mixedVIPs(a.members))
 	}
 	if routed == 0 && len(a.unrouted) > 0 {
-		a.refusal = cmp.Or(a.refusal, "a sidecar can use none of its UP instances: "+examples(a.unrouted))
+		a.refusal = cmp.Or(a.refusal, "a sidecar can use none of its UP instances: "+words.Examples(a.unrouted))
 	}
 	return a
 }

@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/rollcall-mesh/rollcall/registry/backend/store"
+	"github.com/rollcall-mesh/rollcall/internal/atomicfile"
 )
 
 const stateFile = "views.json"
@@ -55,20 +56,9 @@ func saveState(dir string, state NodeState) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	path := filepath.Join(dir, stateFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
 	stored := struct {
 		fileHeader
 		NodeState
 	}{fileHeader{formatVersion}, state}
-	if err := errors.Join(json.NewEncoder(file).Encode(stored), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return store.SyncDir(dir)
+	return atomicfile.Write(filepath.Join(dir, stateFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(stored) })
 }

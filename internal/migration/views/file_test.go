@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -17,10 +18,10 @@ func TestTheStoredSampleLoadsWhole(t *testing.T) {
 	caller := netip.MustParseAddr("127.0.0.2")
 	want := NodeState{Node: "rollcall-1", Views: []ViewState{{
 		Name: "canary", Configured: true, Sidecars: []netip.Addr{caller},
-		Callers: []CallerState{{Address: caller, UserAgent: "Java", Ago: time.Second}},
+		Callers: []cluster.Caller{{Address: caller, UserAgent: "Java", Ago: time.Second}},
 		Ports: []PortState{{
 			Service: "orders", Port: 15101, State: Closing, Reason: "callers may have it", Open: true,
-			Sidecars: Tally{Accepted: 3, Pending: 2, Rejecting: 1, Rejection: "in use"},
+			Sidecars: cluster.Acks{Accepted: 3, Pending: 2, Rejecting: 1, Rejection: "in use"},
 			Use: &Use{
 				Identity: projection.Identity{App: "ORDERS", VIPs: []string{"Orders"}, Metadata: registry.MetadataOf(map[string]string{"zone": "a"})},
 				Linger:   5 * time.Minute, NamedAgo: 2 * time.Second, HeldAgo: 3 * time.Second,

@@ -1,3 +1,5 @@
+// Package views moves groups of Eureka callers onto their sidecars, one service at a time, and back.
+// It decides when a port opens, when callers are told of it, and when it may close.
 package views
 
 import (
@@ -5,12 +7,15 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -43,16 +48,14 @@ type Proxies interface {
 
 // Options configure a Manager.
 type Options struct {
-	Config   Config
-	Node     string
+	Config   config.Views
+	Cluster  *cluster.Cluster
 	Registry *registry.Registry
 	Gate     *readiness.Gate
 	Mesh     Mesh
 	Proxies  Proxies
 	// Eureka is what the real registry is served with.
 	Eureka eureka.Options
-	// Ask returns each node's Local, this node's first, and a sentence for each node that did not answer.
-	Ask func(context.Context) (nodes []NodeState, silent []string)
 	// Clustered makes the node ask the others before it serves.
 	Clustered bool
 
@@ -67,7 +70,8 @@ type Options struct {
 // Manager serves the views and carries out their moves. It is safe for concurrent use.
 type Manager struct {
 	opts      Options
-	updates   chan Config
+	updates   chan config.Views
+	ask       cluster.Question[NodeState]
 	stale     staleServices
 	stopFeed  func()
 	openGate  func()
@@ -91,10 +95,11 @@ func New(opts Options) *Manager {
 		opts.Lookup = net.DefaultResolver.LookupNetIP
 	}
 	m := &Manager{
-		opts: opts, updates: make(chan Config, 1), views: map[string]*served{},
+		opts: opts, updates: make(chan config.Views, 1), views: map[string]*served{},
 		servedUntil: opts.Eureka.ServedUntil, remindedAt: time.Now(),
 	}
 	m.published.Store(&published{})
+	m.ask = cluster.Share(opts.Cluster, "views", func(context.Context, url.Values) (NodeState, error) { return m.Local(), nil })
 	m.stopFeed = opts.Registry.Follow(nil, m.stale.note)
 	m.restore()
 	m.configure(opts.Config)
@@ -121,7 +126,7 @@ func (m *Manager) restore() {
 }
 
 // Update replaces the config, after any change to the policy. One goroutine at a time may call it.
-func (m *Manager) Update(config Config) { wait.Replace(m.updates, config) }
+func (m *Manager) Update(next config.Views) { wait.Replace(m.updates, next) }
 
 // Run carries out moves until ctx is done.
 func (m *Manager) Run(ctx context.Context) {
@@ -141,8 +146,8 @@ func (m *Manager) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick:
-		case config := <-m.updates:
-			m.configure(config)
+		case next := <-m.updates:
+			m.configure(next)
 			pause, m.servedUntil = quickRound/2, time.Now()
 		}
 	}
@@ -169,23 +174,23 @@ func (m *Manager) close() {
 	}
 }
 
-func (m *Manager) configure(config Config) {
+func (m *Manager) configure(next config.Views) {
 	for _, s := range m.views {
 		s.configured = false
 	}
-	for name, view := range config {
+	for name, view := range next {
 		s := m.ensureView(strings.ToLower(name))
 		s.configured, s.config = true, view
 	}
 	for _, v := range m.moves {
 		v.wanted, v.checkedAt = false, time.Time{}
 	}
-	for _, port := range config.Ports() {
+	for _, port := range next.Ports() {
 		m.ensureMove(port).wanted = true
 	}
 	for _, v := range m.moves {
 		if s := m.views[v.View]; s.configured {
-			v.linger = s.config.linger()
+			v.linger = s.config.LingerTime()
 		}
 	}
 	m.assessed = nil

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -27,8 +29,8 @@ import (
 )
 
 var (
-	listed   = views.Config{"canary": {Services: map[string]uint16{"orders": 15101}}}
-	unlisted = views.Config{"canary": {}}
+	listed   = config.Views{"canary": {Services: map[string]uint16{"orders": 15101}}}
+	unlisted = config.Views{"canary": {}}
 )
 
 // oneSidecar has accepted everything.
@@ -38,6 +40,12 @@ func (oneSidecar) Proxies() []xds.Proxy { return nil }
 func (oneSidecar) Watchers(snapshot.Ref) []xds.Watcher {
 	profile := snapshot.Profile{Role: snapshot.Sidecar, Listen: snapshot.DefaultListen(snapshot.Sidecar)}
 	return []xds.Watcher{{Identity: xds.Identity{Address: "127.0.0.1:1", Profile: profile}, Version: "v"}}
+}
+
+type unreachable struct{}
+
+func (unreachable) RoundTrip(*http.Request) (*http.Response, error) {
+	return nil, errors.New("unreachable")
 }
 
 type rig struct {
@@ -50,7 +58,7 @@ type rig struct {
 }
 
 // start runs a manager in the test's bubble, with one instance of orders.
-func start(t *testing.T, config views.Config, naming registry.Naming, dir string) *rig {
+func start(t *testing.T, listed config.Views, naming registry.Naming, dir string) *rig {
 	guard, err := auth.New(auth.Options{EurekaAddr: "127.0.0.1:0", XDSAddr: "127.0.0.1:0"})
 	if err != nil {
 		t.Fatal(err)
@@ -61,16 +69,16 @@ func start(t *testing.T, config views.Config, naming registry.Naming, dir string
 		time.Sleep(500 * time.Millisecond)
 		return []netip.Addr{netip.MustParseAddr("127.0.0.2")}, nil
 	}}, r.reg)
+	nodes := cluster.New(cluster.Options{Name: "a", Guard: guard, Transport: unreachable{}, Backend: func() (status registry.BackendStatus) {
+		if r.silent.Load() {
+			status.Members = []registry.Member{{Name: "b", URL: "http://127.0.0.1"}}
+		}
+		return status
+	}})
 	r.Manager = views.New(views.Options{
-		Config: config, Dir: dir, Registry: r.reg, Gate: &r.gate, Mesh: mesh, Proxies: oneSidecar{},
+		Config: listed, Cluster: nodes, Dir: dir, Registry: r.reg, Gate: &r.gate, Mesh: mesh, Proxies: oneSidecar{},
 		Eureka: eureka.Options{Registry: r.reg, Gate: &r.gate, Authorize: func(*http.Request, eureka.Need) (string, error) { return "", nil }},
 		Lookup: func(context.Context, string, string) ([]netip.Addr, error) { return nil, errors.New("no such host") },
-		Ask: func(context.Context) (nodes []views.NodeState, silent []string) {
-			if r.silent.Load() {
-				silent = []string{"node b did not answer"}
-			}
-			return []views.NodeState{r.Local()}, silent
-		},
 	})
 	go mesh.Run(t.Context())
 	go r.Run(t.Context())
@@ -223,7 +231,7 @@ func TestStoredState(t *testing.T) {
 		"use":{"identity":{"app":"ORDERS","vips":["orders"]},"linger":300000000000,"namedAgo":0,"heldAgo":0}}]}]}`
 	for name, c := range map[string]struct {
 		text   string
-		config views.Config
+		listed config.Views
 		want   views.State
 		reason string
 	}{
@@ -236,7 +244,7 @@ func TestStoredState(t *testing.T) {
 			if err := os.WriteFile(filepath.Join(dir, "views.json"), []byte(c.text), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			synctest.Test(t, func(t *testing.T) { start(t, c.config, registry.ByVIP, dir).after(time.Second, c.want, c.reason) })
+			synctest.Test(t, func(t *testing.T) { start(t, c.listed, registry.ByVIP, dir).after(time.Second, c.want, c.reason) })
 		})
 	}
 }

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -54,7 +56,7 @@ func (v *move) state() (State, string) {
 }
 
 func (m *Manager) ensureMove(port snapshot.ViewPort) *move {
-	i, found := slices.BinarySearchFunc(m.moves, port, func(v *move, port snapshot.ViewPort) int { return comparePorts(v.ViewPort, port) })
+	i, found := slices.BinarySearchFunc(m.moves, port, func(v *move, port snapshot.ViewPort) int { return config.ComparePorts(v.ViewPort, port) })
 	if !found {
 		m.moves = slices.Insert(m.moves, i, &move{ViewPort: port})
 	}
@@ -111,7 +113,7 @@ func (m *Manager) openPorts() {
 func (m *Manager) learn(node NodeState, at time.Time) {
 	for _, theirs := range node.Views {
 		if len(theirs.Callers) > 0 {
-			m.ensureView(theirs.Name).callers.learn(theirs.Callers, at)
+			m.ensureView(theirs.Name).callers.Learn(theirs.Callers, at)
 		}
 		for _, port := range theirs.Ports {
 			if port.Use != nil {
@@ -138,7 +140,7 @@ func (m *Manager) adopt(port snapshot.ViewPort, use Use, at time.Time) {
 }
 
 // closePorts closes each port that nothing seeks, a linger after the last caller has been told.
-func (m *Manager) closePorts(c cluster) {
+func (m *Manager) closePorts(c survey) {
 	now := time.Now()
 	for _, v := range m.moves {
 		if !v.open || v.named || v.sought() {
@@ -156,7 +158,7 @@ func (m *Manager) closePorts(c cluster) {
 }
 
 // holder says who may not know yet that a port has been withdrawn.
-func (m *Manager) holder(v *move, c cluster, now time.Time) string {
+func (m *Manager) holder(v *move, c survey, now time.Time) string {
 	if !v.used() {
 		return ""
 	}
@@ -164,23 +166,23 @@ func (m *Manager) holder(v *move, c cluster, now time.Time) string {
 		return "node " + node + " still gives callers this port"
 	}
 	withdrawn := now.Sub(v.namedAt)
-	if len(c.silent) > 0 && withdrawn < callerRemembered {
-		return c.silent[0]
+	if len(c.unanswered) > 0 && withdrawn < callerRemembered {
+		return c.unanswered[0].String()
 	}
 	var behind []string
-	for _, caller := range m.views[v.View].callers.list(callerRemembered) {
+	for _, caller := range m.views[v.View].callers.List(callerRemembered) {
 		if caller.Ago > withdrawn {
 			behind = append(behind, caller.Address.String())
 		}
 	}
 	if len(behind) > 0 {
-		return "not fetched since the port was withdrawn: " + examples(behind)
+		return "not fetched since the port was withdrawn: " + words.Examples(behind)
 	}
 	return ""
 }
 
 // advance names each port that is ready, and reports whether another round should follow at once.
-func (m *Manager) advance(ctx context.Context, c cluster) (again bool) {
+func (m *Manager) advance(ctx context.Context, c survey) (again bool) {
 	for _, v := range m.moves {
 		wasReady := v.ready
 		if v.ready = false; !v.open || v.named || !v.sought() {

@@ -52,7 +52,7 @@ func (p *published) state(node string) NodeState {
 func (p *published) stateWithCallers(node string) NodeState {
 	state := p.state(node)
 	for i, v := range state.Views {
-		state.Views[i].Callers = p.views[v.Name].callers.list(callerRemembered)
+		state.Views[i].Callers = p.views[v.Name].callers.List(callerRemembered)
 	}
 	return state
 }
@@ -94,7 +94,7 @@ func (m *Manager) aliases(name string) (shown, retired map[string]projection.Ali
 		if v.View != name || !v.used() {
 			continue
 		}
-		alias := projection.Alias{Identity: v.identity, Service: v.Service, Host: m.views[name].config.host(), Port: v.Port}
+		alias := projection.Alias{Identity: v.identity, Service: v.Service, Host: m.views[name].config.Host(), Port: v.Port}
 		if v.named {
 			shown[v.Service] = alias
 		} else {
@@ -108,7 +108,7 @@ func (m *Manager) save() {
 	if !m.unsaved || m.opts.Dir == "" {
 		return
 	}
-	err := saveState(m.opts.Dir, m.decided().stateWithCallers(m.opts.Node))
+	err := saveState(m.opts.Dir, m.decided().stateWithCallers(m.opts.Cluster.Name()))
 	if err != nil && !m.saveFailed {
 		m.opts.Log.Error("view ports cannot be stored, so a restart would close those that have left the config", zap.Error(err))
 	}
@@ -125,7 +125,7 @@ func (m *Manager) upkeep() {
 		if remind {
 			s.view.Remind()
 		}
-		hasCallers, added := s.callers.prune()
+		hasCallers, added := s.callers.Prune(callerRemembered)
 		m.unsaved = m.unsaved || added || remind
 		if !s.configured && !hasCallers && m.findMove(func(v *move) bool { return v.View == name }) == nil {
 			delete(m.views, name)

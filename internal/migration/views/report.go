@@ -3,15 +3,15 @@ package views
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-)
 
-// ErrNoView is wrapped in the error for a name that no node has.
-var ErrNoView = errors.New("no such view")
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/words"
+)
 
 // Report is the progress of a migration, over all nodes.
 type Report struct {
@@ -29,11 +29,11 @@ type ViewReport struct {
 
 // ServiceReport is one service at one port, or at none if it is Direct.
 type ServiceReport struct {
-	Name     string `json:"name"`
-	Port     uint16 `json:"port,omitempty"`
-	State    State  `json:"state"`
-	Reason   string `json:"reason,omitempty"`
-	Sidecars Tally  `json:"sidecars"`
+	Name     string       `json:"name"`
+	Port     uint16       `json:"port,omitempty"`
+	State    State        `json:"state"`
+	Reason   string       `json:"reason,omitempty"`
+	Sidecars cluster.Acks `json:"sidecars"`
 }
 
 // Report describes every view, or the one named. With services it describes only those, and tells of any that the
@@ -46,11 +46,14 @@ func (m *Manager) Report(ctx context.Context, name string, services []string) (R
 	names := c.viewNames()
 	if name = strings.ToLower(name); name != "" {
 		if !slices.Contains(names, name) {
-			return Report{}, fmt.Errorf("%w: %.100q; the views are: %s", ErrNoView, name, cmp.Or(strings.Join(names, ", "), "none"))
+			return Report{}, jsonapi.NotFound("no such view: %.100q; the views are: %s", name, cmp.Or(strings.Join(names, ", "), "none"))
 		}
 		names = []string{name}
 	}
-	report := Report{Views: []ViewReport{}, Problems: append([]string{}, c.silent...)}
+	report := Report{Views: []ViewReport{}, Problems: []string{}}
+	for _, node := range c.unanswered {
+		report.Problems = append(report.Problems, node.String())
+	}
 	risks := map[string][]string{}
 	for _, name := range names {
 		v := ViewReport{Name: name, Callers: c.callers(name), Services: only(c.services(name), services)}
@@ -76,7 +79,7 @@ func (m *Manager) Report(ctx context.Context, name string, services []string) (R
 	return report, nil
 }
 
-func (c cluster) viewNames() (names []string) {
+func (c survey) viewNames() (names []string) {
 	for _, node := range c.nodes {
 		for _, v := range node.Views {
 			names = append(names, v.Name)
@@ -86,7 +89,7 @@ func (c cluster) viewNames() (names []string) {
 	return slices.Compact(names)
 }
 
-func (c cluster) services(name string) []ServiceReport {
+func (c survey) services(name string) []ServiceReport {
 	services := []ServiceReport{}
 	for _, node := range c.nodes {
 		for _, port := range node.view(name).Ports {
@@ -100,7 +103,7 @@ func (c cluster) services(name string) []ServiceReport {
 		var states []string
 		for _, node := range c.nodes {
 			port := node.view(name).port(service.Name, service.Port)
-			service.Sidecars = service.Sidecars.plus(port.Sidecars)
+			service.Sidecars.Add(port.Sidecars)
 			// Nodes close a port at slightly different times.
 			agreed = agreed && cmp.Or(port.State, Closing) == service.State
 			state := fmt.Sprintf("%s on node %s", cmp.Or(port.State, "not listed"), node.Node)
@@ -135,13 +138,13 @@ func only(listed []ServiceReport, names []string) []ServiceReport {
 	return chosen
 }
 
-func (m *Manager) viewProblems(c cluster, v ViewReport) (problems []string) {
+func (m *Manager) viewProblems(c survey, v ViewReport) (problems []string) {
 	for _, node := range c.nodes {
 		if !node.view(v.Name).Configured && len(v.Callers) > 0 {
 			problems = append(problems, "callers fetch it, but it is not in the config of node "+node.Node)
 		}
 	}
-	if lacking := lackingSidecars(v.Callers); lacking != "" && m.published.Load().views[v.Name].config.requiresSidecars() {
+	if lacking := lackingSidecars(v.Callers); lacking != "" && m.published.Load().views[v.Name].config.RequiresSidecars() {
 		problems = append(problems, lacking)
 	}
 	return problems
@@ -166,17 +169,17 @@ func (m *Manager) risks(ctx context.Context, service string) (risks []string) {
 	if a.refusal != "" {
 		risks = append(risks, a.refusal)
 	} else if len(a.unrouted) > 0 {
-		risks = append(risks, "a sidecar sends nothing to "+examples(a.unrouted))
+		risks = append(risks, "a sidecar sends nothing to "+words.Examples(a.unrouted))
 	}
 	if rejections := m.rejectionsOf(service); len(rejections) > 0 {
-		risks = append(risks, slices.Min(slices.Collect(maps.Values(rejections))))
+		risks = append(risks, m.count(slices.Collect(maps.Values(rejections))).Rejection)
 	}
 	check := m.checkAddresses(ctx, a)
 	if refusal := check.refusal(); refusal != "" {
 		risks = append(risks, refusal)
 	}
 	if len(check.unknown) > 0 {
-		risks = append(risks, "this node cannot look up a name, so hostName and ipAddr may disagree for "+examples(check.unknown))
+		risks = append(risks, "this node cannot look up a name, so hostName and ipAddr may disagree for "+words.Examples(check.unknown))
 	}
 	return risks
 }
@@ -191,18 +194,9 @@ type ViewSummary struct {
 // Summary is quick enough for every status request: it waits for no network, and only counts the callers.
 func (m *Manager) Summary() (summary []ViewSummary) {
 	p := m.published.Load()
-	c := cluster{nodes: []NodeState{m.withSidecars(p, p.state(m.opts.Node))}}
+	c := survey{nodes: []NodeState{m.withSidecars(p, p.state(m.opts.Cluster.Name()))}}
 	for _, name := range c.viewNames() {
-		summary = append(summary, ViewSummary{name, p.views[name].callers.count(callerPresent), c.services(name)})
+		summary = append(summary, ViewSummary{name, p.views[name].callers.Count(callerPresent), c.services(name)})
 	}
 	return summary
-}
-
-// examples joins the first few of a list.
-func examples(items []string) string {
-	const shown = 3
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }

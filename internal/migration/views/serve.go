@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
@@ -17,15 +19,15 @@ const pathPrefix = "/views/"
 // served is a view that callers can fetch. Its view and handler are made by the first commit.
 type served struct {
 	configured bool
-	config     View
-	callers    *callers
+	config     config.View
+	callers    *cluster.Callers
 	view       *projection.View
 	handler    *eureka.Handler
 }
 
 func (m *Manager) ensureView(name string) *served {
 	if m.views[name] == nil {
-		m.views[name] = &served{callers: new(callers)}
+		m.views[name] = &served{callers: cluster.NewCallers(maxCallers)}
 	}
 	return m.views[name]
 }
@@ -59,8 +61,9 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (m *Manager) newHandler(name string, s *served) *eureka.Handler {
 	options := m.optionsFor(name, s.view.Lists)
 	options.OnFetch = append(slices.Clip(options.OnFetch), func(r *http.Request) {
-		if m.opts.Gate.Ready() {
-			s.callers.noteFetch(auth.CallerOf(r.Context()))
+		// People who look at a view keep no copy and need no sidecar.
+		if caller := auth.CallerOf(r.Context()); m.opts.Gate.Ready() && !eureka.ByHand(caller.Agent()) {
+			s.callers.Note(caller)
 		}
 	})
 	return eureka.NewHandler(options)

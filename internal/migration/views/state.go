@@ -1,10 +1,10 @@
 package views
 
 import (
-	"cmp"
 	"net/netip"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
 )
 
@@ -32,18 +32,11 @@ type NodeState struct {
 type ViewState struct {
 	Name string `json:"name"`
 	// Configured is false for a view that stays only for the callers that still use it.
-	Configured bool          `json:"configured"`
-	Callers    []CallerState `json:"callers,omitempty"`
+	Configured bool             `json:"configured"`
+	Callers    []cluster.Caller `json:"callers,omitempty"`
 	// Sidecars are the addresses of the node's sidecars, less those known not to open this view's ports.
 	Sidecars []netip.Addr `json:"sidecars,omitempty"`
 	Ports    []PortState  `json:"ports,omitempty"`
-}
-
-// CallerState is an address that has fetched a view.
-type CallerState struct {
-	Address   netip.Addr    `json:"address"`
-	UserAgent string        `json:"userAgent,omitempty"`
-	Ago       time.Duration `json:"ago"`
 }
 
 // PortState is one service at one port.
@@ -53,8 +46,8 @@ type PortState struct {
 	State   State  `json:"state"`
 	Reason  string `json:"reason,omitempty"`
 	// Open says that sidecars are offered the port, and Sidecars what they make of it.
-	Open     bool  `json:"open"`
-	Sidecars Tally `json:"sidecars"`
+	Open     bool         `json:"open"`
+	Sidecars cluster.Acks `json:"sidecars"`
 	// Use is set once callers have been told of the port.
 	Use *Use `json:"use,omitempty"`
 }
@@ -65,19 +58,6 @@ type Use struct {
 	Linger   time.Duration       `json:"linger"`
 	NamedAgo time.Duration       `json:"namedAgo"`
 	HeldAgo  time.Duration       `json:"heldAgo"`
-}
-
-// Tally counts sidecars by what they make of a port.
-type Tally struct {
-	Accepted  int `json:"accepted"`
-	Pending   int `json:"pending"`
-	Rejecting int `json:"rejecting"`
-	// Rejection names one of those that reject it, with its reason.
-	Rejection string `json:"rejection,omitempty"`
-}
-
-func (t Tally) plus(other Tally) Tally {
-	return Tally{t.Accepted + other.Accepted, t.Pending + other.Pending, t.Rejecting + other.Rejecting, cmp.Or(t.Rejection, other.Rejection)}
 }
 
 func (n NodeState) view(name string) ViewState {

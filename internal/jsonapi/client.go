@@ -1,4 +1,4 @@
-package admin
+package jsonapi
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,7 +15,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
-// maxReplyBytes is far above MaxLimit instances of the usual size.
+// maxReplyBytes is far above 10,000 instances of the usual size.
 const maxReplyBytes = 512 << 20
 
 // Client calls a node's API. It follows no redirect, so its credentials go nowhere else.
@@ -25,8 +26,8 @@ type Client struct {
 	User *url.Userinfo
 	// Transport may be nil.
 	Transport http.RoundTripper
-
-	clusterKey string
+	// Header, if set, is sent with each request.
+	Header http.Header
 }
 
 // NewClient takes a server's URL as people have it: with or without credentials, or Eureka's path.
@@ -77,10 +78,8 @@ func call[T any](ctx context.Context, c *Client, method, route string, query url
 
 func (c *Client) identify(request *http.Request) {
 	request.Header.Set("User-Agent", eureka.CommandAgent)
-	switch {
-	case c.clusterKey != "":
-		request.Header.Set(keyHeader, c.clusterKey)
-	case c.User != nil:
+	maps.Copy(request.Header, c.Header)
+	if c.User != nil {
 		password, _ := c.User.Password()
 		request.SetBasicAuth(c.User.Username(), password)
 	}

@@ -1,12 +1,9 @@
-// Package views moves groups of Eureka callers onto their sidecars, one service at a time, and back.
-// It decides when a port opens, when callers are told of it, and when it may close.
-package views
+package config
 
 import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +15,8 @@ import (
 // defaultLinger is over four times the 65 s for which a Spring caller's two caches can keep an address.
 const defaultLinger = 5 * time.Minute
 
-// Config holds views by name, in any letter case.
-type Config map[string]View
+// Views holds views by name, in any letter case.
+type Views map[string]View
 
 // View is what one group of callers sees at /views/NAME/eureka/.
 type View struct {
@@ -30,7 +27,7 @@ type View struct {
 }
 
 // Validate reports each mistake with the path of its field.
-func (c Config) Validate(report func(message string, path ...string)) {
+func (c Views) Validate(report func(message string, path ...string)) {
 	checkName := func(seen map[string]bool, path ...string) {
 		switch name := strings.ToLower(path[len(path)-1]); {
 		case !address.IsName(name):
@@ -45,14 +42,14 @@ func (c Config) Validate(report func(message string, path ...string)) {
 	for _, name := range slices.Sorted(maps.Keys(c)) {
 		view, services := c[name], map[string]bool{}
 		checkName(views, name)
-		if host, err := address.ParseHost(view.host()); err != nil {
+		if host, err := address.ParseHost(view.Host()); err != nil {
 			report(err.Error(), name, "address")
 		} else if host.IP.IsValid() {
 			if err := address.Check(host.IP, ""); err != nil {
 				report(err.Error(), name, "address")
 			}
 		}
-		if view.linger() < time.Second {
+		if view.LingerTime() < time.Second {
 			report("must be at least 1s, and longer than callers keep an address", name, "linger")
 		}
 		for _, service := range slices.Sorted(maps.Keys(view.Services)) {
@@ -73,29 +70,27 @@ func (c Config) Validate(report func(message string, path ...string)) {
 }
 
 // Ports lists the ports that sidecars have once every move is made, in order.
-func (c Config) Ports() []snapshot.ViewPort {
+func (c Views) Ports() []snapshot.ViewPort {
 	var ports []snapshot.ViewPort
 	for name, view := range c {
 		for service, port := range view.Services {
 			ports = append(ports, snapshot.ViewPort{View: strings.ToLower(name), Service: strings.ToLower(service), Port: port})
 		}
 	}
-	slices.SortFunc(ports, comparePorts)
+	slices.SortFunc(ports, ComparePorts)
 	return ports
 }
 
-func comparePorts(a, b snapshot.ViewPort) int {
+// ComparePorts orders ports by view, service and number.
+func ComparePorts(a, b snapshot.ViewPort) int {
 	return cmp.Or(cmp.Compare(a.View, b.View), cmp.Compare(a.Service, b.Service), cmp.Compare(a.Port, b.Port))
 }
 
-func (v View) host() string { return cmp.Or(v.Address, "127.0.0.1") }
+// Host is Address or its default.
+func (v View) Host() string { return cmp.Or(v.Address, "127.0.0.1") }
 
-// mayReach reports whether callers can find a sidecar that listens on an address. Only loopback rules out forwarding.
-func (v View) mayReach(listen netip.Addr) bool {
-	dialled, err := netip.ParseAddr(v.host())
-	return err != nil || dialled == listen || listen.IsUnspecified() || !dialled.IsLoopback() && !listen.IsLoopback()
-}
+// LingerTime is Linger or its default.
+func (v View) LingerTime() time.Duration { return *cmp.Or(v.Linger, new(defaultLinger)) }
 
-func (v View) linger() time.Duration { return *cmp.Or(v.Linger, new(defaultLinger)) }
-
-func (v View) requiresSidecars() bool { return v.RequireSidecars == nil || *v.RequireSidecars }
+// RequiresSidecars is RequireSidecars or its default.
+func (v View) RequiresSidecars() bool { return v.RequireSidecars == nil || *v.RequireSidecars }

@@ -1,4 +1,5 @@
-package admin
+// Package words writes counts, lists and durations for people.
+package words
 
 import (
 	"fmt"
@@ -17,8 +18,18 @@ func Plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func share(part, whole int, noun string) string {
+// Share counts a part of a whole: 1 of 2 proxies.
+func Share(part, whole int, noun string) string {
 	return fmt.Sprintf("%d of %s", part, Plural(whole, noun))
+}
+
+// Examples joins the first few of a list.
+func Examples(items []string) string {
+	const shown = 3
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
 
 // Span writes a duration in its two largest units: 42s, 5m10s, 3h20m, 2d4h.
@@ -38,7 +49,8 @@ func Span(d time.Duration) string {
 // Seconds is a duration as JSON has it. Ages are sent in place of times where two clocks might disagree.
 type Seconds float64
 
-func secondsOf(d time.Duration) Seconds { return Seconds(d.Milliseconds()) / 1000 }
+// SecondsOf keeps a duration to the millisecond.
+func SecondsOf(d time.Duration) Seconds { return Seconds(d.Milliseconds()) / 1000 }
 
 // Duration converts back.
 func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }

@@ -1,4 +1,5 @@
-package admin
+// Package jsonapi is the form of the admin API, on both sides: arguments in the query, and JSON in the reply.
+package jsonapi
 
 import (
 	"context"
@@ -7,17 +8,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-
-	"github.com/rollcall-mesh/rollcall/internal/auth"
 )
+
+// Prefix comes before every route.
+const Prefix = "/api/v1/"
 
 // Handler answers a request from its query.
 type Handler[T any] func(context.Context, url.Values) (T, error)
-
-// Handle adds a route under Prefix for callers with a role.
-func Handle[T any](a *API, method, route string, role auth.Role, handler Handler[T]) {
-	a.mux.Handle(method+" "+Prefix+route, a.opts.Guard.Require(role, handler))
-}
 
 func (h Handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
@@ -34,19 +31,9 @@ func (h Handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h Handler[T]) answer(r *http.Request) (any, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return nil, badRequest("the query is malformed: %v", err)
+		return nil, BadRequest("the query is malformed: %v", err)
 	}
 	return h(r.Context(), query)
-}
-
-// whenReady withholds a view that may be partial, unless the caller says that it knows.
-func whenReady[T any](a *API, handler Handler[T]) Handler[T] {
-	return func(ctx context.Context, query url.Values) (none T, err error) {
-		if err := a.opts.Gate.Err(); err != nil && query.Get("partial") != "true" {
-			return none, err
-		}
-		return handler(ctx, query)
-	}
 }
 
 // Error is a refusal, on both sides of the API.
@@ -57,7 +44,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-func badRequest(format string, args ...any) error {
+// BadRequest is the Error for a bad argument.
+func BadRequest(format string, args ...any) error {
 	return &Error{http.StatusBadRequest, fmt.Sprintf(format, args...)}
 }
 
