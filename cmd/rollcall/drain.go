@@ -58,7 +58,8 @@ func (r *remote) change(ctx context.Context, action, name string) (admin.Change,
 
 func newDrainCommand() *cobra.Command {
 	var wait bool
-	var waiter drainWaiter
+	var timeout time.Duration
+	var waiter admin.DrainWait
 	command, r := newRemoteCommand(&cobra.Command{
 		Use:   "drain INSTANCE",
 		Short: "Take an instance out of traffic, until it is undrained or its lease ends",
@@ -71,7 +72,7 @@ than --timeout, it names what is left and exits with 4. The instance stays drain
 		Example: "  rollcall drain --wait 10.0.3.7:8080 && systemctl stop orders",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, r *remote, args []string) error {
-		if waiter.timeout <= 0 || waiter.proxyGrace < 0 || waiter.callerCache < 0 {
+		if timeout <= 0 || waiter.ProxyGrace < 0 || waiter.CallerCache < 0 {
 			return exitError{exitUsage, errors.New("--timeout must be above zero, and --proxy-grace and --caller-cache not below it")}
 		}
 		change, err := r.change(ctx, "drain", args[0])
@@ -84,18 +85,19 @@ than --timeout, it names what is left and exits with 4. The instance stays drain
 			r.out.line("Drained %s.", change.Key)
 		}
 		if wait {
-			return waiter.wait(ctx, change)
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			defer cancel()
+			return r.awaitDrain(ctx, change, &waiter)
 		} else if r.wantsJSON() {
 			return r.out.json(change)
 		}
 		return nil
 	})
-	waiter.remote = r
 	command.ValidArgsFunction = r.completeNames(false, true)
 	flags := command.Flags()
 	flags.BoolVar(&wait, "wait", false, "return only when nothing sends to the instance any more")
-	flags.DurationVar(&waiter.timeout, "timeout", 2*time.Minute, "the longest to wait")
-	flags.DurationVar(&waiter.proxyGrace, "proxy-grace", admin.DefaultProxyGrace, "how long a disconnected proxy has to come back before it is presumed to have stopped")
-	flags.DurationVar(&waiter.callerCache, "caller-cache", defaultCallerCache, "how long callers that poll the Eureka API keep an instance; 0 does not wait for them")
+	flags.DurationVar(&timeout, "timeout", 2*time.Minute, "the longest to wait")
+	flags.DurationVar(&waiter.ProxyGrace, "proxy-grace", admin.DefaultProxyGrace, "how long a disconnected proxy has to come back before it is presumed to have stopped")
+	flags.DurationVar(&waiter.CallerCache, "caller-cache", admin.DefaultCallerCache, "how long callers that poll the Eureka API keep an instance; 0 does not wait for them")
 	return command
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
@@ -56,7 +57,7 @@ func (r *remote) followEvents(ctx context.Context, query url.Values, after int64
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case isFinal(err):
+		case jsonapi.IsFinal(err):
 			return err
 		case err != nil:
 			if !lost {

@@ -116,18 +116,12 @@ func callAny[T any](ctx context.Context, r *remote, route string, query url.Valu
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		reply, err = call(attempt, r.clients[0], route, query)
 		cancel()
-		if err == nil || isFinal(err) || ctx.Err() != nil {
+		if err == nil || jsonapi.IsFinal(err) || ctx.Err() != nil {
 			break
 		}
 		r.clients = slices.Concat(r.clients[1:], r.clients[:1])
 	}
 	return reply, err
-}
-
-// isFinal reports whether asking again would get the same refusal.
-func isFinal(err error) bool {
-	refusal, ok := errors.AsType[*jsonapi.Error](err)
-	return ok && refusal.Status < http.StatusInternalServerError
 }
 
 // reportUnanswered names the nodes that an answer lacks, and fails if there are any.

@@ -54,6 +54,12 @@ func NotFound(format string, args ...any) error {
 	return &Error{http.StatusNotFound, fmt.Sprintf(format, args...)}
 }
 
+// IsFinal reports whether asking again would get the same refusal.
+func IsFinal(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Status < http.StatusInternalServerError
+}
+
 func asError(err error) *Error {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal
