@@ -121,7 +121,9 @@ func (m *Manager) restore() {
 	}
 	m.learn(state, time.Now())
 	for _, v := range m.moves {
-		v.named = state.view(v.View).port(v.Service, v.Port).State == Moved
+		if state.view(v.View).port(v.Service, v.Port).State == Moved {
+			v.phase = advertised
+		}
 	}
 }
 
@@ -183,10 +185,10 @@ func (m *Manager) configure(next config.Views) {
 		s.configured, s.config = true, view
 	}
 	for _, v := range m.moves {
-		v.wanted, v.checkedAt = false, time.Time{}
+		v.listed, v.checkedAt = false, time.Time{}
 	}
 	for _, port := range next.Ports() {
-		m.ensureMove(port).wanted = true
+		m.ensureMove(port).listed = true
 	}
 	for _, v := range m.moves {
 		if s := m.views[v.View]; s.configured {
@@ -207,7 +209,7 @@ func (m *Manager) round(ctx context.Context) bool {
 		}
 		return false
 	}
-	unsettled := func(v *move) bool { return !v.named && (v.open || v.sought() || !v.wanted) }
+	unsettled := func(v *move) bool { return v.phase != advertised && (v.open() || v.sought() || !v.listed) }
 	return m.findMove(unsettled) != nil && m.consult(ctx)
 }
 
@@ -241,7 +243,7 @@ func (m *Manager) assessAll() {
 	stale, previous := m.stale.take(len(m.moves) > 0), m.assessed
 	m.assessed = map[string]assessment{}
 	for _, v := range m.moves {
-		if v.refusal = ""; !v.wanted {
+		if v.refusal = ""; !v.listed {
 			continue
 		}
 		a, done := m.assessed[v.Service]

@@ -18,34 +18,50 @@ const recheckInterval = 10 * time.Second
 
 const noInstance = "no instance is registered under this name"
 
-// move is one service at one port in one view. It opens, is named, is withdrawn and closes, in that order.
+// phase is how far a move has come. It rises while the move is sought, and falls back to offered and then to
+// closed when it is not.
+type phase uint8
+
+const (
+	// closed: sidecars are not offered the port.
+	closed phase = iota
+	// offered: sidecars are offered the port, and callers are not told of it, or no longer.
+	offered
+	// accepted: a round found nothing to wait for, and the next advertises the port. Envoy acknowledges a listener
+	// just before its workers start to accept connections.
+	accepted
+	// advertised: the view gives callers the port.
+	advertised
+)
+
+// move is one service at one port in one view.
 type move struct {
 	snapshot.ViewPort
-	// wanted is what the config says, open what sidecars are offered, and named what callers are told.
-	wanted, open, named bool
-	// ready is set when a round finds nothing to wait for, and the next names the port. Envoy acknowledges a
-	// listener just before its workers start to accept connections.
-	ready bool
-	// refusal is the assessment's. reason says what the move waits for, whether to be named or to close.
+	phase phase
+	// listed says that the config has the move.
+	listed bool
+	// refusal is the assessment's. reason says what the move waits for, whether to be advertised or to close.
 	refusal, reason string
 	addressRefusal  string
 	checkedAt       time.Time
 
 	identity projection.Identity
 	linger   time.Duration
-	// namedAt is when any node last named the port, if ever. heldAt is when a caller was last known to have it.
-	namedAt, heldAt time.Time
+	// advertisedAt is when any node last advertised the port, if ever. heldAt is when a caller was last known to have it.
+	advertisedAt, heldAt time.Time
 }
 
-func (v *move) used() bool { return !v.namedAt.IsZero() }
+func (v *move) open() bool { return v.phase != closed }
 
-func (v *move) sought() bool { return v.wanted && v.refusal == "" }
+func (v *move) used() bool { return !v.advertisedAt.IsZero() }
+
+func (v *move) sought() bool { return v.listed && v.refusal == "" }
 
 func (v *move) state() (State, string) {
 	switch {
-	case v.named:
+	case v.phase == advertised:
 		return Moved, v.reason
-	case !v.wanted:
+	case !v.listed:
 		return Closing, v.reason
 	case v.refusal != "":
 		return Refused, v.refusal
@@ -81,16 +97,18 @@ func (v *move) rivals(other *move) bool { return v.Port == other.Port && v.Servi
 // one until the new one is ready, unless another service needs it: two that trade ports would wait for ever.
 func (m *Manager) withdraw(now time.Time) {
 	for _, v := range m.moves {
-		if !v.named {
+		if v.phase != advertised {
 			continue
 		}
-		v.namedAt, v.heldAt, v.reason = now, now, ""
+		v.advertisedAt, v.heldAt, v.reason = now, now, ""
 		if v.sought() {
 			continue
 		}
 		next := m.findMove(func(other *move) bool { return other.sought() && v.sameService(other) })
-		if v.named = next != nil && m.findMove(func(other *move) bool { return other.wanted && v.rivals(other) }) == nil; v.named {
+		if next != nil && m.findMove(func(other *move) bool { return other.listed && v.rivals(other) }) == nil {
 			v.reason = fmt.Sprintf("until port %d is ready", next.Port)
+		} else {
+			v.phase = offered
 		}
 	}
 }
@@ -98,11 +116,13 @@ func (m *Manager) withdraw(now time.Time) {
 // openPorts gives a port to one service at a time.
 func (m *Manager) openPorts() {
 	for _, v := range m.moves {
-		if v.open || !v.sought() {
+		if v.open() || !v.sought() {
 			continue
 		}
-		rival := m.findMove(func(other *move) bool { return other.open && v.rivals(other) })
-		if v.open, v.reason = rival == nil, "sidecars have not been offered the port yet"; rival != nil {
+		rival := m.findMove(func(other *move) bool { return other.open() && v.rivals(other) })
+		if rival == nil {
+			v.phase, v.reason = offered, "sidecars have not been offered the port yet"
+		} else {
 			v.reason = fmt.Sprintf("callers of view %s may still call %s at this port", rival.View, rival.Service)
 		}
 	}
@@ -129,21 +149,23 @@ func (m *Manager) adopt(port snapshot.ViewPort, use Use, at time.Time) {
 		return
 	}
 	for _, other := range m.moves {
-		other.open = other.open && !rivals(other)
+		if rivals(other) {
+			other.phase = closed
+		}
 	}
 	m.ensureView(port.View)
 	v := m.ensureMove(port)
 	if !v.used() {
-		v.open, v.identity, v.linger = true, use.Identity, max(v.linger, use.Linger)
+		v.phase, v.identity, v.linger = max(v.phase, offered), use.Identity, max(v.linger, use.Linger)
 	}
-	v.namedAt, v.heldAt = wait.Later(v.namedAt, at.Add(-use.NamedAgo)), wait.Later(v.heldAt, at.Add(-use.HeldAgo))
+	v.advertisedAt, v.heldAt = wait.Later(v.advertisedAt, at.Add(-use.NamedAgo)), wait.Later(v.heldAt, at.Add(-use.HeldAgo))
 }
 
 // closePorts closes each port that nothing seeks, a linger after the last caller has been told.
 func (m *Manager) closePorts(c survey) {
 	now := time.Now()
 	for _, v := range m.moves {
-		if !v.open || v.named || v.sought() {
+		if !v.open() || v.phase == advertised || v.sought() {
 			continue
 		}
 		if v.reason = m.holder(v, c, now); v.reason != "" {
@@ -151,10 +173,10 @@ func (m *Manager) closePorts(c survey) {
 		} else if v.used() && now.Before(v.heldAt.Add(v.linger)) {
 			v.reason = "callers' caches may have the port until " + v.heldAt.Add(v.linger).UTC().Format("15:04:05 MST")
 		} else {
-			v.open, v.namedAt, v.heldAt = false, time.Time{}, time.Time{}
+			v.phase, v.advertisedAt, v.heldAt = closed, time.Time{}, time.Time{}
 		}
 	}
-	m.moves = slices.DeleteFunc(m.moves, func(v *move) bool { return !v.open && !v.wanted })
+	m.moves = slices.DeleteFunc(m.moves, func(v *move) bool { return !v.open() && !v.listed })
 }
 
 // holder says who may not know yet that a port has been withdrawn.
@@ -162,10 +184,10 @@ func (m *Manager) holder(v *move, c survey, now time.Time) string {
 	if !v.used() {
 		return ""
 	}
-	if node := c.nodeThatNames(v.ViewPort); node != "" {
+	if node := c.nodeThatAdvertises(v.ViewPort); node != "" {
 		return "node " + node + " still gives callers this port"
 	}
-	withdrawn := now.Sub(v.namedAt)
+	withdrawn := now.Sub(v.advertisedAt)
 	if len(c.unanswered) > 0 && withdrawn < callerRemembered {
 		return c.unanswered[0].String()
 	}
@@ -181,16 +203,19 @@ func (m *Manager) holder(v *move, c survey, now time.Time) string {
 	return ""
 }
 
-// advance names each port that is ready, and reports whether another round should follow at once.
+// advance advertises each port that is ready, and reports whether another round should follow at once.
 func (m *Manager) advance(ctx context.Context, c survey) (again bool) {
 	for _, v := range m.moves {
-		wasReady := v.ready
-		if v.ready = false; !v.open || v.named || !v.sought() {
+		was := v.phase
+		if was == accepted {
+			v.phase = offered
+		}
+		if v.phase != offered || !v.sought() {
 			continue
 		}
 		// Another node has seen to the rest, and callers should get one answer from all.
-		if v.used() && c.nodeThatNames(v.ViewPort) != "" {
-			m.name(v)
+		if v.used() && c.nodeThatAdvertises(v.ViewPort) != "" {
+			m.advertise(v)
 			continue
 		}
 		a := m.assessed[v.Service]
@@ -201,26 +226,26 @@ func (m *Manager) advance(ctx context.Context, c survey) (again bool) {
 		if v.reason = c.obstacle(v.ViewPort, m.views[v.View].config); v.reason != "" {
 			continue
 		}
-		if wasReady {
-			m.name(v)
+		if was == accepted {
+			m.advertise(v)
 			continue
 		}
 		if v.addressRefusal == "" || time.Since(v.checkedAt) > recheckInterval {
 			v.addressRefusal, v.checkedAt = m.checkAddresses(ctx, a).refusal(), time.Now()
 		}
 		if v.addressRefusal == "" {
-			v.ready, v.reason, again = true, "sidecars are opening the port", true
+			v.phase, v.reason, again = accepted, "sidecars are opening the port", true
 		}
 	}
 	return again
 }
 
-func (m *Manager) name(v *move) {
+func (m *Manager) advertise(v *move) {
 	now := time.Now()
 	for _, other := range m.moves {
-		if other.named && v.sameService(other) {
-			other.named, other.namedAt, other.heldAt = false, now, now
+		if other.phase == advertised && v.sameService(other) {
+			other.phase, other.advertisedAt, other.heldAt = offered, now, now
 		}
 	}
-	v.named, v.namedAt, v.heldAt, v.reason, v.addressRefusal = true, now, now, "", ""
+	v.phase, v.advertisedAt, v.heldAt, v.reason, v.addressRefusal = advertised, now, now, "", ""
 }

@@ -33,13 +33,13 @@ func (p *published) state(node string) NodeState {
 	state, now := NodeState{Node: node, Views: []ViewState{}}, time.Now()
 	ports := map[string][]PortState{}
 	for _, v := range p.moves {
-		port := PortState{Service: v.Service, Port: v.Port, Open: v.open}
+		port := PortState{Service: v.Service, Port: v.Port, Open: v.open()}
 		port.State, port.Reason = v.state()
-		if v.named {
-			v.namedAt, v.heldAt = now, now
+		if v.phase == advertised {
+			v.advertisedAt, v.heldAt = now, now
 		}
 		if v.used() {
-			port.Use = &Use{v.identity, v.linger, now.Sub(v.namedAt), now.Sub(v.heldAt)}
+			port.Use = &Use{v.identity, v.linger, now.Sub(v.advertisedAt), now.Sub(v.heldAt)}
 		}
 		ports[v.View] = append(ports[v.View], port)
 	}
@@ -61,13 +61,13 @@ func (p *published) stateWithCallers(node string) NodeState {
 func (m *Manager) commit() {
 	before := m.published.Load().moves
 	m.unsaved = m.unsaved || !slices.EqualFunc(before, m.moves, func(a move, b *move) bool {
-		return a.ViewPort == b.ViewPort && a.named == b.named && a.used() == b.used()
+		return a.ViewPort == b.ViewPort && (a.phase == advertised) == (b.phase == advertised) && a.used() == b.used()
 	})
 	m.save()
 
 	var open []snapshot.ViewPort
 	for _, v := range m.moves {
-		if v.open {
+		if v.open() {
 			open = append(open, v.ViewPort)
 		}
 	}
@@ -95,7 +95,7 @@ func (m *Manager) aliases(name string) (shown, retired map[string]projection.Ali
 			continue
 		}
 		alias := projection.Alias{Identity: v.identity, Service: v.Service, Host: m.views[name].config.Host(), Port: v.Port}
-		if v.named {
+		if v.phase == advertised {
 			shown[v.Service] = alias
 		} else {
 			retired[v.Service] = alias

@@ -24,8 +24,8 @@ func (m *Manager) survey(ctx context.Context) survey {
 	return c
 }
 
-// nodeThatNames returns another node that gives callers a port, if there is one.
-func (c survey) nodeThatNames(port snapshot.ViewPort) string {
+// nodeThatAdvertises returns another node that gives callers a port, if there is one.
+func (c survey) nodeThatAdvertises(port snapshot.ViewPort) string {
 	for _, node := range c.nodes[1:] {
 		if node.view(port.View).port(port.Service, port.Port).State == Moved {
 			return node.Node
