@@ -54,6 +54,7 @@ demo:
 
 lint: $(LINTER) $(TSC)
 	$(TSC) -p internal/admin/dashboard
+	for file in LICENSE dist/preact.mjs; do cmp $(dir $(TSC))../preact/$$file internal/admin/dashboard/assets/preact/$${file#*/} || exit; done
 	$(LINTER) run --build-tags $(ALL_TAGS) ./...
 
 vuln:

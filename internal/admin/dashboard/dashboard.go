@@ -1,4 +1,6 @@
 // Package dashboard serves the web page for operators. The page gets all that it shows from the admin API.
+//
+// assets/preact holds unchanged files of the Preact release that package-lock.json pins. make lint compares them.
 package dashboard
 
 import (
@@ -10,7 +12,7 @@ import (
 var files embed.FS
 
 // Patterns are the routes that Handler serves.
-var Patterns = []string{"GET /{$}", "GET /assets/{file}"}
+var Patterns = []string{"GET /{$}", "GET /assets/{file}", "GET /assets/preact/{file}"}
 
 // contentPolicy allows the page's own files and API, and no way of turning text into markup or code.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +

@@ -79,10 +79,8 @@ interface Replies {
 type Query = Record<string, string>;
 type Tone = "good" | "warn" | "bad" | "info" | "plain";
 
-/** Attributes, but for key, which identifies an element among its siblings, share, which is its width from 0 to 1, and listeners. */
-type Props = Record<string, string | number | boolean | undefined | ((event: Event) => void)>;
-interface VNode { tag: string; props: Props; children: (VNode | string)[] }
-type Child = VNode | string | number | false | null | undefined | Child[];
+type Props = import("preact").AllHTMLAttributes<any> & import("preact").SVGAttributes<any>;
+type Child = import("preact").ComponentChildren;
 
 /** A page fetches what it needs, and returns how to draw that. */
 type Page = (query: Query) => Promise<(status: Status) => Child>;

@@ -11,9 +11,9 @@ let toastTimer = 0;
 
 /** @param {string} text */
 function toast(text) {
-  render(byId("toast"), text);
+  render(text, byId("toast"));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => render(byId("toast"), null), 6000);
+  toastTimer = setTimeout(() => render(null, byId("toast")), 6000);
 }
 
 /** @param {Action} action @param {string} [failure] */
@@ -31,14 +31,14 @@ function confirm(action, failure) {
     }
     refreshNow();
   }
-  render(dialog, [
+  render([
     h("h2", { id: "confirm-title" }, `${action.label} `, h("bdi", {}, action.subject), "?"),
     h("p", {}, action.effect),
     failure && h("p.failure", { role: "alert" }, failure),
     h("div.tools", {},
-      h("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel"),
-      h("button", { class: action.danger ? "danger" : "primary", onclick: proceed }, action.label)),
-  ]);
+      h("button", { autofocus: true, onClick: () => dialog.close() }, "Cancel"),
+      h("button", { class: action.danger ? "danger" : "primary", onClick: proceed }, action.label)),
+  ], dialog);
   if (!dialog.open) dialog.showModal();
 }
 
@@ -46,8 +46,8 @@ function confirm(action, failure) {
 function button(action, status) {
   const barred = !status.caller.mayOperate && Boolean(status.caller.name);
   return h("button", {
-    disabled: barred, title: barred && "This needs the operate role", "aria-label": `${action.label} ${action.subject}`,
-    onclick: () => confirm(action),
+    disabled: barred, title: barred ? "This needs the operate role" : undefined, "aria-label": `${action.label} ${action.subject}`,
+    onClick: () => confirm(action),
   }, action.label);
 }
 

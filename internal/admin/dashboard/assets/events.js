@@ -21,7 +21,7 @@ export async function eventsPage(query) {
     heading("Events", "What this node has seen happen to instances, newest first."),
     card(plural(events.length, "event"), searchBox("Search events", query),
       events.length === 0 ? nothing(query.search ? "No event matches." : "Nothing has happened yet.") : table(events.toReversed(), (e) => e.at, [
-        ["Time", (e) => h("time", { datetime: e.at, title: new Date(e.at).toLocaleString() }, clock(e.at))],
+        ["Time", (e) => h("time", { dateTime: e.at, title: new Date(e.at).toLocaleString() }, clock(e.at))],
         ["Event", (e) => badge(tones[e.kind] ?? "plain", kind(e))],
         ["Instance", (e) => [instanceLink(e), note(e.app)]],
         ["Status after", (e) => e.status ?? note("gone"), "wide"],
@@ -36,6 +36,6 @@ export function eventFeed(events, status) {
   if (events.length === 0) return nothing("Nothing has happened since this node started.");
   return h("ol.feed", {}, events.toReversed().map((e) => h("li", { key: e.at },
     h("span.dot", { class: tones[e.kind] ?? "plain" }, kind(e)),
-    h("time.note", { datetime: e.at, title: new Date(e.at).toLocaleString() }, `${since(e.at, status)} ago`),
+    h("time.note", { dateTime: e.at, title: new Date(e.at).toLocaleString() }, `${since(e.at, status)} ago`),
     h("div", {}, instanceLink(e), e.source === "operator" && note(`by ${cause(e)}`)))));
 }

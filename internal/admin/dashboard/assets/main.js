@@ -52,7 +52,7 @@ async function refresh() {
   shown.subject = subject;
   const tab = pages.get(page)?.tab;
   document.title = `${query.name ?? query.id ?? tab ?? "No such page"} · Rollcall`;
-  render(byId("app"), frame(tab));
+  render(frame(tab), byId("app"));
   if (moved) {
     scrollTo(0, 0);
     focusPage();
@@ -65,12 +65,12 @@ const focusPage = () => document.querySelector("h1")?.focus({ preventScroll: tru
 function frame(current) {
   const { status, content, subject, failure } = shown;
   return [
-    h("button.skip", { onclick: focusPage }, "Skip to content"),
+    h("button.skip", { onClick: focusPage }, "Skip to content"),
     h("header.top", {}, h("div", {},
       h("a.brand", { href: href("") }, h("img", { src: "assets/icon.svg", alt: "" }), "Rollcall"),
       h("nav", {}, tabs.map((name) => {
         const tab = pages.get(name)?.tab;
-        return h("a", { href: href(name), "aria-current": tab === current && "page" }, tab);
+        return h("a", { href: href(name), "aria-current": tab === current ? "page" : undefined }, tab);
       })),
       h("div.tools", {},
         status && h("span.note.wide", {}, [status.caller.name, status.node].filter(Boolean).join(" on ")),

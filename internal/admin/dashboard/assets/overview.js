@@ -15,7 +15,7 @@ export async function overviewPage(query) {
   return (status) => {
     if (status.services === 0 && status.instances === 0 && !status.notReady) return welcome();
     return [
-      h("h1.unseen", { tabindex: -1 }, "Overview"),
+      h("h1.unseen", { tabIndex: -1 }, "Overview"),
       totals(status),
       charts(history),
       h("div.columns", { key: "columns" },
@@ -55,7 +55,7 @@ function welcome() {
        "hostName": "localhost", "ipAddr": "127.0.0.1", "dataCenterInfo": {"name": "MyOwn"},
        "port": {"$": 8080, "@enabled": true}}}`;
   /** @param {string} title @param {string} text @param {string} code */
-  const way = (title, text, code) => h("section.card.way", {}, h("h2", {}, title), h("p.note", {}, text), h("pre", { tabindex: 0 }, code));
+  const way = (title, text, code) => h("section.card.way", {}, h("h2", {}, title), h("p.note", {}, text), h("pre", { tabIndex: 0 }, code));
   return h("div.welcome", {},
     heading("No service has registered yet", "Point any Eureka client at this server, and it shows up here."),
     way("From Spring Boot", "In application.yml:", `eureka:\n  client:\n    service-url:\n      defaultZone: ${root}eureka/`),

@@ -21,7 +21,7 @@ export const webLink = (url) => (/^https?:\/\//i.test(url) ? h("a", { href: url,
 
 /** @param {string} title @param {Child} [lead] @param {Child} [tools] */
 export const heading = (title, lead, tools) =>
-  h("div.heading", { key: "heading" }, h("div", {}, h("h1", { tabindex: -1 }, title), lead && h("p.lead", {}, lead)), tools);
+  h("div.heading", { key: "heading" }, h("div", {}, h("h1", { tabIndex: -1 }, title), lead && h("p.lead", {}, lead)), tools);
 
 /** @param {string} title @param {Child} tools @param {Child[]} content */
 export const card = (title, tools, ...content) =>
@@ -44,7 +44,7 @@ export const facts = (pairs) =>
 
 /** Bars side by side, each with its share of the whole. @param {[Tone, number][]} parts */
 export const meter = (parts) =>
-  h("span.meter", { "aria-hidden": "true" }, parts.map(([tone, share]) => h("span", { class: tone, share })));
+  h("span.meter", { "aria-hidden": "true" }, parts.map(([tone, share]) => h("span", { class: tone, style: { width: `${100 * share}%` } })));
 
 /**
  * @template T
@@ -62,9 +62,13 @@ export function table(rows, keyOf, columns) {
 /** @param {string} label @param {Query} query */
 export const searchBox = (label, query) =>
   h("input", {
-    type: "search", id: "search", value: query.search ?? "", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/",
-    autocomplete: "off", spellcheck: "false",
-    oninput(event) {
+    type: "search", id: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/",
+    autocomplete: "off", spellcheck: false,
+    // A reply may be older than what has been typed since.
+    ref(/** @type {HTMLInputElement | null} */ input) {
+      if (input && input !== document.activeElement) input.value = query.search ?? "";
+    },
+    onInput(/** @type {Event} */ event) {
       history.replaceState(null, "", hrefWith({ search: /** @type {HTMLInputElement} */ (event.target).value }));
       refreshNow();
     },
@@ -73,7 +77,7 @@ export const searchBox = (label, query) =>
 /** @param {string} name @param {Query} query @param {[value: string, label: string][]} options */
 export const filters = (name, query, options) =>
   h("div.filters", { role: "group", "aria-label": "Filter" }, options.map(([value, label]) =>
-    h("a", { href: hrefWith({ [name]: value }), "aria-current": (query[name] ?? "") === value && "true" }, label)));
+    h("a", { href: hrefWith({ [name]: value }), "aria-current": (query[name] ?? "") === value ? "true" : undefined }, label)));
 
 /** @param {Child[]} content */
 export const tools = (...content) => h("div.tools", {}, content);

@@ -52,6 +52,6 @@ export async function servicePage(query) {
     ])),
     instanceCard(list, query, status),
     watcherCard(report.watchers, status),
-    h("details.card", { key: "policy" }, h("summary", {}, "Policy in force"), h("pre", { tabindex: 0 }, report.policy)),
+    h("details.card", { key: "policy" }, h("summary", {}, "Policy in force"), h("pre", { tabIndex: 0 }, report.policy)),
   ];
 }
