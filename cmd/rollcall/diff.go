@@ -3,23 +3,17 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rollcall-mesh/rollcall/internal/migration/diff"
-	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
-	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
-
-const diffInterval = time.Second
 
 func init() { addCommand(newDiffCommand()) }
 
@@ -51,12 +45,6 @@ func newDiffCommand() *cobra.Command {
 	return command
 }
 
-type comparison struct {
-	// Instances counts those of each registry.
-	Instances   [2]int            `json:"instances"`
-	Differences []diff.Difference `json:"differences"`
-}
-
 func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err error) {
 	transport, err := o.transport()
 	if err != nil {
@@ -69,20 +57,14 @@ func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err er
 		return exitError{exitUsage, errors.New("give the URLs of two different registries")}
 	}
 	servers := [2]*client.Client(clients)
-	deadline := time.Now().Add(o.wait)
-	result, err := compareServers(ctx, servers)
-	for err == nil && len(result.Differences) > 0 && time.Now().Before(deadline) && wait.For(ctx, diffInterval) {
-		earlier := result.Differences
-		result, err = compareServers(ctx, servers)
-		result.Differences = diff.Lasting(earlier, result.Differences)
-	}
+	result, err := diff.Servers(ctx, servers, fetchList, o.wait)
 	if err != nil {
 		return exitError{exitUnconfirmed, err}
 	}
 	if o.wantsJSON() {
 		err = out.json(result)
 	} else {
-		err = result.print(out, servers)
+		err = printComparison(out, result, servers)
 	}
 	if err == nil && len(result.Differences) > 0 {
 		return exitError{exitFailure, nil}
@@ -90,25 +72,7 @@ func (o diffOptions) run(ctx context.Context, out screen, urls []string) (err er
 	return err
 }
 
-func compareServers(ctx context.Context, servers [2]*client.Client) (comparison, error) {
-	var lists [2]codec.List
-	fetches, ctx := errgroup.WithContext(ctx)
-	for i, server := range servers {
-		fetches.Go(func() (err error) {
-			if lists[i], err = fetchList(ctx, server); err == nil && len(lists[i].Rejected) > 0 {
-				err = fmt.Errorf("%s lists %s that cannot be read: %w", server, words.Plural(len(lists[i].Rejected), "instance"), lists[i].Rejected[0])
-			}
-			return err
-		})
-	}
-	if err := fetches.Wait(); err != nil {
-		return comparison{}, err
-	}
-	first, second := lists[0].Instances, lists[1].Instances
-	return comparison{[2]int{len(first), len(second)}, diff.Lists(first, second)}, nil
-}
-
-func (c comparison) print(out screen, servers [2]*client.Client) error {
+func printComparison(out screen, c diff.Comparison, servers [2]*client.Client) error {
 	out.line("First:  %s, %s", servers[0], words.Plural(c.Instances[0], "instance"))
 	out.line("Second: %s, %s", servers[1], words.Plural(c.Instances[1], "instance"))
 	if len(c.Differences) == 0 {

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/config"
-	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/internal/render"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
-	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 )
 
 func init() { addCommand(newRenderCommand()) }
@@ -79,40 +79,12 @@ func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error
 	if err != nil {
 		return nil, err
 	}
-	reg := registry.New(loader.Current().RegistryOptions())
-	if err := o.fetchInstances(ctx, reg); err != nil {
-		return nil, err
-	}
-	source := catalog.New(catalog.Options{Policy: loader.Current().Policy}, reg)
-	source.SetViewPorts(loader.Current().Views.Ports())
-	view, err := source.Open(node)
+	list, err := o.fetchInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer view.Close()
-	resources := o.received(view, source.Services())
-	if view.Profile().Role == snapshot.Gateway && len(resources) == 0 {
-		return nil, fmt.Errorf("the policy has no gateway named %q", node.Cluster)
-	}
-	return slices.DeleteFunc(resources, func(r *snapshot.Resource) bool { return !slices.Contains(o.types, resourceTypeNames[r.Type]) }), nil
-}
-
-// received supposes that a node which asks for services by name asks for those in --services, or else for all.
-func (o *renderOptions) received(view snapshot.Scope, all []string) []*snapshot.Resource {
-	names := o.node.Services
-	if names == nil && view.Profile().Role == snapshot.Proxyless {
-		names = all
-	}
-	var refs []snapshot.Ref
-	for _, name := range names {
-		switch name = strings.ToLower(name); {
-		case strings.EqualFold(o.node.Role, bootstrap.EDSOnly):
-			return []*snapshot.Resource{view.Get(snapshot.Ref{Type: snapshot.Endpoints, Name: name})}
-		case view.Profile().Role == snapshot.Proxyless:
-			refs = append(refs, snapshot.Ref{Type: snapshot.Listeners, Name: name})
-		}
-	}
-	return snapshot.Reachable(view, refs...)
+	resources, err := render.Resources(loader.Current(), list.Instances, node, o.node)
+	return slices.DeleteFunc(resources, func(r *snapshot.Resource) bool { return !slices.Contains(o.types, resourceTypeNames[r.Type]) }), err
 }
 
 func (o *renderOptions) readNode() (*corev3.Node, error) {
@@ -138,24 +110,20 @@ func (o *renderOptions) readNode() (*corev3.Node, error) {
 	return node, nil
 }
 
-func (o *renderOptions) fetchInstances(ctx context.Context, reg *registry.Registry) error {
+func (o *renderOptions) fetchInstances(ctx context.Context) (list codec.List, err error) {
 	if o.eurekaURL == "" {
-		return nil
+		return list, nil
 	}
 	transport, err := o.connection.transport()
 	if err != nil {
-		return exitError{exitUsage, err}
+		return list, exitError{exitUsage, err}
 	}
 	servers, err := client.NewAll(withSchemes(o.eurekaURL), transport)
 	if err != nil {
-		return exitError{exitUsage, err}
+		return list, exitError{exitUsage, err}
 	}
-	list, err := fetchList(ctx, servers[0])
-	if err != nil {
-		return fmt.Errorf("fetch instances from %s: %w", servers[0], err)
+	if list, err = fetchList(ctx, servers[0]); err != nil {
+		err = fmt.Errorf("fetch instances from %s: %w", servers[0], err)
 	}
-	for _, item := range list.Instances {
-		reg.Replace(item.Instance, item.Override, registry.Origin{Source: registry.FromMirror})
-	}
-	return nil
+	return list, err
 }

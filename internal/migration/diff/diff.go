@@ -110,9 +110,9 @@ func shown(value string, private bool) string {
 	return fmt.Sprintf("%.200s", value)
 }
 
-// Lasting returns those of the latest differences that an earlier comparison found too. In a busy fleet one server
+// lasting returns those of the latest differences that an earlier comparison found too. In a busy fleet one server
 // is always a little behind the other, though never on the same instance for long.
-func Lasting(earlier, latest []Difference) []Difference {
+func lasting(earlier, latest []Difference) []Difference {
 	return slices.DeleteFunc(latest, func(d Difference) bool {
 		_, found := slices.BinarySearchFunc(earlier, d, compare)
 		return !found
