@@ -2,6 +2,7 @@ package reliability_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -50,6 +51,31 @@ func TestABadDirectoryIsRefusedAndLeftUntouched(t *testing.T) {
 				t.Error("the file was changed")
 			}
 		})
+	}
+}
+
+func TestADamagedHeaderLosesNoDrain(t *testing.T) {
+	t.Parallel()
+	const warning, checksumAt = "headers was damaged", 72
+	server := harness.StartServer(t)
+	path := filepath.Join(server.DataDir, "registry.db")
+	// Each round damages the other header, which would be fatal if the last had not been mended.
+	for round, offset := range []int{checksumAt, os.Getpagesize() + checksumAt, 0, os.Getpagesize() + 8} {
+		instance := harness.Instance{App: "orders", ID: fmt.Sprint("orders-", round), Addr: harness.FreeAddr(t)}
+		harness.Must(t, server.Eureka().Post(instance).OK())
+		harness.Succeed(t, "drain", instance.ID, "--server", server.URL)
+		server.Kill()
+		content := []byte(harness.ReadFile(t, path))
+		content[offset] ^= 1
+		harness.Must(t, os.WriteFile(path, content, 0o600))
+		server.Start()
+		harness.Must(t, server.Eureka().HasStatus(instance.ID, "OUT_OF_SERVICE"))
+		if got := strings.Count(server.Log(), warning); got != round+1 {
+			t.Fatalf("%d damaged headers were logged %d times", round+1, got)
+		}
+	}
+	if server.Restart(); strings.Count(server.Log(), warning) != 4 {
+		t.Error("a sound file was logged as damaged")
 	}
 }
 

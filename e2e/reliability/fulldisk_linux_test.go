@@ -3,12 +3,15 @@ package reliability_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/e2e/reliability/fulldisk"
 )
 
 // limitFiles has the kernel refuse the server's writes past a size, as a full disk would. It needs no privilege.
@@ -19,19 +22,29 @@ func (m *mesh) limitFiles(size uint64) (lift func()) {
 	return func() { harness.Must(m.t, unix.Prlimit(m.server.PID(), unix.RLIMIT_FSIZE, &before, nil)) }
 }
 
-func TestAFullDisk(t *testing.T) {
+func TestAFullDiskStillTakesDrainsAndCancels(t *testing.T) {
+	t.Parallel()
+	m := &mesh{t: t, server: harness.StartServer(t)}
+	fulldisk.Check(t, m.server, func() {
+		info, err := os.Stat(filepath.Join(m.server.DataDir, "registry.db"))
+		harness.Must(t, err)
+		m.limitFiles(uint64(info.Size()))
+	})
+}
+
+func TestADiskThatTakesNoWrite(t *testing.T) {
 	m := startMesh(t)
 	leases := m.add("orders", 3)
 	defer m.load("orders")()
-	lift := m.limitFiles(256 << 10)
-	const fillers = 150
+	lift := m.limitFiles(0)
+	const fillers = 10
 	for n := range fillers {
 		harness.Must(t, m.eureka.Post(harness.Instance{
 			App: "filler", ID: fmt.Sprint(n), Addr: "127.0.0.1:1", Status: "DOWN",
 			Metadata: map[string]string{"padding": strings.Repeat("x", 3000)},
 		}).OK())
 	}
-	m.server.WaitLog("file too large")
+	m.server.Await(harness.Patience, func() error { return harness.Contains(m.server.Get("/metrics").Body, "rollcall_store_healthy 0") })
 
 	// What clients would send again is served from memory.
 	leases[0].Cancel()

@@ -11,6 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"go.uber.org/zap"
 )
 
 // lockWait lets a process that is on its way out release the file.
@@ -63,6 +64,24 @@ func initialise(db *bolt.DB, mark *marker) error {
 	})
 }
 
+// safeguard gives the open file two good headers and its reserve.
+func (s *Store) safeguard(headerDamaged bool) (err error) {
+	if s.file, err = os.OpenFile(s.path, os.O_RDWR, 0); err != nil {
+		return err
+	}
+	if err := mirrorHeader(s.file, s.db.Info().PageSize); err != nil {
+		return errors.Join(err, s.file.Close())
+	}
+	if headerDamaged {
+		s.opts.Log.Warn("one of the store's two headers was damaged, and has been restored from the other", zap.String("file", s.path))
+	}
+	s.reserve = reserve{file: s.file, log: s.opts.Log}
+	return s.db.View(func(tx *bolt.Tx) error {
+		_ = s.reserve.refill(tx.Size(), 0) // it has been logged, and a full disk must not stop a start
+		return nil
+	})
+}
+
 // fileSize is 0 if it cannot be had.
 func (s *Store) fileSize() int64 {
 	if info, err := os.Stat(s.path); err == nil {
@@ -80,9 +99,11 @@ func putState(tx *bolt.Tx, now state) error {
 }
 
 // writeRows is one transaction. The bucket's sequence number counts its records, so that lost ones are noticed.
-func (s *Store) writeRows(rows []row, now state) error {
+// Only an urgent one may use the last of the reserve.
+func (s *Store) writeRows(rows []row, now state, urgent bool) error {
 	defer s.values.reset()
-	return s.db.Update(func(tx *bolt.Tx) error {
+	pageSize := s.db.Info().PageSize
+	err := s.db.Update(func(tx *bolt.Tx) error {
 		records := tx.Bucket(recordsBucket)
 		records.FillPercent = 0.9 // new records go at the end, so pages need little room to spare
 		count, cursor := records.Sequence(), records.Cursor()
@@ -106,6 +127,14 @@ func (s *Store) writeRows(rows []row, now state) error {
 				return err
 			}
 		}
+		// At worst each row has a page copied for it, and fills its own pages by half.
+		if err := s.reserve.refill(tx.Size(), int64(len(rows)*pageSize+2*s.values.Len())); err != nil && !urgent {
+			return err
+		}
 		return errors.Join(records.SetSequence(count), putState(tx, now))
 	})
+	if err != nil {
+		return err
+	}
+	return mirrorHeader(s.file, pageSize)
 }

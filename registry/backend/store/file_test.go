@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"flag"
 	"os"
@@ -62,6 +63,14 @@ func TestABadFileIsRefusedAndLeftUntouched(t *testing.T) {
 		"a digit changed": {rewrite(func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(":8080"), []byte(":8081")) }), ErrDamaged},
 		"a record lost":   {update(func(tx *bolt.Tx) error { return tx.Bucket(recordsBucket).Delete(rowKey(7)) }), ErrDamaged},
 		"someone else's":  {update(func(tx *bolt.Tx) error { return tx.DeleteBucket(metaBucket) }), ErrDamaged},
+		"a page leads to itself": {func(t *testing.T, path string) {
+			var root int
+			edit(t, path, func(tx *bolt.Tx) error { root = int(tx.Bucket(recordsBucket).Root()); return nil })
+			rewrite(func(b []byte) []byte {
+				binary.NativeEndian.PutUint64(b[root*os.Getpagesize()+pageLabelSize+8:], uint64(root))
+				return b
+			})(t, path)
+		}, ErrDamaged},
 		"newer": {update(func(tx *bolt.Tx) error {
 			return errors.Join(tx.DeleteBucket(recordsBucket), tx.Bucket(metaBucket).Put(formatKey, []byte(strconv.Itoa(formatVersion+1))))
 		}), ErrNewerFormat},
@@ -86,10 +95,10 @@ func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	n, path := filledFile(t)
 	good, random, pageSize := read(t, path), seed.Rand(0), os.Getpagesize()
 	used := len(bytes.TrimRight(good, "\x00")) / pageSize
+	good = good[:(used+16)*pageSize] // most of the reserve would only slow the test
 	refusals := 0
 	for range 400 {
-		// A page's first bytes hold its structure, which no checksum covers. The two header pages are left
-		// alone: bbolt takes a bad one for a write torn by a power cut, and uses the other.
+		// A page's first bytes hold its structure, which no checksum covers. The header pages have a test of their own.
 		page, reach := (2+random.IntN(used-1))*pageSize, 96
 		if bytes.Contains(good[page:page+pageSize], recordsBucket) {
 			// bbolt copies the root page's small buckets to the heap, where -race ends the process for a bad length.
@@ -110,6 +119,23 @@ func TestAFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	}
 	if refusals == 0 {
 		t.Error("no flip was noticed")
+	}
+}
+
+func TestABadByteInEitherHeaderLosesNothing(t *testing.T) {
+	n := startTrusted(t)
+	n.register(t, "a")
+	must(t, n.SetOverride(ctx, key("a"), registry.OutOfService, client))
+	pageSize := os.Getpagesize()
+	good, path := read(t, filepath.Join(n.dir, FileName))[:16*pageSize], filepath.Join(t.TempDir(), FileName)
+	for i := range 2 * len(header{}) {
+		bad, offset := bytes.Clone(good), i%2*pageSize+i/2
+		bad[offset] ^= 0xff
+		must(t, os.WriteFile(path, bad, 0o600))
+		found, err := readFile(path)
+		if err != nil || !found.headerDamaged || len(found.rows) != 1 || found.rows[0].record.Override.Status != registry.OutOfService {
+			t.Errorf("offset %d: found %+v, %v", offset, found, err)
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ func (s *Store) setFault(err error) (log func()) {
 		s.health.FailingSince = time.Now()
 		close(s.failing)
 		return func() {
-			s.opts.Log.Error("the store is failing: registrations and cancels are served from memory, overrides and metadata edits are refused",
+			s.opts.Log.Error("the store is failing: registrations are served from memory; an override or a metadata edit is refused unless it can be stored",
 				zap.Error(err))
 		}
 	case err == nil && before.Err != nil:
@@ -50,6 +50,7 @@ func (s *Store) watchForHang() (stop func()) {
 		defer close(reported)
 		s.mu.Lock()
 		log := s.setFault(fmt.Errorf("a write to the data directory has not finished in %v", s.opts.HungAfter))
+		close(s.hung)
 		s.mu.Unlock()
 		log()
 		_ = s.marker.setFailing(true) // last, since it may well hang too

@@ -19,7 +19,9 @@ type batch struct {
 	proposed map[*row]registry.Record
 
 	done chan struct{}
-	err  error
+	// err is the outcome of the whole batch. urgentErr is that of its proposals and ended leases, which are
+	// tried alone if the whole fails.
+	err, urgentErr error
 }
 
 func newBatch() *batch {
@@ -32,7 +34,8 @@ type ending struct {
 	at  time.Time
 }
 
-// Commit returns once the record is on disk. While writes are failing it returns the fault at once.
+// Commit returns once the record is on disk. It returns the fault at once for a registration while writes are
+// failing, and for any change while one is hung.
 func (s *Store) Commit(ctx context.Context, record registry.Record, _ registry.Origin) error {
 	write, giveUp, err := s.enqueue(record)
 	if write == nil {
@@ -40,6 +43,9 @@ func (s *Store) Commit(ctx context.Context, record registry.Record, _ registry.O
 	}
 	select {
 	case <-write.done:
+		if giveUp == nil {
+			return write.urgentErr
+		}
 		return write.err
 	case <-giveUp:
 		return errFailing
@@ -55,7 +61,7 @@ func (s *Store) enqueue(record registry.Record) (write *batch, giveUp <-chan str
 	if s.closed {
 		return nil, nil, errClosed
 	}
-	if s.health.Err != nil {
+	if wait.Closed(s.hung) {
 		return nil, nil, s.health.Err
 	}
 	r := s.rows[record.Key]
@@ -64,13 +70,21 @@ func (s *Store) enqueue(record registry.Record) (write *batch, giveUp <-chan str
 	}
 	// A registration or cancel has come through the feed already.
 	if registry.Merge(r.record, record).Same(r.record) {
-		return r.batch, s.failing, nil
+		if r.batch == nil || !r.endsStoredLease() {
+			return r.batch, s.failing, nil
+		}
+		wait.Wake(s.wake)
+		return r.batch, s.hung, nil
 	}
 	// An override or an edit has not. It cannot give up on a hung write, which may yet store it.
 	s.next.proposed[r] = registry.Merge(s.next.proposed[r], record)
 	s.queue(r)
+	wait.Wake(s.wake)
 	return r.batch, nil, nil
 }
+
+// endsStoredLease reports whether a restart would bring the instance back if the row were not written.
+func (r *row) endsStoredLease() bool { return r.stored && (r.removed || !r.record.Live()) }
 
 // follow queues a change that the registry has applied.
 func (s *Store) follow(event registry.Event) {
@@ -114,7 +128,7 @@ func (s *Store) queue(r *row) {
 	s.wakeWriter()
 }
 
-// wakeWriter leaves a failing disk to the next round of chores.
+// wakeWriter leaves a failing disk to the next round of chores, or the next urgent change.
 func (s *Store) wakeWriter() {
 	if s.health.Err == nil && len(s.next.rows) > 0 {
 		wait.Wake(s.wake)

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,7 +26,8 @@ var asWritten = json.JoinOptions(jsonv1.FormatDurationAsNano(true), jsontext.All
 // contents is what a file holds. Rows are in order of id. A new file has no Alive time.
 type contents struct {
 	state
-	rows []*row
+	rows          []*row
+	headerDamaged bool
 }
 
 // readFile reads and checks a whole file, without writing to it.
@@ -55,7 +55,12 @@ func readFile(path string) (found contents, err error) {
 }
 
 func (c *contents) read(tx *bolt.Tx) error {
-	info, err := os.Stat(tx.DB().Path())
+	file, err := os.Open(tx.DB().Path())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
@@ -65,41 +70,21 @@ func (c *contents) read(tx *bolt.Tx) error {
 	if tx.ID() <= 1 {
 		return nil // its creator was killed before the first transaction
 	}
+	if err := checkTrees(tx, file); err != nil {
+		return err
+	}
 	if err := c.readMeta(tx.Bucket(metaBucket)); err != nil {
 		return err
 	}
 	if err := c.readRecords(tx.Bucket(recordsBucket)); err != nil {
 		return err
 	}
+	both, err := readHeaders(file, tx.DB().Info().PageSize)
+	if c.headerDamaged = both.damaged(); err != nil || both.mislabelled() {
+		return err // bbolt's check would refuse a label that Open is about to mend
+	}
 	return checkPages(tx)
 }
-
-// checkPages comes last, because bbolt's check runs in a goroutine of its own, where a bad address would end
-// the process. By now every key has been looked up, which leaves the pages' lengths.
-func checkPages(tx *bolt.Tx) (err error) {
-	pages := int(tx.Size()) / tx.DB().Info().PageSize
-	for id := 2; id < pages; id++ {
-		page, err := tx.Page(id)
-		if err != nil {
-			return err
-		}
-		if page.Type != "free" {
-			if id += page.OverflowCount; id >= pages {
-				return fmt.Errorf("page %d runs past the end", page.ID)
-			}
-		}
-	}
-	for fault := range tx.Check(bolt.WithKVStringer(unread{})) {
-		err = cmp.Or(err, fault)
-	}
-	return err
-}
-
-// unread keeps bbolt from quoting a key whose length is what is wrong with it.
-type unread struct{}
-
-func (unread) KeyToString([]byte) string   { return "?" }
-func (unread) ValueToString([]byte) string { return "?" }
 
 func (c *contents) readMeta(meta *bolt.Bucket) error {
 	if meta == nil {

@@ -50,6 +50,9 @@ type Store struct {
 	path   string
 	db     *bolt.DB
 	marker *marker
+	// file is the same file as db's, for the headers and the reserve.
+	file    *os.File
+	reserve reserve
 	// found is the state that Open read, and opened is when.
 	found  state
 	opened time.Time
@@ -69,7 +72,9 @@ type Store struct {
 	health Health
 	// failing is closed while health has an error.
 	failing chan struct{}
-	closed  bool
+	// hung is closed while a write is overdue.
+	hung   chan struct{}
+	closed bool
 }
 
 // row is an instance's record, as it is on disk or is about to be.
@@ -78,6 +83,8 @@ type row struct {
 	id      uint64
 	record  registry.Record
 	removed bool
+	// stored is set once some version of the record is on disk.
+	stored bool
 	// endings counts the row's places in the queue for pruning, of which the last counts.
 	endings int32
 	// batch is the write that will bring the disk up to date, or nil if it is.
@@ -104,7 +111,11 @@ func Open(dir string, opts Options) (*Store, error) {
 	s := &Store{
 		opts: opts, path: path, db: db, marker: mark, found: found.state, opened: time.Now(),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), unfollow: func() {},
-		rows: make(map[registry.Key]*row, len(found.rows)), next: newBatch(), failing: make(chan struct{}),
+		rows: make(map[registry.Key]*row, len(found.rows)), next: newBatch(),
+		failing: make(chan struct{}), hung: make(chan struct{}),
+	}
+	if err := s.safeguard(found.headerDamaged); err != nil {
+		return nil, explain(path, errors.Join(err, db.Close()))
 	}
 	s.health.Bytes = s.fileSize()
 	for _, r := range found.rows {
@@ -112,7 +123,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		if twin := s.rows[r.record.Key]; twin != nil {
 			s.remove(twin)
 		}
-		s.rows[r.record.Key], s.lastID = r, r.id
+		s.rows[r.record.Key], s.lastID, r.stored = r, r.id, true
 	}
 	return s, nil
 }
@@ -130,7 +141,7 @@ func explain(path string, err error) error {
 	}
 }
 
-// Close writes what is queued and releases the directory. Call it once.
+// Close writes what is queued and releases the directory. Its error says if changes are lost. Call it once.
 func (s *Store) Close() error {
 	s.unfollow()
 	s.mu.Lock()
@@ -138,5 +149,9 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	close(s.stop)
 	s.writer.Wait()
-	return s.db.Close()
+	var lost error
+	if health := s.Health(); health.Pending > 0 {
+		lost = fmt.Errorf("changes to %d instances were never stored, and are lost: %w", health.Pending, health.Err)
+	}
+	return errors.Join(lost, s.file.Close(), s.db.Close())
 }
