@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// maxSharingApps bounds a record. The apps that were added first give way.
-const maxSharingApps = 16
+// MaxSharingApps bounds a record. The apps that were added first give way.
+const MaxSharingApps = 16
 
 // Sharing lists the apps that have registered an instance's address and port while it went on renewing.
 // It is stored, because after a restart nothing else tells two apps in one process from a reused address.
@@ -24,11 +24,11 @@ func (r *Registry) Challenge(key, rival Key) {
 	}
 }
 
-// Challenged gives the rivals of each lease that gets no traffic until its next heartbeat.
-func (r *Registry) Challenged() map[Key][]Key {
+// Challenged lists the leases that get no traffic until their next heartbeat, in no order.
+func (r *Registry) Challenged() []Key {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return maps.Clone(r.challenged)
+	return slices.Collect(maps.Keys(r.challenged))
 }
 
 // answerChallenge follows a heartbeat. It returns the record to commit, if there was a challenge.
@@ -50,5 +50,5 @@ func including[T comparable](list []T, item T) []T {
 	if slices.Contains(list, item) {
 		return list
 	}
-	return append(slices.Clip(list[max(0, len(list)-maxSharingApps+1):]), item)
+	return append(slices.Clip(list[max(0, len(list)-MaxSharingApps+1):]), item)
 }

@@ -61,6 +61,8 @@ type Mirror struct {
 	copied    bool
 	lastDelta []byte
 	nextFull  time.Time
+	// renewals holds the timestamp last seen of each displaced instance.
+	renewals map[registry.Key]time.Time
 	// hashUseless is set while the server lists instances that cannot be read, since its hash counts them.
 	hashUseless bool
 
@@ -112,6 +114,7 @@ func (m *Mirror) Run(ctx context.Context) error {
 			if m.note(err); err == nil {
 				m.copy.review()
 				m.resendOverrides(ctx)
+				m.pollChallenged(ctx, m.opts.Servers[m.following()])
 				break
 			}
 			m.nextFull = time.Time{}
@@ -186,6 +189,9 @@ func (m *Mirror) reconcile(ctx context.Context, server *client.Client, delta cod
 	}
 	m.hashUseless, m.nextFull = len(full.Rejected) > 0, time.Now().Add(m.opts.ReconcileInterval)
 	m.copy.reset(full, delta, originOf(server, serverIP()))
+	if !m.copied {
+		noteSharedPorts(m.copy.registry, full.Instances)
+	}
 	switch {
 	case m.copied:
 	case len(full.Instances) > 0:

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -98,8 +99,10 @@ func (r *replica) reset(full, delta codec.List, origin registry.Origin) {
 }
 
 // write adds before it removes, so that a service whose instances were replaced is never empty.
+// It adds in the order of registration, since the later of two instances at one address displaces the earlier.
 func (r *replica) write(wanted changes, origin registry.Origin) {
-	for _, sent := range wanted {
+	byAge := func(a, b codec.Decoded) int { return a.RegisteredAt.Compare(b.RegisteredAt) }
+	for _, sent := range slices.SortedFunc(maps.Values(wanted), byAge) {
 		if sent.Action != codec.Deleted {
 			r.put(sent, origin)
 		}

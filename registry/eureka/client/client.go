@@ -74,6 +74,17 @@ func (c *Client) Fetch(ctx context.Context) (codec.List, error) { return c.list(
 // Delta returns the recent changes, under the hash of the whole registry.
 func (c *Client) Delta(ctx context.Context) (codec.List, error) { return c.list(ctx, "apps/delta") }
 
+// Instance fetches one instance.
+func (c *Client) Instance(ctx context.Context, key registry.Key) (codec.Decoded, error) {
+	body, err := c.Do(ctx, http.MethodGet, pathOf(key), nil)
+	if err != nil {
+		return codec.Decoded{}, err
+	}
+	return codec.DecodeInstance(body, codec.JSON.ContentType())
+}
+
+func pathOf(key registry.Key) string { return "apps/" + escape(key.App) + "/" + escape(key.ID) }
+
 func (c *Client) list(ctx context.Context, path string) (codec.List, error) {
 	body, err := c.Do(ctx, http.MethodGet, path, nil)
 	if err != nil {
@@ -123,7 +134,7 @@ func (c *Client) EditMetadata(ctx context.Context, key registry.Key, values map[
 }
 
 func (c *Client) write(ctx context.Context, method string, key registry.Key, suffix string) error {
-	_, err := c.Do(ctx, method, "apps/"+escape(key.App)+"/"+escape(key.ID)+suffix, nil)
+	_, err := c.Do(ctx, method, pathOf(key)+suffix, nil)
 	return err
 }
 

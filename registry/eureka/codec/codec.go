@@ -63,9 +63,9 @@ type Decoded struct {
 	Instance *registry.Instance
 	// Override is empty if there is none.
 	Override registry.Status
-	// Action and RenewedAt are set by servers only. Java's RenewedAt is one lease duration ahead after a heartbeat.
-	Action    Action
-	RenewedAt time.Time
+	// Action and the times are set by servers only. Java's RenewedAt is one lease duration ahead after a heartbeat.
+	Action                  Action
+	RegisteredAt, RenewedAt time.Time
 }
 
 const (

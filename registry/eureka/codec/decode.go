@@ -82,10 +82,14 @@ func decode(object tree, format Format) (Decoded, error) {
 		decoded.Override = override
 	}
 	// Only servers' timestamps are used, so a client's need not be a number.
-	lease.fault = new(error)
-	if renewed := lease.timestamp("lastRenewalTimestamp"); renewed > 0 && *lease.fault == nil {
-		decoded.RenewedAt = time.UnixMilli(renewed)
+	timestamp := func(name string) (at time.Time) {
+		lease.fault = new(error)
+		if millis := lease.timestamp(name); millis > 0 && *lease.fault == nil {
+			at = time.UnixMilli(millis)
+		}
+		return at
 	}
+	decoded.RegisteredAt, decoded.RenewedAt = timestamp("registrationTimestamp"), timestamp("lastRenewalTimestamp")
 	f.fail(validate(instance, f.get("dataCenterInfo") != nil))
 	if *f.fault != nil {
 		return Decoded{}, *f.fault
