@@ -33,13 +33,14 @@ type mesh struct {
 	eureka   *harness.Eureka
 	envoy    *harness.Envoy
 	services map[string][]*harness.Lease
+	backends map[string]*harness.Backend // by address
 }
 
 func startMesh(t *testing.T, flags ...string) *mesh {
 	t.Parallel()
 	server := harness.StartServer(t, flags...)
 	return &mesh{
-		t: t, server: server, eureka: server.Eureka(), services: map[string][]*harness.Lease{},
+		t: t, server: server, eureka: server.Eureka(), services: map[string][]*harness.Lease{}, backends: map[string]*harness.Backend{},
 		envoy: harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}}),
 	}
 }
@@ -53,7 +54,8 @@ func (m *mesh) add(service string, count int) []*harness.Lease {
 func (m *mesh) addLike(instance harness.Instance, count int) []*harness.Lease {
 	service := instance.App
 	for range count {
-		instance.Addr = harness.StartBackend(m.t, fmt.Sprint(service, "-", len(m.services[service]))).Addr
+		backend := harness.StartBackend(m.t, fmt.Sprint(service, "-", len(m.services[service])))
+		instance.Addr, m.backends[backend.Addr] = backend.Addr, backend
 		m.services[service] = append(m.services[service], m.eureka.Register(instance))
 	}
 	m.envoy.WaitRoute(service)
@@ -109,6 +111,14 @@ func pause(leases []*harness.Lease) (first, last time.Time) {
 		}
 	}
 	return first, last
+}
+
+// kill is pause, with ports that refuse connections.
+func (m *mesh) kill(leases []*harness.Lease) (first, last time.Time) {
+	for _, lease := range leases {
+		m.backends[lease.Addr].Close()
+	}
+	return pause(leases)
 }
 
 func (m *mesh) listed() map[string]harness.Listed {

@@ -1,6 +1,7 @@
 package reliability_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -86,4 +87,60 @@ func TestMostOfALargeAppIsHeldAndThenGoes(t *testing.T) {
 	m.services["orders"] = leases[:4]
 	harness.Within(t, time.Until(last)+hold+onTime, m.routed)
 	m.wantNoLeaseLost()
+}
+
+func TestASmallOutageFailsNoRequest(t *testing.T) {
+	for name, fleet := range map[string]struct{ services, each, others int }{
+		"3 of 3": {1, 3, 0}, "9 of 9": {3, 3, 0}, "12 of 82": {2, 6, 70},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := startMesh(t)
+			var cut []*harness.Lease
+			for n := range fleet.services {
+				cut = append(cut, m.add(fmt.Sprint("cut-", n), fleet.each)...)
+			}
+			if fleet.others > 0 {
+				m.add("others", fleet.others)
+			}
+			m.wantNoLeaseLost()
+			defer m.load("cut-0")()
+
+			_, last := pause(cut)
+			harness.Consistently(t, time.Until(last)+onTime, m.routed)
+			m.server.WaitLog("its port does not refuse connections")
+			m.wantNoLeaseLost()
+		})
+	}
+}
+
+func TestASmallServiceWhoseProcessesWereKilledGoesOnTime(t *testing.T) {
+	m := startMesh(t)
+	leases := m.add("orders", 3)
+	m.wantNoLeaseLost()
+
+	first, last := m.kill(leases)
+	harness.Consistently(t, time.Until(first)-margin, m.routed)
+	m.services["orders"] = nil
+	harness.Within(t, time.Until(last)+onTime, m.routed)
+}
+
+func TestUnderTheGuardALoneCrashAndReplacedLeasesGo(t *testing.T) {
+	m := startMesh(t)
+	remote, lone := m.add("remote", 12), m.add("lone", 1)
+	m.add("local", 2)
+	m.wantNoLeaseLost()
+	pause(remote)
+	m.server.WaitLog("no instance of its service is renewing")
+
+	_, last := pause(lone) // its port still answers
+	m.services["lone"] = nil
+	harness.Within(t, time.Until(last)+onTime, m.routed)
+
+	m.services["remote"] = nil
+	for range remote {
+		backend := harness.StartBackend(t, "replacement")
+		replacement := m.eureka.Register(harness.Instance{App: "remote", Addr: backend.Addr, Interval: interval, Duration: duration})
+		m.services["remote"] = append(m.services["remote"], replacement)
+	}
+	harness.Within(t, duration+onTime, m.routed)
 }

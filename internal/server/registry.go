@@ -13,7 +13,7 @@ import (
 // It returns what it is served with, which views share.
 func (n *node) serveRegistry() eureka.Options {
 	options := n.settings.RegistryOptions()
-	options.Log = n.log
+	options.Log, options.Preservation.Refuses = n.log, n.refuses
 	n.backend.Configure(&options)
 	n.registry = registry.New(options)
 	// Leases stop with the servers: a heartbeat that can no longer arrive proves nothing.
