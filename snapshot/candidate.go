@@ -20,6 +20,9 @@ import (
 type Candidate struct {
 	*workload.Workload
 	parsed
+	// Port and TLS repeat the workload's, so that sorting a large service stays in the processor's cache.
+	Port uint16
+	TLS  bool
 	// Contested is set by the catalog once another candidate may have the same address and port.
 	Contested bool
 	// plain says that its address is an endpoint unless it is contested, which spares a rebuild from reading the workload.
@@ -41,7 +44,7 @@ type parsed struct {
 
 // NewCandidate parses a workload.
 func NewCandidate(w *workload.Workload) *Candidate {
-	c := &Candidate{Workload: w}
+	c := &Candidate{Workload: w, Port: w.Port, TLS: w.TLS}
 	c.ipAddr, _ = address.ParseHost(w.Address)
 	c.hostName, _ = address.ParseHost(w.HostName)
 	c.Suspect, c.GRPCPort = w.Doubt != "", w.Port
@@ -103,6 +106,9 @@ func (c *Candidate) Compare(other *Candidate) int {
 	}
 	return c.Key.Compare(other.Key)
 }
+
+// HasGRPCPort reports whether gRPC calls go to a port of their own.
+func (c *Candidate) HasGRPCPort() bool { return c.GRPCPort != c.Port }
 
 // Hosts returns what Host can, whatever the policy.
 func (c *Candidate) Hosts() [2]address.Host { return [2]address.Host{c.ipAddr, c.hostName} }

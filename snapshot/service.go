@@ -24,14 +24,7 @@ type Traits struct {
 	HealthPath string
 }
 
-// With adds an instance's traits. They outlast it, so that instances coming and going leave clusters alone.
-func (t Traits) With(c *Candidate) Traits {
-	t.TLS = t.TLS || c.TLS
-	t.GRPCPort = t.GRPCPort || c.GRPCPort != c.Port
-	return t
-}
-
-// HealthPathOf returns the policy's path, else the one that most instances have, else the one so far.
+// HealthPathOf returns the policy's path, else the one that most instances have. With no instance it is the one so far.
 func (s Service) HealthPathOf(candidates []*Candidate) string {
 	if s.Policy.HealthCheck == nil {
 		return ""
@@ -39,7 +32,10 @@ func (s Service) HealthPathOf(candidates []*Candidate) string {
 	if s.Policy.HealthCheck.Path != "" {
 		return s.Policy.HealthCheck.Path
 	}
-	best, votes := s.HealthPath, map[string]int{}
+	if len(candidates) == 0 {
+		return s.HealthPath
+	}
+	best, votes := "", map[string]int{}
 	for _, c := range candidates {
 		if path := c.healthPath; path != "" {
 			votes[path]++

@@ -114,7 +114,7 @@ func (n *node) assemble(changeLog *zap.Logger) (err error) {
 }
 
 func (n *node) serveMesh() {
-	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.registry)
+	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Dir: n.backend.dir, Log: n.log}, n.registry)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
 	n.gate.BeforeOpen = n.catalog.Settle

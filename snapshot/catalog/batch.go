@@ -146,7 +146,7 @@ func (b batch) publish() {
 		if s != nil {
 			s.updateMembers()
 			s.counted = nil
-			s.HealthPath = s.HealthPathOf(s.candidates())
+			s.updateTraits()
 			if b.keep(s, t.at) {
 				after = s.Service
 			}

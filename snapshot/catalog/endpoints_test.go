@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -78,7 +79,7 @@ const untilSilent = 46 * time.Second
 
 // restarted returns a fixture with the same records and no memory of heartbeats.
 func (f *fixture) restarted() *fixture {
-	next := newFixture(f.tb, "").run()
+	next := newFixtureIn(f.tb, f.dir, "").run()
 	for _, record := range f.reg.Records() {
 		next.reg.Apply(record, registry.Origin{Source: registry.FromStore})
 	}
@@ -185,6 +186,59 @@ func TestAHostNameKeepsItsLastGoodAddress(t *testing.T) {
 		f.wait(6*time.Second, named, late)
 		p.wantIPs("orders", "10.0.0.2 10.0.0.9")
 	})
+}
+
+func TestAHostNameKeepsItsAddressThroughARestartWithNoDNS(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixtureIn(t, t.TempDir(), "").run()
+		f.dns.Store("a.test", "10.0.0.1")
+		f.dns.Store("b.test", "10.0.0.2")
+		f.register(instance("orders", "a", "a.test"), instance("orders", "b", "b.test"))
+		f.wait(2 * time.Second)
+
+		f = f.restarted()
+		p := f.open(sidecarNode)
+		p.wantIPs("orders", "10.0.0.1 10.0.0.2")
+		f.dns.Store("b.test", "10.0.0.3")
+		f.wait(6 * time.Second)
+		p.wantIPs("orders", "10.0.0.1 10.0.0.3")
+	})
+}
+
+func TestAProxyWaitsForHostNamesWhileAnswersKeepComing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "")
+		f.slowDNS = 500 * time.Millisecond
+		const count = 2000
+		for n := range count {
+			name := fmt.Sprintf("host-%d.test", n)
+			f.dns.Store(name, fmt.Sprintf("10.0.%d.%d", n/250, n%250+1))
+			f.register(instance("orders", name, name))
+		}
+		if got := len(f.run().open(sidecarNode).assignment("orders").Endpoints[0].LbEndpoints); got != count {
+			t.Errorf("the first assignment has %d of %d endpoints", got, count)
+		}
+	})
+}
+
+func TestReplicasAgreeOnClustersOnceASpecialInstanceHasLeft(t *testing.T) {
+	f := newFixture(t, "defaults: {health-check: {}}")
+	special := instance("orders", "b", "10.0.0.2", "gRPC_port=90")
+	special.SecurePort, special.SecureHealthCheckURL = registry.Port{Number: 443, Enabled: true}, "https://x/health"
+	f.register(instance("orders", "a", "10.0.0.1"))
+	versions := func() (all []string) {
+		for _, cluster := range f.open(sidecarNode).All(snapshot.Clusters) {
+			all = append(all, cluster.Name, cluster.Version)
+		}
+		return all
+	}
+	without := versions()
+	f.register(special)
+	with := versions()
+	f.cancel("orders", "b")
+	if after := versions(); slices.Equal(with, without) || !slices.Equal(after, without) {
+		t.Errorf("clusters were %v, then %v, and are %v", without, with, after)
+	}
 }
 
 func TestANewPolicyWaitsForItsHostNames(t *testing.T) {

@@ -95,7 +95,7 @@ func (c *Catalog) placements(s *service) []Placement {
 
 func routed(s snapshot.Service, e snapshot.Endpoint) Placement {
 	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Weight: e.Weight, Suspect: e.Doubt}
-	if e.GRPCPort != e.Port {
+	if e.HasGRPCPort() {
 		placement.GRPCPort = e.GRPCPort
 	}
 	for name, wanted := range s.Policy.Subsets {

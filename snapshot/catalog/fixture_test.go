@@ -27,11 +27,18 @@ type fixture struct {
 	tb  testing.TB
 	reg *registry.Registry
 	dns sync.Map
+	dir string
+	// slowDNS adds to the time that each lookup takes.
+	slowDNS time.Duration
 }
 
 func newFixture(tb testing.TB, policyText string) *fixture {
-	f := &fixture{tb: tb, reg: registry.New(registry.Options{})}
-	f.Catalog = catalog.New(catalog.Options{Policy: parsePolicy(tb, policyText), Lookup: f.lookup}, f.reg)
+	return newFixtureIn(tb, "", policyText)
+}
+
+func newFixtureIn(tb testing.TB, dir, policyText string) *fixture {
+	f := &fixture{tb: tb, dir: dir, reg: registry.New(registry.Options{})}
+	f.Catalog = catalog.New(catalog.Options{Dir: dir, Policy: parsePolicy(tb, policyText), Lookup: f.lookup}, f.reg)
 	return f
 }
 
@@ -45,7 +52,7 @@ func (f *fixture) run() *fixture {
 }
 
 func (f *fixture) lookup(_ context.Context, name string) ([]netip.Addr, error) {
-	time.Sleep(time.Millisecond)
+	time.Sleep(time.Millisecond + f.slowDNS)
 	if ip, found := f.dns.Load(name); found {
 		return []netip.Addr{netip.MustParseAddr(ip.(string))}, nil
 	}
@@ -127,7 +134,7 @@ func (f *fixture) open(node string, watched ...snapshot.Ref) *proxy {
 	parsed, err := bootstrap.Node([]byte("node: " + node))
 	must(f.tb, err)
 	p := &proxy{tb: f.tb, told: map[snapshot.Ref]bool{}, watches: map[snapshot.Ref]snapshot.Watch{}}
-	p.View, err = f.Open(parsed)
+	p.Scope, err = f.Open(parsed)
 	must(f.tb, err)
 	for _, ref := range watched {
 		p.watch(ref)
@@ -150,7 +157,7 @@ func (p *proxy) Close() {
 	for ref := range p.watches {
 		p.stop(ref)
 	}
-	p.View.Close()
+	p.Scope.Close()
 }
 
 // news returns what the proxy has been told since the last call.

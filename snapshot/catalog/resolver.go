@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
 const (
-	maxLookups    = 32
+	maxLookups    = 128
 	lookupTimeout = 5 * time.Second
 	answerTTL     = 30 * time.Second
-	// settleTimeout is the longest that a slow name may keep a new proxy or a new policy waiting.
+	// settleTimeout is the longest that a new proxy or a new policy waits for the next answer.
 	settleTimeout = 2 * time.Second
 )
 
@@ -27,6 +29,7 @@ type resolver struct {
 	lookup  func(context.Context, string) ([]netip.Addr, error)
 	log     *zap.Logger
 	changed func(service string)
+	unsaved chan struct{}
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -34,6 +37,8 @@ type resolver struct {
 
 	mu    sync.Mutex
 	hosts map[string]*host
+	// remembered holds the host file's answers for names that nothing has wanted yet.
+	remembered answers
 	// Names with no answer yet go first, so that a round of refreshes delays no new instance.
 	fresh, stale []*host
 	unanswered   map[*host]chan struct{}
@@ -51,7 +56,7 @@ type host struct {
 }
 
 func newResolver(lookup func(context.Context, string) ([]netip.Addr, error), log *zap.Logger, changed func(string)) *resolver {
-	r := &resolver{lookup: lookup, log: log, changed: changed, hosts: map[string]*host{}, unanswered: map[*host]chan struct{}{}}
+	r := &resolver{lookup: lookup, log: log, changed: changed, unsaved: make(chan struct{}, 1), hosts: map[string]*host{}, unanswered: map[*host]chan struct{}{}}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }
@@ -69,7 +74,8 @@ func (r *resolver) want(name, service string) {
 	defer r.mu.Unlock()
 	h := r.hosts[name]
 	if h == nil {
-		h = &host{name: name, services: map[string]bool{}, err: errNotYetResolved}
+		h = &host{name: name, services: map[string]bool{}, ips: r.remembered[name], err: errNotYetResolved}
+		delete(r.remembered, name)
 		r.hosts[name], r.unanswered[h] = h, make(chan struct{})
 		r.enqueue(&r.fresh, h)
 	}
@@ -90,23 +96,24 @@ func (r *resolver) addresses(name string) ([]netip.Addr, error) {
 	}
 }
 
-// settle waits for the first answers that are now outstanding, and reports whether any name is in use.
+// settle waits for the first answers that are now outstanding, for as long as they keep coming.
+// It reports whether any name is in use.
 func (r *resolver) settle() bool {
 	r.mu.Lock()
 	outstanding, inUse := slices.Collect(maps.Values(r.unanswered)), len(r.hosts) > 0
 	r.mu.Unlock()
-	if len(outstanding) == 0 {
-		return inUse
-	}
-	ctx, cancel := context.WithTimeout(r.ctx, settleTimeout)
-	defer cancel()
-	for _, answered := range outstanding {
-		select {
-		case <-answered:
-		case <-ctx.Done():
+	for len(outstanding) > 0 {
+		ctx, cancel := context.WithTimeout(r.ctx, settleTimeout)
+		for _, answered := range outstanding {
+			wait.Until(ctx, answered)
+		}
+		cancel()
+		before := len(outstanding)
+		if outstanding = slices.DeleteFunc(outstanding, func(answered chan struct{}) bool { return wait.Closed(answered) }); len(outstanding) == before {
+			break
 		}
 	}
-	return true
+	return inUse
 }
 
 // refresh forgets the names that wantAll does not want again, and looks up the rest if they are old or have failed.
@@ -185,6 +192,7 @@ func (r *resolver) record(h *host, answer []netip.Addr, err error) {
 	h.err, h.answeredAt, h.queued = err, time.Now(), false
 	if err == nil && !slices.Equal(ips, h.ips) {
 		h.ips = ips
+		wait.Wake(r.unsaved)
 		for service := range h.services {
 			r.changed(service)
 		}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -15,6 +16,8 @@ type service struct {
 	// arrived and departed wait for the end of the batch, so that a large one moves each member only twice.
 	arrived, departed []*snapshot.Candidate
 	static            []*snapshot.Candidate
+	// secure and withGRPCPort count members, so that a change need not read them all.
+	secure, withGRPCPort int
 	// formerSubsets are those of the policy before this one. Proxies use them until their routes have changed.
 	formerSubsets map[string]map[string]string
 
@@ -55,24 +58,44 @@ func (s *service) setPolicy(p *policy.Service) {
 		s.formerSubsets = s.Policy.Subsets
 	}
 	s.Policy, s.static = p, snapshot.StaticCandidates(s.Name, p.Endpoints)
-	for _, c := range s.candidates() {
-		s.Traits = s.With(c)
-	}
 }
 
 func (s *service) add(c *snapshot.Candidate) {
 	s.arrived = append(s.arrived, c)
-	if s.static == nil {
-		s.Traits = s.With(c)
-	}
+	s.tally(c, +1)
 }
 
-func (s *service) remove(c *snapshot.Candidate) { s.departed = append(s.departed, c) }
+func (s *service) remove(c *snapshot.Candidate) {
+	s.departed = append(s.departed, c)
+	s.tally(c, -1)
+}
+
+func (s *service) tally(c *snapshot.Candidate, sign int) {
+	if c.TLS {
+		s.secure += sign
+	}
+	if c.HasGRPCPort() {
+		s.withGRPCPort += sign
+	}
+}
 
 // updateMembers ends a batch.
 func (s *service) updateMembers() {
 	s.members = without(with(s.members, s.arrived), s.departed)
 	s.arrived, s.departed = nil, nil
+}
+
+// updateTraits goes by the present candidates alone, so that replicas agree. A service that has none keeps its
+// traits, so that a redeployment which stops every instance first leaves its clusters alone.
+func (s *service) updateTraits() {
+	switch {
+	case s.static != nil:
+		s.TLS = slices.ContainsFunc(s.static, func(c *snapshot.Candidate) bool { return c.TLS })
+		s.GRPCPort = slices.ContainsFunc(s.static, (*snapshot.Candidate).HasGRPCPort)
+	case len(s.members) > 0:
+		s.TLS, s.GRPCPort = s.secure > 0, s.withGRPCPort > 0
+	}
+	s.HealthPath = s.HealthPathOf(s.candidates())
 }
 
 // candidates leaves out registered instances where there are static ones, so that none can take over the name.
