@@ -1,7 +1,6 @@
 package xds_test
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"syscall"
@@ -27,13 +26,10 @@ func BenchmarkFanOut(b *testing.B) {
 
 func fanOut(b *testing.B, variant xds.Variant, proxies, services int) {
 	src, acknowledged := newSource(), make(chan struct{}, proxies)
-	server := xds.New(xds.Options{Source: src, OnAcknowledged: func(snapshot.Type, time.Duration) { acknowledged <- struct{}{} }})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(b, err)
-	ctx, stop := context.WithCancel(context.Background())
-	served := make(chan error)
-	go func() { served <- server.Serve(ctx, listener) }()
-	defer func() { stop(); must(b, <-served) }()
+	_, server := serve(b.Context(), listener, xds.Options{Source: src, OnAcknowledged: func(snapshot.Type, time.Duration) { acknowledged <- struct{}{} }})
+	defer server.Stop()
 
 	var names []string
 	for i := range services {

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
@@ -35,15 +36,25 @@ type rig struct {
 	stop    func()
 }
 
-func withServer(t *testing.T, variant xds.Variant, opts xds.Options, test func(*testing.T, *rig)) {
+func serve(ctx context.Context, listener net.Listener, opts xds.Options, more ...grpc.ServerOption) (*xds.Server, *grpc.Server) {
+	if opts.Gate == nil {
+		opts.Gate = &readiness.Gate{}
+	}
+	discovery := xds.New(opts)
+	server := grpc.NewServer(append(discovery.ServerOptions(), more...)...)
+	discovery.Register(ctx, server)
+	go func() { _ = server.Serve(listener) }()
+	return discovery, server
+}
+
+func withServer(t *testing.T, variant xds.Variant, opts xds.Options, test func(*testing.T, *rig), more ...grpc.ServerOption) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{source: newSource(), t: t, variant: variant}
 		opts.Source = r.source
-		r.Server = xds.New(opts)
 		listener := bufconn.Listen(1 << 16)
 		ctx, stop := context.WithCancel(context.Background())
-		served := make(chan error)
-		go func() { served <- r.Serve(ctx, listener) }()
+		var server *grpc.Server
+		r.Server, server = serve(ctx, listener, opts, more...)
 		conn, err := grpc.NewClient("passthrough:///rollcall", grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithStaticStreamWindowSize(1<<16),
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
@@ -52,7 +63,7 @@ func withServer(t *testing.T, variant xds.Variant, opts xds.Options, test func(*
 		defer func() {
 			conn.Close()
 			stop()
-			must(t, <-served)
+			server.Stop()
 			synctest.Wait()
 			if scopes, stats := r.openScopes(), r.Stats(); scopes != 0 || r.openWatches() != 0 || stats.Streams != 0 || stats.Proxies != 0 {
 				t.Errorf("left after the end: %d scopes, %d watches, %+v", scopes, r.openWatches(), stats)
@@ -62,9 +73,9 @@ func withServer(t *testing.T, variant xds.Variant, opts xds.Options, test func(*
 	})
 }
 
-func inBothVariants(t *testing.T, opts xds.Options, test func(*testing.T, *rig)) {
+func inBothVariants(t *testing.T, opts xds.Options, test func(*testing.T, *rig), more ...grpc.ServerOption) {
 	for _, variant := range []xds.Variant{xds.StateOfTheWorld, xds.Delta} {
-		t.Run(string(variant), func(t *testing.T) { withServer(t, variant, opts, test) })
+		t.Run(string(variant), func(t *testing.T) { withServer(t, variant, opts, test, more...) })
 	}
 }
 

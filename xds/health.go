@@ -5,14 +5,12 @@ import (
 	"time"
 
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
-
-	"github.com/rollcall-mesh/rollcall/internal/readiness"
 )
 
 // health is gRPC's health service. Every service name gets the same answer, since all wait on one gate.
 type health struct {
 	healthv1.UnimplementedHealthServer
-	gate     *readiness.Gate
+	gate     Gate
 	stopping <-chan struct{}
 }
 

@@ -7,14 +7,14 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// inbox carries changes from the source to whichever sender has a stream's turn. It never blocks the source, and
+// inbox carries changes from the source to the goroutine that sends for a stream. It never blocks the source, and
 // holds each resource once however far the stream falls behind.
 type inbox struct {
 	mu      sync.Mutex
 	named   []notice
 	members map[snapshot.Ref]time.Time
-	// woken says that something has happened since the last take, and queued that a turn is on its way or under way.
-	woken, queued bool
+	// woken says that something has happened since the last take, and sending that such a goroutine runs.
+	woken, sending bool
 
 	// taken is the sender's, and becomes named again so that a push allocates no list.
 	taken []notice
@@ -46,7 +46,7 @@ func (s *subscription) Changed(name string, at time.Time) {
 	}
 }
 
-// wake sees that the stream gets a turn that starts after the call.
+// wake makes the stream look for due responses again.
 func (st *stream) wake() {
 	st.inbox.mu.Lock()
 	st.unlockAndWake()
@@ -54,20 +54,20 @@ func (st *stream) wake() {
 
 func (st *stream) unlockAndWake() {
 	in := &st.inbox
-	wasQueued := in.queued
-	in.woken, in.queued = true, true
+	wasSending := in.sending
+	in.woken, in.sending = true, true
 	in.mu.Unlock()
-	if !wasQueued {
-		st.senders.add(st)
+	if !wasSending {
+		go st.send()
 	}
 }
 
-// endTurn reports whether the stream is queued still, because it needs another.
-func (in *inbox) endTurn() (again bool) {
+// keepSending reports whether the stream was woken again meanwhile. If not, the next wake starts a goroutine.
+func (in *inbox) keepSending() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.queued = in.woken
-	return in.queued
+	in.sending = in.woken
+	return in.sending
 }
 
 // takeChanges marks the watches of what has changed. The caller holds the proxy's lock.

@@ -12,7 +12,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// maxDeparted can be small, since signs of an earlier run matter only just after a start.
+// maxDeparted can be small, since proxies from an earlier run matter only just after a start.
 const maxDeparted = 1024
 
 // proxy is the unit within which resources are ordered: one aggregated stream, or all the separate streams that
@@ -41,12 +41,12 @@ type proxy struct {
 }
 
 type proxyKey struct {
-	address, node string
-	aggregated    *stream
+	address, node, caller string
+	aggregated            *stream
 }
 
 func (s *Server) join(st *stream, node *corev3.Node) {
-	key := proxyKey{node: node.Id}
+	key := proxyKey{node: node.Id, caller: st.caller}
 	if from, ok := peer.FromContext(st.wire.Context()); ok {
 		key.address = from.Addr.String()
 	}

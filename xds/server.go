@@ -1,13 +1,8 @@
-// Package xds serves a snapshot.Source to Envoy and gRPC: ADS and the separate discovery services, each as
-// state of the world and as delta. One engine does the work; the two variants only frame its messages.
 package xds
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"fmt"
-	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,7 +16,6 @@ import (
 	"google.golang.org/grpc/keepalive"
 	protobuf "google.golang.org/protobuf/proto"
 
-	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -39,25 +33,34 @@ const (
 	maxRequestBytes = 16 << 20
 	// maxStreamsPerConnection also bounds calls that no interceptor has seen yet. Past it, Envoy connects again.
 	maxStreamsPerConnection = 1024
-	// stopGrace is how long clients get to read the end of their streams.
-	stopGrace = time.Second
+	// closeGrace is how long the streams of a connection that has reached its age may go on.
+	closeGrace = time.Second
 )
 
-// Options configures a Server. Only Source is required.
+// Gate says whether the source is complete enough to be served.
+type Gate interface {
+	Ready() bool
+	// Reason says why it is not ready.
+	Reason() string
+	// Wait returns once it is ready, or with the context's error.
+	Wait(context.Context) error
+	// ReportResumedProxy tells of a proxy that has resources from another process. That may close the gate.
+	ReportResumedProxy()
+}
+
+// Options configures a Server. Source and Gate are required.
 type Options struct {
 	Source snapshot.Source
 	// Gate withholds every response while the registry warms up.
-	Gate *readiness.Gate
+	Gate Gate
 	// MaxGateWait is how long a stream waits at the gate before it is ended, so that its client tries another
 	// replica. Zero waits for good, which suits a lone server: a client that is sent away backs off.
 	MaxGateWait time.Duration
 	Log         *zap.Logger
 	// Identifier names this replica in responses. Envoy shows it as control_plane.identifier.
 	Identifier string
-	TLS        *tls.Config
-	// StreamInterceptor may end a stream by cancelling its context. A cause that is a gRPC status reaches the client.
-	StreamInterceptor grpc.StreamServerInterceptor
-	UnaryInterceptor  grpc.UnaryServerInterceptor
+	// Caller names who has authenticated the stream with the given context.
+	Caller func(context.Context) string
 	// MaxStreams limits the discovery streams that are open at once.
 	MaxStreams int
 	// MaxNames limits the names of one type that a stream may subscribe to.
@@ -85,13 +88,12 @@ type Server struct {
 	mu      sync.Mutex
 	lastID  uint64
 	proxies map[proxyKey]*proxy
-	// departed holds the first node ids that were served and left. Their versions are no sign of an earlier run.
+	// departed holds the first node ids that were served and left. Their versions are no evidence of an earlier run.
 	departed map[string]bool
 }
 
-// New returns a server that is ready to Serve.
+// New returns a server that serves nothing until Register is called.
 func New(opts Options) *Server {
-	opts.Gate = cmp.Or(opts.Gate, &readiness.Gate{})
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.MaxStreams = cmp.Or(opts.MaxStreams, DefaultMaxStreams)
 	opts.MaxNames = cmp.Or(opts.MaxNames, DefaultMaxNames)
@@ -103,32 +105,9 @@ func New(opts Options) *Server {
 	return s
 }
 
-// Serve answers on the listener until the context ends, then ends every stream, closes the listener and returns nil.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	server := grpc.NewServer(s.transportOptions()...)
-	registerServices(server, s, ctx.Done())
-
-	stopped := make(chan struct{})
-	context.AfterFunc(ctx, func() {
-		defer close(stopped)
-		force := time.AfterFunc(stopGrace, server.Stop)
-		defer force.Stop()
-		server.GracefulStop()
-	})
-	err := server.Serve(listener)
-	asked := ctx.Err() != nil
-	stop()
-	<-stopped
-	if asked {
-		return nil
-	}
-	return fmt.Errorf("serve xDS: %w", err)
-}
-
-func (s *Server) transportOptions() []grpc.ServerOption {
-	options := []grpc.ServerOption{
+// ServerOptions must be given to the gRPC server that the services are registered with.
+func (s *Server) ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
@@ -146,17 +125,7 @@ func (s *Server) transportOptions() []grpc.ServerOption {
 			Timeout:               20 * time.Second,
 			MaxConnectionIdle:     s.opts.StuckAfter,
 			MaxConnectionAge:      max(s.opts.MaxConnectionAge, 0),
-			MaxConnectionAgeGrace: stopGrace,
+			MaxConnectionAgeGrace: closeGrace,
 		}),
 	}
-	if s.opts.TLS != nil {
-		options = append(options, grpc.Creds(serverCredentials(s.opts.TLS, s.opts.Log)))
-	}
-	if s.opts.StreamInterceptor != nil {
-		options = append(options, grpc.StreamInterceptor(s.opts.StreamInterceptor))
-	}
-	if s.opts.UnaryInterceptor != nil {
-		options = append(options, grpc.UnaryInterceptor(s.opts.UnaryInterceptor))
-	}
-	return options
 }

@@ -1,6 +1,8 @@
 package xds
 
 import (
+	"context"
+
 	clusterservice "github.com/envoyproxy/go-control-plane/envoy/service/cluster/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	endpointservice "github.com/envoyproxy/go-control-plane/envoy/service/endpoint/v3"
@@ -10,7 +12,6 @@ import (
 	statusv3 "github.com/envoyproxy/go-control-plane/envoy/service/status/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/reflection"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
@@ -27,21 +28,21 @@ type discovery struct {
 	secretservice.UnimplementedSecretDiscoveryServiceServer
 
 	server   *Server
-	senders  *senders
 	stopping <-chan struct{}
 }
 
-func registerServices(to *grpc.Server, server *Server, stopping <-chan struct{}) {
-	d := &discovery{server: server, senders: newSenders(stopping), stopping: stopping}
+// Register adds the discovery services, CSDS and the health service to a gRPC server. Their streams end when ctx does.
+// An interceptor may end one by cancelling its context, and a cause that is a gRPC status reaches the client.
+func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
+	d := &discovery{server: s, stopping: ctx.Done()}
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(to, d)
 	clusterservice.RegisterClusterDiscoveryServiceServer(to, d)
 	endpointservice.RegisterEndpointDiscoveryServiceServer(to, d)
 	listenerservice.RegisterListenerDiscoveryServiceServer(to, d)
 	routeservice.RegisterRouteDiscoveryServiceServer(to, d)
 	secretservice.RegisterSecretDiscoveryServiceServer(to, d)
-	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{server})
-	grpc_health_v1.RegisterHealthServer(to, health{gate: server.opts.Gate, stopping: stopping})
-	reflection.Register(to)
+	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{s})
+	grpc_health_v1.RegisterHealthServer(to, health{gate: s.opts.Gate, stopping: ctx.Done()})
 }
 
 func (d *discovery) StreamAggregatedResources(s discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {

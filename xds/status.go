@@ -28,6 +28,8 @@ type Identity struct {
 	Node    string
 	Cluster string
 	Address string
+	// Caller is the name of its credential, and empty if it is anonymous.
+	Caller  string
 	Profile snapshot.Profile
 	Variant Variant
 	// Aggregated is true for ADS, and false for the separate services.
@@ -137,7 +139,7 @@ func (s *Server) eachProxy(visit func(*proxy)) {
 
 func (p *proxy) identity() Identity {
 	return Identity{
-		ID: p.id, Node: p.node.Id, Cluster: p.node.Cluster, Address: p.key.address, Profile: p.profile,
+		ID: p.id, Node: p.node.Id, Cluster: p.node.Cluster, Address: p.key.address, Caller: p.key.caller, Profile: p.profile,
 		Variant: p.variant, Aggregated: p.key.aggregated != nil, Since: p.since,
 	}
 }

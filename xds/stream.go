@@ -23,13 +23,11 @@ type stream struct {
 	wire    grpc.ServerStream
 	variant Variant
 	only    snapshot.Type
+	caller  string
 	ctx     context.Context
 	end     context.CancelCauseFunc
 
-	inbox   inbox
-	senders *senders
-	// nextInLine belongs to senders.
-	nextInLine *stream
+	inbox inbox
 
 	// These are set by the first request, before started is.
 	proxy   *proxy
@@ -50,7 +48,10 @@ func (d *discovery) serve(wire grpc.ServerStream, variant Variant, only snapshot
 		return status.Errorf(codes.ResourceExhausted, "this server has reached its limit of %d xDS streams", s.opts.MaxStreams)
 	}
 	// A random first nonce keeps one left over from an earlier stream from passing as an answer.
-	st := &stream{server: s, wire: wire, variant: variant, only: only, senders: d.senders, nonce: uint64(rand.Uint32())}
+	st := &stream{server: s, wire: wire, variant: variant, only: only, nonce: uint64(rand.Uint32())}
+	if s.opts.Caller != nil {
+		st.caller = s.opts.Caller(wire.Context())
+	}
 	st.ctx, st.end = context.WithCancelCause(wire.Context())
 	defer st.end(nil)
 	go func() { st.end(st.read()) }()

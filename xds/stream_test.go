@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
-	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
@@ -58,6 +57,7 @@ func TestAProxyFromAnEarlierRunGetsNothingUntilTheRegistryIsWarm(t *testing.T) {
 func TestAReplicaThatStaysUnreadySendsProxiesOn(t *testing.T) {
 	gate := &readiness.Gate{}
 	inBothVariants(t, xds.Options{Gate: gate, MaxGateWait: time.Second}, func(t *testing.T, r *rig) {
+		*gate = readiness.Gate{} // its channels belong to one bubble
 		release := gate.Hold("syncing")
 		early, late := r.connect(aggregated), r.connect(aggregated)
 		early.want(cds)
@@ -98,14 +98,18 @@ func TestHealthFollowsTheGate(t *testing.T) {
 	})
 }
 
-func TestReflectionListsTheServices(t *testing.T) {
-	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
-		stream, err := reflectionv1.NewServerReflectionClient(r.conn).ServerReflectionInfo(t.Context())
-		must(t, err)
-		must(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
-		got, err := stream.Recv()
-		if !strings.Contains(got.String(), "AggregatedDiscoveryService") {
-			t.Errorf("got %v, %v", got, err)
+func TestAProxyIsKnownByItsCaller(t *testing.T) {
+	callers := make(chan string, 2)
+	callers <- "web"
+	callers <- "cart"
+	withServer(t, xds.Delta, xds.Options{Caller: func(context.Context) string { return <-callers }}, func(t *testing.T, r *rig) {
+		for range 2 {
+			c := r.connect(eds)
+			c.want(eds, "a")
+			c.settle()
+		}
+		if got := r.Proxies(); len(got) != 2 || got[0].Caller != "web" || got[1].Caller != "cart" {
+			t.Errorf("got %+v, want a proxy for each caller, though they share a connection and a node", got)
 		}
 	})
 }
@@ -199,11 +203,11 @@ func TestAnInterceptorCanEndAnIdleStream(t *testing.T) {
 		defer cancel()
 		return handler(service, streamWithContext{stream, ctx})
 	}
-	inBothVariants(t, xds.Options{StreamInterceptor: intercept}, func(t *testing.T, r *rig) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
 		c := r.sidecar()
 		time.Sleep(time.Second)
 		c.expectEnd(codes.Unauthenticated, "revoked")
-	})
+	}, grpc.StreamInterceptor(intercept))
 }
 
 func TestStoppingEndsStreamsAtOnce(t *testing.T) {

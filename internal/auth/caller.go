@@ -36,6 +36,9 @@ func CallerOf(ctx context.Context) *Caller {
 	return caller
 }
 
+// ActorOf is the Actor of a request or stream that has passed the Guard.
+func ActorOf(ctx context.Context) string { return CallerOf(ctx).Actor() }
+
 // Actor is the credential's name. It is empty for an anonymous caller.
 func (c *Caller) Actor() string { return c.account.name }
 
@@ -158,16 +161,16 @@ func (c *Caller) lacks(role Role) error {
 	return unauthorized(reason)
 }
 
-// require checks a role, and settles the outcome.
-func (c *Caller) require(role Role) error {
+// Require checks a role, and records the outcome.
+func (c *Caller) Require(role Role) error {
 	if c.Has(role) {
-		return c.settle(role, "", nil)
+		return c.record(role, "", nil)
 	}
-	return c.settle(role, "", c.lacks(role))
+	return c.record(role, "", c.lacks(role))
 }
 
-// settle logs a refusal and lists an anonymous caller. It returns err.
-func (c *Caller) settle(role Role, app string, err error) error {
+// record logs a refusal and lists an anonymous caller. It returns err.
+func (c *Caller) record(role Role, app string, err error) error {
 	if c.anonymous() {
 		c.guard.anonymous.note(c, role, app, err != nil, 0)
 	}

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -17,17 +16,20 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/internal/refusal"
 )
 
-// XDSTLS is the xDS port's TLS configuration, or nil if the port is plain.
-func (g *Guard) XDSTLS() *tls.Config { return g.xds.tlsConfig("h2") }
+// GRPCServer returns the xDS port's server, and the listener to pass to its Serve, with TLS and the limit on
+// connections. Every method of every service on it needs the role that roleFor gives.
+func (g *Guard) GRPCServer(listener net.Listener, options ...grpc.ServerOption) (*grpc.Server, net.Listener) {
+	options = append(options, grpc.StreamInterceptor(g.interceptStream), grpc.UnaryInterceptor(g.interceptUnary))
+	if config := g.xds.tlsConfig("h2"); config != nil {
+		options = append(options, grpc.Creds(loggedHandshakes{credentials.NewTLS(config), g.sampled}))
+	}
+	return grpc.NewServer(options...), g.limit(g.xds, listener, "")
+}
 
-// XDSListener caps the xDS port's connections.
-func (g *Guard) XDSListener(listener net.Listener) net.Listener { return g.limit(g.xds, listener, "") }
-
-// UnaryInterceptor requires the role that a method needs.
-func (g *Guard) UnaryInterceptor(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+func (g *Guard) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
 	err = g.serveRPC(ctx, info.FullMethod, func(ctx context.Context) error {
 		reply, err = handler(ctx, request)
 		return err
@@ -35,8 +37,8 @@ func (g *Guard) UnaryInterceptor(ctx context.Context, request any, info *grpc.Un
 	return reply, err
 }
 
-// StreamInterceptor requires the role that a method needs, for as long as the stream lasts.
-func (g *Guard) StreamInterceptor(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+// interceptStream requires the role that a method needs, for as long as the stream lasts.
+func (g *Guard) interceptStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	return g.serveRPC(stream.Context(), info.FullMethod, func(ctx context.Context) error {
 		if isDiscovery(info.FullMethod) {
 			return handler(server, heldStream{stream, ctx}) // the many streams, and they watch their context
@@ -88,15 +90,15 @@ func (g *Guard) serveRPC(ctx context.Context, method string, serve func(context.
 		c.chains = info.State.VerifiedChains
 	}
 	err := c.serveHeld(ctx, roleFor(method), serve)
-	refusal, refused := errors.AsType[*eureka.Refusal](err)
-	if !refused {
+	refused, ok := errors.AsType[*refusal.Error](err)
+	if !ok {
 		return err
 	}
-	if local, ok := remote.LocalAddr.(connAddr); ok && len(c.chains) > 0 && refusal.Status == http.StatusUnauthorized {
+	if local, ok := remote.LocalAddr.(connAddr); ok && len(c.chains) > 0 && refused.Status == http.StatusUnauthorized {
 		// A proxy retries on the same connection, and only a new handshake can bring its new certificate.
 		time.AfterFunc(lingerTime, func() { local.conn.Close() })
 	}
-	return status.Error(grpcCodes[refusal.Status], refusal.Message)
+	return status.Error(grpcCodes[refused.Status], refused.Message)
 }
 
 func (c *Caller) serveHeld(ctx context.Context, role Role, serve func(context.Context) error) error {
@@ -109,7 +111,7 @@ func (c *Caller) serveHeld(ctx context.Context, role Role, serve func(context.Co
 	}
 	defer release()
 	err = serve(ctx)
-	if revoked, ok := errors.AsType[*eureka.Refusal](context.Cause(ctx)); ok {
+	if revoked, ok := errors.AsType[*refusal.Error](context.Cause(ctx)); ok {
 		return revoked
 	}
 	return err

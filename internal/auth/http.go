@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/internal/refusal"
 )
 
 // Authenticate puts the Caller in the request's context, for handlers that pick the role themselves.
@@ -16,7 +16,7 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 		}
 		caller, err := g.httpCaller(r)
 		if err != nil {
-			eureka.AsRefusal(err).Answer(w)
+			refusal.Of(err).Answer(w)
 			return
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
@@ -50,7 +50,7 @@ func (g *Guard) Require(role Role, next http.Handler) http.Handler {
 	return g.Authenticate(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, release, err := CallerOf(r.Context()).hold(r.Context(), role)
 		if err != nil {
-			eureka.AsRefusal(err).Answer(w)
+			refusal.Of(err).Answer(w)
 			return
 		}
 		defer release()

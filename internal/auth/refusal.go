@@ -6,30 +6,30 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/internal/refusal"
 )
 
-// Every error that turns a caller away is a *eureka.Refusal, on any route. Its text holds no secret.
+// Every error that turns a caller away is a *refusal.Error, on any route. Its text holds no secret.
 var (
 	errWrongSecret = unauthorized("wrong user name, password or token")
 	errUnknownKind = unauthorized("the Authorization header must hold Basic or Bearer credentials")
 	errRevoked     = unauthorized("the credential has been revoked")
 	errUntrusted   = badCertificate("the client certificate's authority is no longer trusted")
-	errBusy        = &eureka.Refusal{Status: http.StatusTooManyRequests, Message: "too many passwords are waiting to be checked; try again"}
+	errBusy        = &refusal.Error{Status: http.StatusTooManyRequests, Message: "too many passwords are waiting to be checked; try again"}
 )
 
-func unauthorized(message string) *eureka.Refusal {
-	return &eureka.Refusal{Status: http.StatusUnauthorized, Message: message, Challenge: `Basic realm="Rollcall"`}
+func unauthorized(message string) *refusal.Error {
+	return &refusal.Error{Status: http.StatusUnauthorized, Message: message, Challenge: `Basic realm="Rollcall"`}
 }
 
 func badCertificate(message string) error {
-	refusal := unauthorized(message)
-	refusal.Close = true
-	return refusal
+	err := unauthorized(message)
+	err.Close = true
+	return err
 }
 
 func forbidden(format string, args ...any) error {
-	return &eureka.Refusal{Status: http.StatusForbidden, Message: fmt.Sprintf(format, args...)}
+	return &refusal.Error{Status: http.StatusForbidden, Message: fmt.Sprintf(format, args...)}
 }
 
 // refused logs a refusal and returns it. Only a configured name is logged: an unknown one may be a misplaced secret.

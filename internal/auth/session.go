@@ -19,7 +19,7 @@ type sessions struct {
 
 // hold checks a role, and returns a context that a reload cancels, with a refusal as its cause, by taking it away.
 func (c *Caller) hold(ctx context.Context, role Role) (held context.Context, release func(), err error) {
-	if err := c.require(role); err != nil {
+	if err := c.Require(role); err != nil {
 		return nil, nil, err
 	}
 	g := c.guard

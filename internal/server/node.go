@@ -122,13 +122,13 @@ func (n *node) serveMesh() {
 	options := xds.Options{
 		Source: n.catalog, Gate: n.gate, Log: n.log, Identifier: n.name,
 		MaxConnectionAge: cmp.Or(n.settings.XDSMaxConnectionAge, -1), OnAcknowledged: n.metrics.Acknowledged,
-		TLS: n.guard.XDSTLS(), StreamInterceptor: n.guard.StreamInterceptor, UnaryInterceptor: n.guard.UnaryInterceptor,
+		Caller: auth.ActorOf,
 	}
 	if !n.backend.standalone {
 		options.MaxGateWait = proxyWaitInCluster
 	}
 	n.xds = xds.New(options)
-	n.servers = append(n.servers, func(ctx context.Context) error { return n.xds.Serve(ctx, n.guard.XDSListener(n.xdsListener)) })
+	n.servers = append(n.servers, n.serveGRPC)
 }
 
 // onClose adds closers that cannot fail.

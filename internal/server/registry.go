@@ -23,7 +23,7 @@ func (n *node) serveRegistry() eureka.Options {
 	n.spawn(n.freezes.run)
 	served := eureka.Options{
 		Registry: n.registry, Gate: n.gate, Log: n.log, ServedUntil: n.backend.ServedUntil(),
-		Authorize: auth.Authorize, OnDenied: n.metrics.Refusals.Inc, OnFetch: []func(*http.Request){n.noteFetch},
+		Authorize: authorize, OnDenied: n.metrics.Refusals.Inc, OnFetch: []func(*http.Request){n.noteFetch},
 		CatchUp: n.backend.CatchUp, BeforeWrite: n.freezes.admit,
 		Forward: n.backend.forward, Replication: n.backend.replicate, Replicas: n.backend.replicas,
 	}

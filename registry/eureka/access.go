@@ -1,10 +1,10 @@
 package eureka
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 
+	"github.com/rollcall-mesh/rollcall/internal/refusal"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -58,35 +58,7 @@ func (n Need) VIPNames() []string {
 type Authorize func(r *http.Request, need Need) (actor string, err error)
 
 // Refusal is an error with its own HTTP status.
-type Refusal struct {
-	Status  int
-	Message string
-	// Challenge, if set, is sent as WWW-Authenticate.
-	Challenge string
-	// Close ends the connection, where only a new handshake can bring the certificate that is needed.
-	Close bool
-}
-
-func (r *Refusal) Error() string { return r.Message }
-
-// Answer writes the refusal as a reply.
-func (r *Refusal) Answer(w http.ResponseWriter) {
-	if r.Challenge != "" {
-		w.Header().Set("WWW-Authenticate", r.Challenge)
-	}
-	if r.Close {
-		w.Header().Set("Connection", "close")
-	}
-	http.Error(w, r.Message, r.Status)
-}
-
-// AsRefusal is an error's Refusal, or else a 403 with its text.
-func AsRefusal(err error) *Refusal {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return refusal
-	}
-	return &Refusal{Status: http.StatusForbidden, Message: err.Error()}
-}
+type Refusal = refusal.Error
 
 // admit runs the hooks up to RefuseReads. It returns the origin of the request's writes, if it is allowed.
 func (h *Handler) admit(r *http.Request, need Need) (origin registry.Origin, err error) {
@@ -113,7 +85,7 @@ func (h *Handler) admit(r *http.Request, need Need) (origin registry.Origin, err
 	}
 	if need.Action == Read && h.opts.RefuseReads != nil {
 		if err := h.opts.RefuseReads(); err != nil {
-			return origin, AsRefusal(err)
+			return origin, refusal.Of(err)
 		}
 	}
 	return origin, nil
@@ -149,7 +121,7 @@ func (h *Handler) authorize(r *http.Request, need Need) (actor string, err error
 	if h.opts.OnDenied != nil {
 		h.opts.OnDenied()
 	}
-	return "", AsRefusal(err)
+	return "", refusal.Of(err)
 }
 
 // beforeWrite needs the request's body to have been read, since only then does net/http notice a hang-up.

@@ -1,69 +1,57 @@
 package auth
 
 import (
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
-var errUnguarded = forbidden("this route does not check credentials, so it serves nobody")
-
-// Authorize is the Eureka API's hook. The handler must be wrapped in Guard.Authenticate.
-func Authorize(r *http.Request, need eureka.Need) (actor string, err error) {
-	c := CallerOf(r.Context())
-	if c == nil {
-		return "", errUnguarded
-	}
-	switch need.Action {
-	case eureka.Read:
-		err = c.require(Read)
-	case eureka.Register, eureka.Renew:
-		err = c.mayWrite(need, Peer)
-	case eureka.Cancel, eureka.ChangeStatus, eureka.EditMetadata:
-		err = c.mayWrite(need, Operate, Peer)
-	default:
-		err = c.require(Peer)
-	}
-	return c.Actor(), err
+// Write is a change to one instance.
+type Write struct {
+	App string
+	// VIPNames lists the services that the instance serves, before or after the change.
+	VIPNames func() []string
+	// Sent is the instance being registered, if any.
+	Sent *registry.Instance
+	// Preliminary marks a registration whose body has yet to be read. It is checked again afterwards.
+	Preliminary bool
 }
 
-// mayWrite allows a registrant its own instances, and the other roles any instance.
-func (c *Caller) mayWrite(need eureka.Need, others ...Role) error {
-	role, err := Register, c.owns(need)
+// MayWrite allows a registrant its own instances, and the other roles any instance.
+func (c *Caller) MayWrite(write Write, others ...Role) error {
+	role, err := Register, c.owns(write)
 	for _, other := range others {
 		if err != nil && c.Has(other) {
 			role, err = other, nil
 		}
 	}
-	if err == nil && need.Action == eureka.Register && need.Sent == nil {
-		return nil // settled when it is asked again, with the body
+	if err == nil && write.Preliminary {
+		return nil
 	}
-	return c.settle(role, need.Key.App, err)
+	return c.record(role, write.App, err)
 }
 
 // owns checks every name that the instance goes by, as sent and as stored: an app's name alone gives no right to
 // another service's instance that shares it.
-func (c *Caller) owns(need eureka.Need) error {
+func (c *Caller) owns(write Write) error {
 	if !c.Has(Register) {
 		return c.lacks(Register)
 	}
 	if c.account.names == nil {
 		return nil
 	}
-	if app := strings.ToLower(need.Key.App); !c.account.covers(app) {
+	if app := strings.ToLower(write.App); !c.account.covers(app) {
 		return c.doesNotCover("app", app)
 	}
-	for _, name := range need.VIPNames() {
+	for _, name := range write.VIPNames() {
 		if !c.account.covers(name) {
 			return c.doesNotCover("VIP", name)
 		}
 	}
-	if need.Sent != nil {
-		return c.ownsURLs(need.Sent)
+	if write.Sent != nil {
+		return c.ownsURLs(write.Sent)
 	}
 	return nil
 }

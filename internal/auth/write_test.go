@@ -10,10 +10,14 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
+func mayWrite(r *http.Request, need eureka.Need) error {
+	return CallerOf(r.Context()).MayWrite(Write{App: need.Key.App, VIPNames: need.VIPNames, Sent: need.Sent})
+}
+
 func authorize(g *Guard, authorization string, need eureka.Need) (err error) {
-	err = errUnguarded
+	err = errWrongSecret
 	g.Authenticate(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		_, err = Authorize(r, need)
+		err = mayWrite(r, need)
 	})).ServeHTTP(httptest.NewRecorder(), newRequest(http.MethodPut, local, authorization))
 	return err
 }
@@ -66,30 +70,13 @@ func TestARegistrantIsHeldToItsNames(t *testing.T) {
 	}
 }
 
-func TestOnlyAPeerReplicates(t *testing.T) {
-	g := newGuard(t, onLoopback(credentialsOf(
-		withToken("read", Read), withToken("register", Register, "*"), withToken("peer", Peer), withToken("operate", Operate),
-	)))
-	for _, role := range access.Roles {
-		if err := authorize(g, "Bearer "+string(role)+"-token", eureka.Need{Action: eureka.Replicate}); (err == nil) != (role == Peer) {
-			t.Errorf("%s: got %v", role, err)
-		}
-	}
-}
-
-func TestAnUnguardedRouteServesNobody(t *testing.T) {
-	if _, err := Authorize(newRequest(http.MethodGet, local, ""), eureka.Need{Action: eureka.Read}); err == nil {
-		t.Error("allowed")
-	}
-}
-
 func BenchmarkHeartbeatCheck(b *testing.B) {
 	cart := withToken("cart", Register, "cart", "cart-*")
 	cart.Hashes = append(cart.Hashes, passwordHash(b, "password"))
 	g := newGuard(b, onLoopback(access.Config{Credentials: []access.Credential{cart}, Anonymous: &access.Anonymous{Roles: []Role{Register}, Names: []string{"*"}}}))
 	stored := instance("cart", "cart", "cart")
 	handler := g.Authenticate(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if _, err := Authorize(r, eureka.Need{Action: eureka.Renew, Key: stored.Key, Stored: stored}); err != nil {
+		if err := mayWrite(r, eureka.Need{Action: eureka.Renew, Key: stored.Key, Stored: stored}); err != nil {
 			b.Fatal(err)
 		}
 	}))

@@ -1,14 +1,11 @@
-package xds
+package auth
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
-	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc/credentials"
 )
 
@@ -16,11 +13,6 @@ import (
 type loggedHandshakes struct {
 	credentials.TransportCredentials
 	log *zap.Logger
-}
-
-func serverCredentials(config *tls.Config, log *zap.Logger) credentials.TransportCredentials {
-	sampled := zap.New(zapcore.NewSamplerWithOptions(log.Core(), time.Second, 10, 0))
-	return loggedHandshakes{credentials.NewTLS(config), sampled}
 }
 
 func (l loggedHandshakes) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {

@@ -9,13 +9,14 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// takeTurn sends what is due, and reports whether the stream needs another turn. One that fails gets no more.
-func (st *stream) takeTurn() (again bool) {
-	if err := st.sendDue(); err != nil {
-		st.end(err)
-		return false
+// send runs until nothing is due. It can block for as long as the client likes, and holds up no other stream.
+func (st *stream) send() {
+	for again := true; again; again = st.inbox.keepSending() {
+		if err := st.sendDue(); err != nil {
+			st.end(err)
+			return
+		}
 	}
-	return st.inbox.endTurn()
 }
 
 func (st *stream) sendDue() error {
@@ -51,7 +52,7 @@ func (st *stream) due() (messages [snapshot.TypeCount]*message, err error) {
 	if err := st.ctx.Err(); err != nil {
 		return messages, err
 	}
-	// A request handled since the gate was passed may have closed it. The inbox stays woken, for another turn.
+	// A request handled since the gate was passed may have closed it. The inbox stays woken, for another try.
 	if !st.server.opts.Gate.Ready() {
 		return messages, nil
 	}
