@@ -53,6 +53,7 @@ func differencesInEffect() []differenceInEffect {
 	read := func(path string) request { return get("apps/"+path, asJSON) }
 	is := func(status string) field { return field{"status", status} }
 	metadata := func(key string, value any) field { return field{"metadata", fields{{key, value}}} }
+	enabled := func(value string) field { return field{"port", fields{{"$", 8080}, {"@enabled", value}}} }
 	steps := func(requests ...request) []request { return requests }
 	return []differenceInEffect{
 		{"Own status", steps(register("d", "1"), register("d", "1", is("OUT_OF_SERVICE")), read("d/1")), status, `="UP"`, `="OUT_OF_SERVICE"`},
@@ -72,6 +73,10 @@ func differencesInEffect() []differenceInEffect {
 		{"More input forms", steps(register("d", "a/b"), put("d/a/b")), "status", "404", "200"},
 		{"More input forms", steps(request{line: "GET /v2/apps"}), "status", "404", "200"},
 		{"More input forms", steps(get("apps", "text/plain")), "status", "406", "200"},
+		{"Loose values", steps(register("d", "12", enabled("True")), read("d/12")), "/instance/port/@enabled", `="false"`, `="true"`},
+		{"Loose values", steps(register("d", "13", enabled("1")), read("d/13")), "/instance/port/@enabled", `="false"`, `="true"`},
+		{"Loose values", steps(register("d", "14", field{"vipAddress", false}), read("d/14")), "/instance/vipAddress", `="false"`, ""},
+		{"Loose values", steps(register("d", "15", is("")), read("d/15")), status, `="UNKNOWN"`, `="UP"`},
 		{"Absent fields", steps(register("d", "", field{"instanceId", nil}), read("d/localhost")), "/instance/instanceId", "", `="localhost"`},
 		{"Absent fields", steps(register("d", "11", field{"homePageUrl", ""}), read("d/11")), "/instance/homePageUrl", `=""`, ""},
 		{"Status route", steps(get("status", asJSON)), "status", "500", "200"},

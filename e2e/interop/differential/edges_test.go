@@ -2,7 +2,10 @@
 
 package differential
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 const ownClass = "com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo"
 
@@ -78,6 +81,11 @@ func edges() []request {
 	} {
 		requests = append(requests, r, get("apps/edge", asJSON), get("apps/edge", asXML), remove("edge/e"))
 	}
+	for _, member := range looseMembers {
+		body := strings.TrimSuffix(register("edge", "e").body, "}}") + "," + member + "}}"
+		// The header is there to be shown if the replies differ.
+		requests = append(requests, post("edge", asJSON, body), get("apps/edge", asJSON).with("X-Case", member), remove("edge/e"))
+	}
 	// Without an instanceId, only a cancel shows which id a server has chosen.
 	for _, r := range []request{
 		register("edge", "e", field{"instanceId", ""}, field{"metadata", fields{{"instanceId", "m"}}}),
@@ -93,4 +101,20 @@ func edges() []request {
 		}
 	}
 	return requests
+}
+
+// looseMembers are fields as the JSON encoders of PHP, Perl, Lua, Python and Ruby write them, which both servers read alike.
+// None has an array or a plain value where an object belongs: on `"metadata":[]`, Eureka never answers.
+var looseMembers = []string{
+	`"metadata":{}`, `"leaseInfo":{}`,
+	`"leaseInfo":{"renewalIntervalInSecs":7.5,"durationInSecs":22.5}`,
+	`"leaseInfo":{"renewalIntervalInSecs":"5","durationInSecs":"15.0"}`,
+	`"leaseInfo":{"renewalIntervalInSecs":null,"durationInSecs":""}`,
+	`"leaseInfo":{"renewalIntervalInSecs":false,"durationInSecs":false}`,
+	`"port":{"$":8080.0,"@enabled":1}`, `"port":{"$":"8080","@enabled":0}`, `"port":{"$":8080,"@enabled":""}`,
+	`"port":{"$":false,"@enabled":true}`,
+	`"lastDirtyTimestamp":1.7e12`, `"lastDirtyTimestamp":1700000000000.625`, `"lastDirtyTimestamp":"1700000000000.625"`,
+	`"countryId":"1"`, `"countryId":1.0`,
+	`"vipAddress":17`, `"vipAddress":null`, `"status":null`,
+	`"homePageUrl":"http:\/\/localhost\/"`, `"isCoordinatingDiscoveryServer":0`,
 }
