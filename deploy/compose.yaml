@@ -29,10 +29,10 @@ services:
     volumes: ["shared:/shared:ro"]
 
   hello:
-    image: busybox:1.37
+    image: python:3.13-alpine
     depends_on: *setup
     entrypoint: [/shared/rollcall, agent, "--server=http://rollcall:8761", --app=hello, --port=8080, --drain=2s, --]
-    command: [sh, -c, "hostname > /tmp/index.html && exec httpd -f -p 8080 -h /tmp"]
+    command: [sh, -c, "mkdir -p /srv/hello && cd /srv/hello && hostname > index.html && exec python3 -m http.server 8080 --bind 0.0.0.0"]
     volumes: ["shared:/shared:ro"]
 
 volumes:

@@ -1,5 +1,6 @@
-# An application with Envoy as a native sidecar (Kubernetes 1.29 or later): ready before the application starts,
+# A Spring application with Envoy as a native sidecar (Kubernetes 1.29 or later): ready before the application starts,
 # and stopped after it. It needs a Secret named checkout that holds the token of the credential named checkout.
+# The application reads the view named mesh, which lists the sidecar in place of each service that the view names.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,7 +19,7 @@ spec:
           command:
             - sh
             - -c
-            - rollcall bootstrap --name checkout --id "$HOSTNAME" --xds-addr rollcall:18000 --token-env TOKEN > /bootstrap/envoy.yaml
+            - rollcall bootstrap --name checkout --id "$HOSTNAME" --views mesh --xds-addr rollcall:18000 --token-env TOKEN > /bootstrap/envoy.yaml
           volumeMounts: &bootstrap
             - {name: bootstrap, mountPath: /bootstrap}
         - name: envoy
@@ -50,8 +51,9 @@ spec:
           image: checkout:dev
           env:
             - *token
-            - name: EUREKA_CLIENT_SERVICEURL_DEFAULTZONE
-              value: http://checkout:$(TOKEN)@rollcall:8761/eureka/
+            # A variable of its own would set defaultzone, in lower case, which Spring ignores.
+            - name: SPRING_APPLICATION_JSON
+              value: '{"eureka.client.serviceUrl.defaultZone": "http://checkout:$(TOKEN)@rollcall:8761/views/mesh/eureka/"}'
             - {name: EUREKA_INSTANCE_PREFERIPADDRESS, value: "true"}
       volumes:
         - name: bootstrap

@@ -1,4 +1,4 @@
-# One Rollcall node with a volume. It needs a Secret named rollcall that holds rollcall.yaml, with credentials.
+# One Rollcall node with a volume. It needs a Secret named rollcall that holds rollcall.yaml, with credentials and the view.
 apiVersion: v1
 kind: Service
 metadata:

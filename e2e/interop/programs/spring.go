@@ -79,6 +79,7 @@ type SpringApp struct {
 
 	Addr       string
 	Properties []string // key=value; the last value of a key wins
+	Env        []string // NAME=value
 
 	t        harness.T
 	java     Java
@@ -90,7 +91,7 @@ type SpringApp struct {
 func (a *SpringApp) Launch() {
 	a.t.Helper()
 	command := a.java.Command(springArgs(a.t, a.Addr, a.Properties)...)
-	command.Name += " at " + a.Addr
+	command.Name, command.Env = command.Name+" at "+a.Addr, a.Env
 	if a.Process == nil {
 		a.Process = harness.Start(a.t, command)
 		return
