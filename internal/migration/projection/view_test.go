@@ -187,3 +187,18 @@ func TestARestartSendsOnlyWhatClientsMayLack(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAliasHasTheHealthPathThatItsSidecarCanReach(t *testing.T) {
+	for registered, want := range map[string]string{
+		"http://127.0.0.2:8080/a%20b/health?key=1": "/a%20b/health",
+		"http://127.0.0.2:9090/actuator/health":    "",
+		"http://127.0.0.2/health":                  "",
+		"":                                         "",
+	} {
+		instance := newInstance("orders", "1", "orders")
+		instance.HealthCheckURL = registered
+		if got := projection.IdentityOf("orders", []*registry.Entry{{Instance: instance}}, registry.ByVIP).HealthPath; got != want {
+			t.Errorf("%q gives the path %q, want %q", registered, got, want)
+		}
+	}
+}
