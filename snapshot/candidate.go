@@ -87,7 +87,11 @@ func (c *Candidate) parseHealthURL() {
 	}
 	health.RawQuery = health.Query().Encode()
 	if port, ok := address.ParsePort(cmp.Or(health.Port(), defaultPort)); ok {
-		c.healthPath, c.healthPort = health.RequestURI(), port
+		c.healthPort = port
+		// A URL with no path names no check. The agent registers one, because some readers need a URL.
+		if health.Path != "" {
+			c.healthPath = health.RequestURI()
+		}
 	}
 }
 

@@ -114,6 +114,7 @@ func (o Options) instance(ip string) registry.Instance {
 		RenewalInterval: o.Heartbeat,
 		LeaseDuration:   cmp.Or(o.Lease, 3*o.Heartbeat),
 		HomePageURL:     o.baseURL(ip) + "/",
+		HealthCheckURL:  o.baseURL(ip), // Spring Boot Admin fails on an instance that has none
 		VIPAddress:      cmp.Or(o.VIP, app),
 	}
 	if o.Secure {

@@ -9,10 +9,10 @@ import (
 
 func TestOnlyAPlainHealthPathIsPublished(t *testing.T) {
 	for health, want := range map[string]string{
-		"":                             "",
+		"":                             "http://[::1]:8080",
 		"/health":                      "http://[::1]:8080/health",
-		"/health?key=secret":           "",
-		"http://localhost:9090/health": "",
+		"/health?key=secret":           "http://[::1]:8080",
+		"http://localhost:9090/health": "http://[::1]:8080",
 	} {
 		if got := (Options{App: "orders", Port: 8080, Health: health}).instance("::1").HealthCheckURL; got != want {
 			t.Errorf("--health %q published %q, want %q", health, got, want)
