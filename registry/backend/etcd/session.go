@@ -44,6 +44,11 @@ func (f *Fleet) runSession(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
+	if f.previous == nil {
+		if err := client.checkVersion(alive); err != nil {
+			return err
+		}
+	}
 	s := &session{Fleet: f, client: client, rounds: rounds{wanted: make(chan struct{}, 1)}}
 	if err := s.load(alive); err != nil {
 		return err
