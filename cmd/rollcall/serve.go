@@ -24,7 +24,7 @@ func newServeCommand() *cobra.Command {
 			"and a key of the config file. Flags beat variables, which beat the file.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			loader, err := sources.Load()
+			loader, err := sources.LoadToServe()
 			if err != nil {
 				return err
 			}

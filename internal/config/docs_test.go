@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -79,6 +80,13 @@ func TestEveryExampleInTheDocsLoadsAndFitsTheSchema(t *testing.T) {
 			s.write("rollcall.yaml", block[1])
 			if loadErr, schemaErr := s.load(), resolved.Validate(example); loadErr != nil || schemaErr != nil {
 				t.Errorf("%s:\n%s\nload: %v\nschema: %v", page, block[1], loadErr, schemaErr)
+			}
+			if s.loader != nil {
+				policy := s.loader.Current().inForce()
+				saved, problems := decodePolicy(page, []byte(policyText(policy.file())))
+				if problems != nil || !reflect.DeepEqual(entriesOf(saved.File.File), policy) {
+					t.Errorf("%s:\n%s\nis saved as\n%s%v", page, block[1], policyText(policy.file()), problems)
+				}
 			}
 			loaded = append(loaded, page)
 		}

@@ -4,8 +4,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
 // EtcdSettings keep a node's registry in etcd.
@@ -32,11 +30,6 @@ func (s EtcdSettings) EtcdEndpoints() []string {
 		endpoints[i] = strings.ToLower(strings.TrimRight(endpoint, "/"))
 	}
 	return endpoints
-}
-
-// EtcdTLS is how the node calls an etcd with https URLs.
-func (s EtcdSettings) EtcdTLS() client.TLSFiles {
-	return client.TLSFiles{CA: s.EtcdCA, Cert: s.EtcdCert, Key: s.EtcdKey, FlagPrefix: "--etcd-"}
 }
 
 // validateEtcd repeats no URL in its messages, since one may hold a password.

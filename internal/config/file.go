@@ -52,9 +52,17 @@ func (p *parsed) locate(problems []policy.Problem) Problems {
 }
 
 func parsePolicy(path string) (*parsed, Problems) {
+	data, err := readLimited(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return decodePolicy(path, data)
+}
+
+func decodePolicy(path string, data []byte) (*parsed, Problems) {
 	var p parsed
 	var problems Problems
-	if p.document, problems = decodeFile(path, &p.File.File); problems != nil {
+	if p.document, problems = strict.Decode(path, data, &p.File.File); problems != nil {
 		return nil, problems
 	}
 	return &p, p.locate(p.Validate())

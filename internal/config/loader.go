@@ -20,28 +20,43 @@ type Config struct {
 	Problems Problems
 
 	files fileSet
+	// moving holds the entries that have left their files, and may be meant for one that was refused.
+	moving entries
 }
 
 // fileSet holds files by path. The config file is there even if there is none, under its empty path.
 type fileSet map[string]*parsed
 
-// Loader keeps the last good version of each file.
+// Loader keeps the last good version of each file. Reload and Recall must not run at once.
 type Loader struct {
 	sources *Sources
 	current atomic.Pointer[Config]
 }
 
-// Load reads everything. Any mistake is an error, of type Problems, since there is no good version to fall back on.
+// Load reads everything. Any mistake is an error, of type Problems.
 func (s *Sources) Load() (*Loader, error) {
+	loader, err := s.LoadToServe()
+	if err == nil && loader.Current().Problems != nil {
+		return nil, loader.Current().Problems
+	}
+	return loader, err
+}
+
+// LoadToServe is Load, but leaves mistakes in the policy directory's files to the caller, in Config.Problems.
+// If there are any, the policy is not fit to serve until Recall has succeeded.
+//
+// The config file gets no such tolerance. One wrong indent there can turn the access section into a service's policy.
+func (s *Sources) LoadToServe() (*Loader, error) {
 	main, problems := s.parseConfig()
+	if problems == nil {
+		_, problems = policyFiles(main.PolicyDir)
+	}
 	if problems != nil {
 		return nil, problems
 	}
 	loader := &Loader{sources: s}
-	loader.current.Store(&Config{Settings: main.Settings, Policy: policy.Default()})
-	if problems := loader.update(main, nil).Problems; problems != nil {
-		return nil, problems
-	}
+	// The config file is in force from the first, so that a conflict is always another file's.
+	loader.update(&Config{Settings: main.Settings, files: fileSet{s.Path: main}}, main, nil)
 	return loader, nil
 }
 
@@ -49,10 +64,13 @@ func (s *Sources) Load() (*Loader, error) {
 func (l *Loader) Current() *Config { return l.current.Load() }
 
 // reload takes in each file that is good, and keeps the last good version of each that is not.
-func (l *Loader) reload() *Config { return l.update(l.sources.parseConfig()) }
+func (l *Loader) reload() *Config {
+	main, problems := l.sources.parseConfig()
+	return l.update(l.Current(), main, problems)
+}
 
-func (l *Loader) update(main *parsed, mainProblems Problems) *Config {
-	next := *l.Current()
+func (l *Loader) update(before *Config, main *parsed, mainProblems Problems) *Config {
+	next := *before
 	next.Problems = nil
 	offered := fileSet{}
 	offer := func(path string, file *parsed, problems Problems) {
@@ -83,12 +101,13 @@ func (l *Loader) update(main *parsed, mainProblems Problems) *Config {
 	}
 
 	var conflicts Problems
-	next.files, next.Policy, conflicts = admit(kept, offered)
+	next.files, conflicts = admit(kept, offered)
 	next.Problems = append(next.Problems, conflicts...)
-	if main := next.files[l.sources.Path]; main != nil {
-		next.Access, next.Views = main.Access, main.Views
-		next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
-	}
+	next.keepMoving(before)
+	next.Policy, _ = policy.Combine(append(next.files.policies(), next.moving.file())...) // no entry is in two of these
+	main = next.files[l.sources.Path]
+	next.Access, next.Views = main.Access, main.Views
+	next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
 	l.current.Store(&next)
 	return &next
 }
@@ -101,12 +120,12 @@ func sameFile(a, b string) bool {
 }
 
 // admit replaces files with the versions offered, as far as they do not conflict.
-func admit(files, offered fileSet) (fileSet, *policy.Policy, Problems) {
+func admit(files, offered fileSet) (fileSet, Problems) {
 	// All at once is the usual case, and the only one in which two files can trade services.
 	all := maps.Clone(files)
 	maps.Copy(all, offered)
-	if combined, conflicts := policy.Combine(all.policies()...); conflicts == nil {
-		return all, combined, nil
+	if _, conflicts := policy.Combine(all.policies()...); conflicts == nil {
+		return all, nil
 	}
 	for {
 		var problems Problems
@@ -122,8 +141,7 @@ func admit(files, offered fileSet) (fileSet, *policy.Policy, Problems) {
 			delete(offered, path)
 		}
 		if len(offered) == waiting {
-			combined, _ := policy.Combine(files.policies()...)
-			return files, combined, problems
+			return files, problems
 		}
 	}
 }

@@ -86,7 +86,7 @@ func TestABadSettingIsBlamedOnWhereItCameFrom(t *testing.T) {
 	}
 }
 
-func TestABrokenFileStopsAStart(t *testing.T) {
+func TestABrokenFileFailsALoad(t *testing.T) {
 	s := newSite(t)
 	s.write("teams/c.yaml", "eureka-addr: :1\n")
 	if err := s.load(); err == nil || !strings.Contains(err.Error(), "c.yaml:1: eureka-addr: unknown key") {
@@ -94,7 +94,7 @@ func TestABrokenFileStopsAStart(t *testing.T) {
 	}
 }
 
-func TestAnEmptiedPolicyFileStopsAStart(t *testing.T) {
+func TestAnEmptiedPolicyFileFailsALoad(t *testing.T) {
 	s := newSite(t)
 	s.write("teams/a.yaml", "")
 	if err := s.load(); err == nil || !strings.Contains(err.Error(), "a.yaml: is empty") {

@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
 // PeerSettings join a node to other Eureka servers, as their peer or their mirror.
@@ -19,14 +19,9 @@ type PeerSettings struct {
 	PeerKey                 string        `yaml:"peer-key" path:"true" help:"key file for peer-cert"`
 }
 
-// PeerTLS is how the node calls other servers.
-func (s PeerSettings) PeerTLS() client.TLSFiles {
-	return client.TLSFiles{CA: s.PeerCA, Cert: s.PeerCert, Key: s.PeerKey, FlagPrefix: "--peer-"}
-}
-
 func (s Settings) validatePeers(report func(message string, path ...string)) {
 	checkURLs := func(key string, urls []string) {
-		if _, err := client.NewAll(urls, nil); len(urls) > 0 && err != nil {
+		if _, err := serviceurl.ParseAll(urls); len(urls) > 0 && err != nil {
 			report(err.Error(), key)
 		}
 	}

@@ -1,41 +1,39 @@
 package config
 
 import (
-	"context"
 	"reflect"
 	"slices"
 
 	"go.uber.org/zap"
 
-	"github.com/rollcall-mesh/rollcall/internal/watch"
+	"github.com/rollcall-mesh/rollcall/internal/config/strict"
 )
 
-// Watch follows the files until ctx is done. It calls apply whenever what is in force has changed.
-func (l *Loader) Watch(ctx context.Context, log *zap.Logger, apply func(*Config)) {
-	paths := slices.DeleteFunc([]string{l.sources.Path, l.Current().PolicyDir}, func(path string) bool { return path == "" })
-	if len(paths) == 0 {
-		return
-	}
-	list := func() []string {
-		files, _ := policyFiles(l.Current().PolicyDir) // a reload reports what cannot be read
-		return slices.Concat(paths, files)
-	}
-	watch.Paths(ctx, log, list, func() {
-		before := l.Current()
-		after := l.reload()
-		for _, problem := range after.Problems {
-			if !slices.Contains(before.Problems, problem) {
-				log.Error("configuration not applied", zap.String("file", problem.File), zap.Int("line", problem.Line),
-					zap.String("field", problem.Field), zap.String("problem", problem.Message))
-			}
-		}
-		if !reflect.DeepEqual(before.files, after.files) {
-			apply(after)
-		} else if len(after.Problems) >= len(before.Problems) {
-			return
-		}
+// Files lists the paths whose change calls for a Reload.
+func (l *Loader) Files() []string {
+	dir := l.Current().PolicyDir
+	files, _ := policyFiles(dir) // a reload reports what cannot be read
+	return slices.DeleteFunc(append(files, l.sources.Path, dir), func(path string) bool { return path == "" })
+}
+
+// Reload reads the files again and logs their new problems. It reports whether what is in force has changed.
+func (l *Loader) Reload(log *zap.Logger) (changed bool) {
+	before := l.Current()
+	after := l.reload()
+	slices.DeleteFunc(slices.Clone(after.Problems), func(p strict.Problem) bool { return slices.Contains(before.Problems, p) }).Log(log)
+	changed = !reflect.DeepEqual(before.files, after.files) || !reflect.DeepEqual(before.moving, after.moving)
+	if changed || len(after.Problems) < len(before.Problems) {
 		log.Info("configuration reloaded", zap.Int("problems", len(after.Problems)))
-	})
+	}
+	return changed
+}
+
+// Log writes a line for each problem.
+func (p Problems) Log(log *zap.Logger) {
+	for _, problem := range p {
+		log.Error("configuration not applied", zap.String("file", problem.File), zap.Int("line", problem.Line),
+			zap.String("field", problem.Field), zap.String("problem", problem.Message))
+	}
 }
 
 func needingRestart(running Settings, file *parsed) Problems {

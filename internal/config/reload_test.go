@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/watch"
 )
 
 func TestEachEditOfAPolicyFileIsAppliedBesideABusyFile(t *testing.T) {
@@ -18,7 +20,7 @@ func TestEachEditOfAPolicyFileIsAppliedBesideABusyFile(t *testing.T) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop()
-	watching.Go(func() { s.loader.Watch(ctx, zap.NewNop(), func(*Config) {}) })
+	watching.Go(func() { watch.Paths(ctx, zap.NewNop(), s.loader.Files, func() { s.loader.Reload(zap.NewNop()) }) })
 
 	for _, edit := range [][2]string{{"a", "first"}, {"a", "second"}, {"new", "third"}} {
 		s.write("teams/"+edit[0]+".yaml", "services: {"+edit[1]+": {}}\n")

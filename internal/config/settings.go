@@ -6,10 +6,6 @@ import (
 	"net"
 	"strconv"
 	"time"
-
-	"github.com/rollcall-mesh/rollcall/internal/readiness"
-	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/xds"
 )
 
 // Settings are read once, at start. Each is a flag, a ROLLCALL_* variable and a key of the config file.
@@ -52,47 +48,29 @@ type Settings struct {
 	Pprof     bool   `yaml:"pprof" help:"serve Go profiles under /debug/pprof/ to operators"`
 }
 
+// ByApp is the value of service-names with which an instance's service is its app.
+const ByApp = "app"
+
 // Defaults returns the settings of a server that is told nothing.
 func Defaults() Settings {
-	preservation := registry.DefaultPreservation()
 	return Settings{
 		EurekaAddr:          "127.0.0.1:8761",
 		XDSAddr:             "127.0.0.1:18000",
-		XDSMaxConnectionAge: xds.DefaultMaxConnectionAge,
+		XDSMaxConnectionAge: 30 * time.Minute,
 		ServiceNames:        "vip",
-		MaxInstances:        registry.DefaultMaxInstances,
-		WarmUp:              readiness.DefaultLimit,
+		MaxInstances:        1_000_000,
+		WarmUp:              90 * time.Second,
 
-		SelfPreservation:          preservation.Enabled,
-		SelfPreservationMinLeases: preservation.MinLeases,
-		SelfPreservationShare:     preservation.Share,
-		SelfPreservationWindow:    preservation.Window,
-		SelfPreservationShortHold: preservation.ShortHold,
-		SelfPreservationLongHold:  preservation.LongHold,
+		SelfPreservation:          true,
+		SelfPreservationMinLeases: 10,
+		SelfPreservationShare:     0.15,
+		SelfPreservationWindow:    15 * time.Minute,
+		SelfPreservationShortHold: 15 * time.Minute,
+		SelfPreservationLongHold:  24 * time.Hour,
 
 		LogLevel:  "info",
 		LogFormat: "auto",
 	}
-}
-
-// RegistryOptions are the registry's share of the settings.
-func (s Settings) RegistryOptions() registry.Options {
-	options := registry.Options{
-		SweepInterval: s.SweepInterval,
-		MaxInstances:  s.MaxInstances,
-		Preservation: registry.Preservation{
-			Enabled:   s.SelfPreservation,
-			MinLeases: s.SelfPreservationMinLeases,
-			Share:     s.SelfPreservationShare,
-			Window:    s.SelfPreservationWindow,
-			ShortHold: s.SelfPreservationShortHold,
-			LongHold:  s.SelfPreservationLongHold,
-		},
-	}
-	if s.ServiceNames == "app" {
-		options.Naming = registry.ByApp
-	}
-	return options
 }
 
 func (s Settings) validate(report func(message string, path ...string)) {

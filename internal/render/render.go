@@ -18,7 +18,11 @@ import (
 // Resources applies a configuration and a server's instances to a node. It supposes that a node which asks for
 // services by name asks for those in described.Services, or else for all.
 func Resources(c *config.Config, instances []codec.Decoded, node *corev3.Node, described bootstrap.Options) ([]*snapshot.Resource, error) {
-	reg := registry.New(c.RegistryOptions())
+	var options registry.Options
+	if c.ServiceNames == config.ByApp {
+		options.Naming = registry.ByApp
+	}
+	reg := registry.New(options)
 	for _, item := range instances {
 		reg.Replace(item.Instance, item.Override, registry.Origin{Source: registry.FromMirror})
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/backend/etcd"
 	"github.com/rollcall-mesh/rollcall/registry/backend/mirror"
 	"github.com/rollcall-mesh/rollcall/registry/backend/peer"
 	"github.com/rollcall-mesh/rollcall/registry/backend/store"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
-	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
 // backend is the node's registry.Backend, and what only some kinds have. Only the functions that open one know
@@ -38,18 +38,7 @@ type backend struct {
 
 func (n *node) openBackend() (b backend, err error) {
 	s := n.settings
-	if b.standalone = len(s.Mirror)+len(s.Etcd)+len(s.Peer) == 0; !b.standalone {
-		transport, err := s.PeerTLS().Transport()
-		if err != nil {
-			return b, err
-		}
-		n.onClose(transport.CloseIdleConnections)
-		b.transport = transport
-	}
-	peers, err := n.clientsOf(s.Peer, b.transport)
-	if err != nil {
-		return b, err
-	}
+	b.standalone, b.transport = len(s.Mirror)+len(s.Etcd)+len(s.Peer) == 0, n.others
 	if len(s.Etcd) > 0 {
 		b.Backend, b.key, err = n.openEtcd(b.transport)
 	} else if b.dir, err = dataDir(s.DataDir); len(s.Mirror) > 0 {
@@ -57,8 +46,8 @@ func (n *node) openBackend() (b backend, err error) {
 	} else if err == nil {
 		b.Backend, err = n.openStore(b.dir)
 	}
-	if err == nil && len(peers) > 0 {
-		cluster := peer.New(peer.Options{Peers: peers, Wait: s.PeerWait, Log: n.log})
+	if err == nil && len(s.Peer) > 0 {
+		cluster := peer.New(peer.Options{Peers: n.others.servers, Wait: s.PeerWait, Log: n.log})
 		b.Backend, b.replicate, b.replicas = cluster.Over(b.Backend), cluster.Serve, cluster.Replicas
 	}
 	return b, err
@@ -85,32 +74,18 @@ func (n *node) openMirror(b *backend) error {
 	} else if err := views.CheckDir(b.dir); err != nil {
 		return err
 	}
-	servers, err := n.clientsOf(s.Mirror, b.transport)
-	if err != nil {
-		return err
-	}
-	m := mirror.New(mirror.Options{Servers: servers, Interval: s.MirrorInterval, ReconcileInterval: s.MirrorReconcileInterval, Log: n.log})
+	m := mirror.New(mirror.Options{Servers: n.others.servers, Interval: s.MirrorInterval, ReconcileInterval: s.MirrorReconcileInterval, Log: n.log})
 	b.Backend, b.forward, b.writer = m, m.Forward, m
 	return nil
 }
 
-// clientsOf returns clients of the node's peers, or of the servers that it mirrors.
-func (n *node) clientsOf(urls []string, transport http.RoundTripper) ([]*client.Client, error) {
-	if len(urls) == 0 {
-		return nil, nil
+// policyStore is etcd for a node that keeps nothing of its own, and otherwise the data directory.
+func (n *node) policyStore() (policyStore, error) {
+	if s := n.settings.EtcdSettings; len(s.Etcd) > 0 {
+		return etcd.PolicyKey{Connection: etcdConnection(s), Prefix: s.EtcdPrefix}, nil
 	}
-	servers, err := client.NewAll(urls, transport)
-	if err != nil || n.settings.PeerPasswordFile == "" {
-		return servers, err
-	}
-	password, err := client.ReadSecret(n.settings.PeerPasswordFile)
-	if err != nil {
-		return nil, fmt.Errorf("--peer-password-file: %w", err)
-	}
-	for _, server := range servers {
-		server.DefaultPassword(password)
-	}
-	return servers, nil
+	dir, err := dataDir(n.settings.DataDir)
+	return policyFile(filepath.Join(dir, "policy.json")), err
 }
 
 func dataDir(given string) (string, error) {

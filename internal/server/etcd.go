@@ -38,7 +38,7 @@ func etcdConnection(s config.EtcdSettings) etcd.Connection {
 	connection := etcd.Connection{Endpoints: s.EtcdEndpoints(), User: s.EtcdUser}
 	if strings.HasPrefix(connection.Endpoints[0], "https:") {
 		connection.TLS = func() (*tls.Config, error) {
-			transport, err := s.EtcdTLS().Transport()
+			transport, err := client.TLSFiles{CA: s.EtcdCA, Cert: s.EtcdCert, Key: s.EtcdKey, FlagPrefix: "--etcd-"}.Transport()
 			if err != nil {
 				return nil, err
 			}

@@ -39,6 +39,7 @@ type node struct {
 	eurekaListener, xdsListener net.Listener
 
 	guard    *auth.Guard
+	others   *others
 	gate     *readiness.Gate
 	metrics  *metrics.Metrics
 	pollers  *cluster.Callers
@@ -71,7 +72,7 @@ func Run(ctx context.Context, loader *config.Loader, version string, log, change
 			err = errors.Join(err, closer())
 		}
 	}()
-	if err := n.assemble(changeLog); err != nil {
+	if err := n.assemble(ctx, changeLog); err != nil {
 		return err
 	}
 	log.Info("serving", zap.String("version", version), zap.Stringer("eureka", n.eurekaListener.Addr()),
@@ -79,8 +80,14 @@ func Run(ctx context.Context, loader *config.Loader, version string, log, change
 	return n.run(ctx)
 }
 
-func (n *node) assemble(changeLog *zap.Logger) (err error) {
+func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) {
 	if err := n.guardAccess(); err != nil {
+		return err
+	}
+	if err := n.reachOthers(); err != nil {
+		return err
+	}
+	if err := n.keepPolicy(ctx); err != nil {
 		return err
 	}
 	if err := n.listen(); err != nil {
@@ -103,13 +110,7 @@ func (n *node) assemble(changeLog *zap.Logger) (err error) {
 	n.serveViews(eurekaOptions)
 	n.serveHTTP()
 	n.spawn(trimMemory)
-	n.spawn(func(ctx context.Context) {
-		n.loader.Watch(ctx, n.log, func(next *config.Config) {
-			for _, reload := range n.reloaders {
-				reload(next)
-			}
-		})
-	})
+	n.spawn(n.followConfig)
 	return nil
 }
 

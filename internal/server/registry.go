@@ -12,7 +12,7 @@ import (
 // serveRegistry builds the registry, fills it from the backend and serves Eureka's API.
 // It returns what it is served with, which views share.
 func (n *node) serveRegistry() eureka.Options {
-	options := n.settings.RegistryOptions()
+	options := registryOptions(n.settings)
 	options.Log, options.Preservation.Refuses = n.log, n.refuses
 	n.backend.Configure(&options)
 	n.registry = registry.New(options)

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/atomicfile"
 )
 
 const markerName = "complete"
@@ -59,15 +61,5 @@ func (m *marker) set(condition *bool, value bool) error {
 		return err
 	}
 	m.present = wanted
-	return SyncDir(m.dir)
-}
-
-// SyncDir makes the files that were just created, renamed or removed in a directory stay so after a power cut.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	_ = dir.Sync() // not every file system can
-	return dir.Close()
+	return atomicfile.SyncDir(m.dir)
 }

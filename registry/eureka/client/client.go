@@ -11,9 +11,11 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
 // maxReply is about four times the list of 100,000 instances, after inflation.
@@ -24,18 +26,21 @@ type Client struct {
 	base string
 	user *url.Userinfo
 	http http.Client
+	// completed is user with the default password, once there is one.
+	completed atomic.Pointer[url.Userinfo]
 }
 
 // New returns a client of a service URL such as http://user:password@host:8761/eureka/. The credentials are
 // sent as basic auth, and appear in no error. The transport may be nil.
 func New(serviceURL string, transport http.RoundTripper) (*Client, error) {
-	base, err := url.Parse(strings.TrimSpace(serviceURL))
-	// The parser's error quotes the URL, and an unescaped password can pass for a port and a path.
-	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" ||
-		strings.Contains(base.Path, "@") || base.RawQuery != "" || base.Fragment != "" {
-		return nil, errors.New("a Eureka URL must look like http://[user:password@]host:port/eureka/, " +
-			"with any special characters in the password percent-encoded")
+	base, err := serviceurl.Parse(serviceURL)
+	if err != nil {
+		return nil, err
 	}
+	return newClient(base, transport), nil
+}
+
+func newClient(base *url.URL, transport http.RoundTripper) *Client {
 	c := &Client{user: base.User, http: http.Client{
 		Transport: transport,
 		// Following a redirect would turn a write into a GET, which then seems to succeed.
@@ -43,7 +48,7 @@ func New(serviceURL string, transport http.RoundTripper) (*Client, error) {
 	}}
 	base.User = nil
 	c.base = strings.TrimRight(base.String(), "/") + "/"
-	return c, nil
+	return c
 }
 
 // String is the service URL without credentials, ending in a slash.
@@ -179,9 +184,9 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]by
 
 // send adds the client's credentials.
 func (c *Client) send(request *http.Request) (*http.Response, error) {
-	if c.user != nil {
-		password, _ := c.user.Password()
-		request.SetBasicAuth(c.user.Username(), password)
+	if user := c.User(); user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
 	}
 	response, err := c.http.Do(request)
 	return response, withoutURL(err)

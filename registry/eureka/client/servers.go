@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,30 +14,21 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
 // NewAll returns a client of each server in a list, less blanks and repeats. A bare address stands for its /eureka/.
 func NewAll(serviceURLs []string, transport http.RoundTripper) ([]*Client, error) {
+	urls, err := serviceurl.ParseAll(serviceURLs)
 	var clients []*Client
-	for i, serviceURL := range serviceURLs {
-		if strings.TrimSpace(serviceURL) == "" {
-			continue
-		}
-		c, err := New(serviceURL, transport)
-		if err != nil {
-			return nil, fmt.Errorf("URL %d: %w", i+1, err)
-		}
-		if strings.Count(c.base, "/") == strings.Count("http://host/", "/") {
-			c.base += "eureka/"
-		}
+	for _, base := range urls {
+		c := newClient(base, transport)
 		if !slices.ContainsFunc(clients, func(other *Client) bool { return other.base == c.base }) {
 			clients = append(clients, c)
 		}
 	}
-	if len(clients) == 0 {
-		return nil, errors.New("the list holds no URL")
-	}
-	return clients, nil
+	return clients, err
 }
 
 // Root is the server's address without credentials or Eureka's base path, such as http://10.0.0.2:8761.
@@ -48,12 +40,12 @@ func TrimBase(address string) string {
 }
 
 // User returns the credentials of the service URL, or nil.
-func (c *Client) User() *url.Userinfo { return c.user }
+func (c *Client) User() *url.Userinfo { return cmp.Or(c.completed.Load(), c.user) }
 
-// DefaultPassword completes a service URL that has a user but no password. Call it before any request.
-func (c *Client) DefaultPassword(password string) {
+// SetDefaultPassword completes a service URL that has a user but no password. A later call replaces the password.
+func (c *Client) SetDefaultPassword(password string) {
 	if _, set := c.user.Password(); c.user != nil && !set {
-		c.user = url.UserPassword(c.user.Username(), password)
+		c.completed.Store(url.UserPassword(c.user.Username(), password))
 	}
 }
 
