@@ -1,4 +1,4 @@
-package operate_test
+package operate
 
 import (
 	"strings"
@@ -18,9 +18,9 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 	}
 	fleet.Fleet{Nodes: nodes}.Start()
 	here, there = nodes[0], nodes[1]
-	o := startOrders(t, here)
+	o := StartOrders(t, here)
 	here.URL = "http://alice:" + token + "@" + here.EurekaAddr
-	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "remote", Edit: func(bootstrap harness.Object) {
+	envoy := o.StartProxy(t, harness.EnvoyOptions{NodeID: "remote", Edit: func(bootstrap harness.Object) {
 		harness.Dig(bootstrap, "dynamic_resources", "ads_config", "grpc_services", 0)["initial_metadata"] = []any{
 			harness.Object{"key": "authorization", "value": "Bearer " + token},
 		}
@@ -35,14 +35,14 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 	if strings.Contains(drain.Log(), "--caller-cache") {
 		t.Errorf("nothing polls, yet:\n%s", drain.Log())
 	}
-	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
+	harness.Must(t, envoy.HasHosts("orders", o.B.Addr))
 
 	there.WriteConfig(config + "defaults: {balancing: random}\n")
 	await(t, here, "status", "there "+there.URL, "(differs)")
 	harness.Must(t, harness.Contains(here.Get("/metrics").Body, "rollcall_cluster_policy_mismatches 1"))
 
 	there.Freeze()
-	harness.Expect(t, cli(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
+	harness.Expect(t, CLI(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
 	there.Resume()
 	return here, there
 }
@@ -75,19 +75,19 @@ func TestCommandsCoverEveryNodeOnEtcd(t *testing.T) {
 func TestAMirrorPassesADrainOnAndWaitsForItsCallers(t *testing.T) {
 	t.Parallel()
 	source := harness.StartServer(t)
-	o := startOrders(t, source)
+	o := StartOrders(t, source)
 	mirror := startMirror(t, source)
-	envoy := o.startProxy(t, harness.EnvoyOptions{}, mirror.XDSAddr)
+	envoy := o.StartProxy(t, harness.EnvoyOptions{}, mirror.XDSAddr)
 
 	drain := startCLI(t, mirror, "drain", "a", "--wait")
 	drain.WaitLog("Proxies are done. Callers may poll " + source.URL)
-	harness.Must(t, envoy.HasHosts("orders", o.b.Addr))
-	harness.Expect(t, cli(t, source, "instances", "--only", "drained"), 0, "ORDERS/a")
-	harness.Expect(t, cli(t, mirror, "explain", "b"), 0, "kept by the mirrored server")
+	harness.Must(t, envoy.HasHosts("orders", o.B.Addr))
+	harness.Expect(t, CLI(t, source, "instances", "--only", "drained"), 0, "ORDERS/a")
+	harness.Expect(t, CLI(t, mirror, "explain", "b"), 0, "kept by the mirrored server")
 
 	source.Kill()
 	await(t, mirror, "status", "mirror mode", "synced", "cluster problem")
-	if result := cli(t, mirror, "undrain", "a"); result.Code != 1 || strings.Contains(result.Stdout, "Undrained") {
+	if result := CLI(t, mirror, "undrain", "a"); result.Code != 1 || strings.Contains(result.Stdout, "Undrained") {
 		t.Errorf("with its source down: %+v", result)
 	}
 }

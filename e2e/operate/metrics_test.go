@@ -1,48 +1,16 @@
-package operate_test
+package operate
 
 import (
-	"encoding/json"
-	"fmt"
 	"net/http"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
-
-func promtool(t *testing.T, stdin string, args ...string) {
-	t.Helper()
-	command := exec.CommandContext(t.Context(), "promtool", args...)
-	command.Stdin = strings.NewReader(stdin)
-	if output, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("promtool %s (from apt-get install prometheus): %v\n%s", strings.Join(args, " "), err, output)
-	}
-}
-
-func TestAlertsFireWhenTheyShould(t *testing.T) {
-	t.Parallel()
-	promtool(t, "", "check", "rules", harness.Root(t, "deploy", "monitoring", "alerts.yaml"))
-	promtool(t, "", "test", "rules", "testdata/alerts_test.yaml")
-}
-
-func TestGrafanaQueriesParse(t *testing.T) {
-	t.Parallel()
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	harness.Must(t, json.Unmarshal([]byte(harness.ReadFile(t, harness.Root(t, "deploy", "monitoring", "grafana.json"))), &dashboard))
-	rules := "groups:\n- name: panels\n  rules:\n"
-	for i, panel := range dashboard.Panels {
-		for j, target := range panel.Targets {
-			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
-		}
-	}
-	harness.Must(t, harness.Contains(rules, "rollcall_heartbeats_total"))
-	promtool(t, "", "check", "rules", harness.WriteFile(t, "panels.yaml", rules))
-}
 
 func series(scrape string) []string {
 	return regexp.MustCompile(`(?m)^rollcall_\S+`).FindAllString(scrape, -1)
@@ -52,12 +20,14 @@ func TestMetricsCountWhatHappensInAFixedSetOfSeries(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
 	empty := server.Get("/metrics").Body
-	promtool(t, empty, "check", "metrics")
+	if problems, err := promlint.New(strings.NewReader(empty)).Lint(); err != nil || len(problems) > 0 {
+		t.Errorf("the linter says %v, %v", problems, err)
+	}
 
-	o := startOrders(t, server)
-	o.startProxy(t, harness.EnvoyOptions{}, server.XDSAddr)
-	o.leaseA.Renew()
-	harness.Expect(t, cli(t, server, "drain", "a", "--wait"), 0)
+	o := StartOrders(t, server)
+	o.StartProxy(t, harness.EnvoyOptions{}, server.XDSAddr)
+	o.LeaseA.Renew()
+	harness.Expect(t, CLI(t, server, "drain", "a", "--wait"), 0)
 	harness.Must(t, server.Eureka().Do("GET", "apps", "").OK())
 	busy := server.Get("/metrics").Body
 	harness.Must(t, harness.Contains(busy,
@@ -78,7 +48,7 @@ func TestMetricsCountWhatHappensInAFixedSetOfSeries(t *testing.T) {
 func TestEveryMetricThatTheDocsNameIsServed(t *testing.T) {
 	t.Parallel()
 	server := harness.StartServer(t)
-	startOrders(t, server)
+	StartOrders(t, server)
 	mirror := startMirror(t, server)
 	scrape := server.Get("/metrics").Body + mirror.Get("/metrics").Body
 	selector := regexp.MustCompile(`\b((?:rollcall|go|process)_[a-z_]+)(?:\{([^}]*)\})?`)

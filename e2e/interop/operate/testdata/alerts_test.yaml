@@ -1,4 +1,4 @@
-rule_files: [../../../deploy/monitoring/alerts.yaml]
+rule_files: [../../../../deploy/monitoring/alerts.yaml]
 tests:
   - name: a healthy node, with a warm-up, a deployment and a policy rollout
     interval: 1m

@@ -1,3 +1,5 @@
+//go:build interop
+
 package operate_test
 
 import (
@@ -12,6 +14,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/e2e/fleet"
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
+	"github.com/rollcall-mesh/rollcall/e2e/operate"
 )
 
 // The scenarios share one browser, since starting it costs more than any of them.
@@ -41,10 +44,10 @@ func fromEmptyToDrained(t *testing.T, b browser) {
 	_, body, _ := strings.Cut(curl, "-d '")
 	harness.Must(t, server.Eureka().Do("POST", "apps/hello", strings.TrimSuffix(body, "'")).OK())
 	b.shows("hello Healthy 1 / 1")
-	harness.Expect(t, cli(t, server, "evict", "hello-1"), 0)
+	harness.Expect(t, operate.CLI(t, server, "evict", "hello-1"), 0)
 
-	o := startOrders(t, server)
-	envoy := o.startProxy(t, harness.EnvoyOptions{NodeID: "web-1"}, server.XDSAddr)
+	o := operate.StartOrders(t, server)
+	envoy := o.StartProxy(t, harness.EnvoyOptions{NodeID: "web-1"}, server.XDSAddr)
 	b.shows("orders Healthy 2 / 2", "all in sync", "Registered")
 	b.search("ord")
 	b.holds(`document.querySelectorAll("tbody tr").length === 1 && location.hash === "#/?search=ord"`)
@@ -53,16 +56,16 @@ func fromEmptyToDrained(t *testing.T, b browser) {
 
 	// From the search box: the first instance's link, then its Drain button, which keeps the focus through refreshes.
 	b.search(kb.Tab, kb.Tab)
-	harness.Must(t, server.Eureka().Do("PUT", o.leaseA.Path()+"/metadata?build=42", "").OK())
+	harness.Must(t, server.Eureka().Do("PUT", o.LeaseA.Path()+"/metadata?build=42", "").OK())
 	b.shows("build 42")
 	b.press(kb.Enter)
 	b.shows("Drain ORDERS/a?")
 	b.press(kb.Enter) // Cancel has the focus
 	b.holds(`!document.querySelector("dialog").open`)
-	harness.Expect(t, cli(t, server, "services"), 0, "orders healthy 2 2 0")
+	harness.Expect(t, operate.CLI(t, server, "services"), 0, "orders healthy 2 2 0")
 	b.press(kb.Enter, kb.Tab, kb.Enter)
 	b.shows("Drained ORDERS/a.", "Traffic goes to 1 of 2 instances")
-	envoy.WaitHosts("orders", o.b.Addr)
+	envoy.WaitHosts("orders", o.B.Addr)
 
 	b.click(`a[title="a"]`)
 	b.shows("It gets no traffic from proxies, because it is drained.", "by operator at 127.0.0.1")
@@ -80,11 +83,11 @@ func registeredTextStaysText(t *testing.T, b browser) {
 	server := harness.StartServer(t)
 	markup := `<img src=x onerror="alert(1)">/../?&#` + strings.Repeat("long", 40)
 	harness.Must(t, server.Eureka().Post(harness.Instance{
-		App: "orders", ID: markup, Addr: idle(1), Metadata: map[string]string{"zone": markup, "__proto__": markup},
-		Fields: map[string]any{"homePageUrl": "javascript:alert(1)", "statusPageUrl": "http://" + idle(1) + "/info"},
+		App: "orders", ID: markup, Addr: operate.Idle(1), Metadata: map[string]string{"zone": markup, "__proto__": markup},
+		Fields: map[string]any{"homePageUrl": "javascript:alert(1)", "statusPageUrl": "http://" + operate.Idle(1) + "/info"},
 	}).OK())
 	for n := range 60 {
-		harness.Must(t, server.Eureka().Post(harness.Instance{App: "payments", ID: fmt.Sprintf("p%02d", n), Addr: idle(n + 2)}).OK())
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "payments", ID: fmt.Sprintf("p%02d", n), Addr: operate.Idle(n + 2)}).OK())
 	}
 	b.do(chromedp.EmulateViewport(375, 700))
 	const safe = `!document.querySelector("main img") && document.documentElement.scrollWidth <= innerWidth &&
@@ -105,9 +108,9 @@ func registeredTextStaysText(t *testing.T, b browser) {
 
 func faultsAreShown(t *testing.T, b browser) {
 	server := harness.NewServer(t).WriteConfig("services: {}\n").Start()
-	server.Eureka().Register(harness.Instance{App: "payments", Addr: idle(0), Interval: time.Second, Duration: time.Minute})
+	server.Eureka().Register(harness.Instance{App: "payments", Addr: operate.Idle(0), Interval: time.Second, Duration: time.Minute})
 	for n := range 12 {
-		harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", Addr: idle(n + 1), Interval: 2 * time.Second, Duration: 6 * time.Second}).OK())
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", Addr: operate.Idle(n + 1), Interval: 2 * time.Second, Duration: 6 * time.Second}).OK())
 	}
 	taken, err := net.Listen("tcp", harness.FreeAddr(t))
 	harness.Must(t, err)
@@ -121,12 +124,12 @@ func faultsAreShown(t *testing.T, b browser) {
 		"Self-preservation is on", "12 held: no instance of its service is renewing")
 	harness.Must(t, harness.Contains(server.Get("/metrics").Body, "rollcall_config_problems 1", "rollcall_self_preservation_active 1",
 		`rollcall_self_preservation_held_leases{reason="none-renewing"} 12`, `rollcall_xds_proxies{state="rejecting"} 1`, "rollcall_silent_instances 12"))
-	harness.Expect(t, cli(t, server, "explain", idle(1)), 0, "self-preservation holds it")
+	harness.Expect(t, operate.CLI(t, server, "explain", operate.Idle(1)), 0, "self-preservation holds it")
 	b.click(".banner button")
 	b.shows("Release 12 held leases?")
 	b.click("dialog .danger")
 	b.shows("Evicted 12 held leases.")
-	harness.Expect(t, cli(t, server, "status"), 0, "1 instance,", "config problem")
+	harness.Expect(t, operate.CLI(t, server, "status"), 0, "1 instance,", "config problem")
 
 	server.Kill()
 	b.shows("Offline", "The server cannot be reached", "Rejecting")
@@ -139,7 +142,7 @@ func membersAndViews(t *testing.T, b browser) {
 	here.WriteConfig(fmt.Sprintf("views: {web: {services: {orders: %d}}}", harness.FreePort(t)))
 	here.Args, there.Args = []string{"--peer", there.EurekaURL()}, append(there.Args, "--peer", here.EurekaURL())
 	fleet.Fleet{Nodes: []*harness.Server{here, there}}.Start()
-	startOrders(t, here).startProxy(t, harness.EnvoyOptions{}, here.XDSAddr)
+	operate.StartOrders(t, here).StartProxy(t, harness.EnvoyOptions{}, here.XDSAddr)
 	b.open(here.URL+"/#/cluster", "The policy differs between nodes", "there "+there.URL+" Healthy", "Migration view: web", "1 listening")
 	there.Kill()
 	b.shows("No peer can be reached", "Unhealthy")
@@ -149,7 +152,7 @@ func membersAndViews(t *testing.T, b browser) {
 func readerCannotAct(t *testing.T, b browser) {
 	token, entry := harness.NewCredential(t, "viewer", "--role", "read")
 	server := harness.NewServer(t).WriteConfig(harness.CredentialsHeader + entry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
-	startOrders(t, server)
+	operate.StartOrders(t, server)
 	b.open("http://viewer:"+token+"@"+server.EurekaAddr+"/#/instances", "viewer on", "ORDERS")
 	b.holds(`document.querySelectorAll("td button:disabled").length === 4`)
 }

@@ -1,3 +1,6 @@
+//go:build interop
+
+// Package operate_test checks the dashboard in Chromium, and the alert rules and Grafana queries with promtool.
 package operate_test
 
 import (
