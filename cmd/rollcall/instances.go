@@ -70,5 +70,12 @@ func trafficText(i admin.Instance) string {
 	case i.Reason != "":
 		return "in part: " + i.Reason
 	}
+	return routedText(i.Suspect)
+}
+
+func routedText(suspect string) string {
+	if suspect != "" {
+		return "while it answers: " + suspect
+	}
 	return "yes"
 }

@@ -71,11 +71,16 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 		x.Placements, x.Watchers = []catalog.Placement{}, newProxies(nil, nil, limit)
 		return x, nil
 	}
-	reach, err := a.reach(ctx, a.targetOf(entry))
+	x.Instance = new(a.describe(entry, a.newPlacer()))
+	t := a.targetOf(entry)
+	if !x.Instance.Routed && entry.Status == registry.Up {
+		// Another app may have displaced it, and what proxies send to that app is not its traffic.
+		t.services = entry.Services
+	}
+	reach, err := a.reach(ctx, t)
 	if err != nil {
 		return Explanation{}, err
 	}
-	x.Instance = new(a.describe(entry, a.newPlacer()))
 	x.Placements = first(a.opts.Catalog.ExplainInstance(key), MaxLimit)
 	x.Watchers = newProxies(reach.proxies, reach.unanswered, limit)
 
@@ -172,6 +177,9 @@ func endpointStep(p catalog.Placement) Step {
 	if p.TLS {
 		text += ", over TLS"
 	}
+	if p.Suspect != "" {
+		return Step{"endpoint", Warn, text + "; suspect, so a proxy calls it only while it passes that proxy's check: " + p.Suspect}
+	}
 	return Step{"endpoint", Pass, text}
 }
 
@@ -259,12 +267,15 @@ func verdict(x Explanation, sending map[cluster.Sends]int) (Outcome, string) {
 	case x.Watchers.Rejecting > 0:
 		return Warn, fmt.Sprintf("It is an endpoint, but its service's configuration is rejected by %s, so calls from there may fail.",
 			words.Share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))
+	case i.Suspect != "":
+		if why = i.Suspect; i.Lease.Held != "" {
+			why += " and self-preservation holds its lease"
+		}
+		return Warn, fmt.Sprintf("It is suspect, because %s. Each proxy checks it, and calls it only while it answers.", why)
 	case using == 0:
 		return Warn, "It is an endpoint, but no proxy is known to have it."
 	case sending[cluster.Yes] == 0 || onlyFallback(x.Steps):
 		return Warn, "It is on standby: proxies send to it only when the instances that they prefer fail."
-	case i.Lease.Silent:
-		return Warn, fmt.Sprintf("It gets traffic from %s, though its heartbeats have stopped.", words.Plural(sending[cluster.Yes], "proxy"))
 	}
 	return Pass, fmt.Sprintf("It gets traffic from %s.", words.Plural(sending[cluster.Yes], "proxy"))
 }

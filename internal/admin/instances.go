@@ -29,8 +29,10 @@ type Instance struct {
 	OwnStatus registry.Status `json:"ownStatus"`
 	Override  registry.Status `json:"override,omitempty"`
 	// Routed says that it is an endpoint of some service. Reason says why it is not one of the others.
-	Routed       bool              `json:"routed"`
-	Reason       string            `json:"reason,omitempty"`
+	Routed bool   `json:"routed"`
+	Reason string `json:"reason,omitempty"`
+	// Suspect, if set, is why each proxy checks it, and calls it only while it answers.
+	Suspect      string            `json:"suspect,omitempty"`
 	Lease        Lease             `json:"lease"`
 	RegisteredAt time.Time         `json:"registeredAt"`
 	Registrant   string            `json:"registrant,omitempty"`
@@ -105,7 +107,7 @@ func instanceFilter(query url.Values, placer *placer) (func(*roster) []*registry
 			return nil
 		case service == "" && search == "" && kind == "":
 			return r.entries()
-		case service != "" && !slices.Contains(r.services(), service), kind == "unrouted" && placer.allRouted(r.services()):
+		case service != "" && !slices.Contains(r.services(), service), kind == "unrouted" && placer.untroubled(r.services()):
 			return nil
 		}
 		for i, e := range r.entries() {
@@ -152,9 +154,9 @@ func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 		HomePageURL: e.HomePageURL, StatusPageURL: e.StatusPageURL, HealthCheckURL: cmp.Or(e.SecureHealthCheckURL, e.HealthCheckURL),
 	}
 	for _, service := range e.Services {
-		reason := placer.reason(service, e.Key)
-		instance.Routed = instance.Routed || reason == ""
-		instance.Reason = cmp.Or(instance.Reason, reason)
+		trouble := placer.trouble(service, e.Key)
+		instance.Routed = instance.Routed || trouble.Routed()
+		instance.Reason, instance.Suspect = cmp.Or(instance.Reason, trouble.Reason), cmp.Or(instance.Suspect, trouble.Suspect)
 	}
 	if lease, live := a.opts.Registry.Lease(e.Key); live {
 		instance.Lease = Lease{

@@ -12,34 +12,45 @@ import (
 // placer asks the catalog about each service once in a request.
 type placer struct {
 	catalog *catalog.Catalog
-	reasons map[string]map[registry.Key]string
+	// troubled holds, for each service, the placements that are no endpoint or a suspect one.
+	troubled map[string]map[registry.Key]catalog.Placement
 }
 
 func (a *API) newPlacer() *placer {
-	return &placer{a.opts.Catalog, map[string]map[registry.Key]string{}}
+	return &placer{a.opts.Catalog, map[string]map[registry.Key]catalog.Placement{}}
 }
 
-func (p *placer) reasonsIn(service string) map[registry.Key]string {
-	reasons, asked := p.reasons[service]
-	if !asked {
-		reasons = p.catalog.Unrouted(service)
-		p.reasons[service] = reasons
+func (p *placer) troubledIn(service string) map[registry.Key]catalog.Placement {
+	troubled, asked := p.troubled[service]
+	if asked {
+		return troubled
 	}
-	return reasons
+	// The census is cached, and rules most services out.
+	if counts := p.catalog.Census(service); len(counts) > 0 && (counts[0].Static || counts[0].Silent > 0 || counts[0].Endpoints != counts[0].Instances) {
+		report, _ := p.catalog.Explain(service)
+		troubled = map[registry.Key]catalog.Placement{}
+		for _, placement := range report.Placements {
+			if !placement.Routed() || placement.Suspect != "" {
+				troubled[placement.Instance] = placement
+			}
+		}
+	}
+	p.troubled[service] = troubled
+	return troubled
 }
 
-// reason is empty if the instance is an endpoint of the service.
-func (p *placer) reason(service string, key registry.Key) string {
+// trouble has neither a Reason nor a Suspect if the instance is a sound endpoint of the service.
+func (p *placer) trouble(service string, key registry.Key) catalog.Placement {
 	if !snapshot.IsServiceName(service) {
-		return "a service's name must be " + address.NameRule
+		return catalog.Placement{Reason: "a service's name must be " + address.NameRule}
 	}
-	return p.reasonsIn(service)[key]
+	return p.troubledIn(service)[key]
 }
 
-func (p *placer) allRouted(services []string) bool {
-	return !slices.ContainsFunc(services, func(service string) bool { return !snapshot.IsServiceName(service) || len(p.reasonsIn(service)) > 0 })
+func (p *placer) untroubled(services []string) bool {
+	return !slices.ContainsFunc(services, func(service string) bool { return !snapshot.IsServiceName(service) || len(p.troubledIn(service)) > 0 })
 }
 
 func (p *placer) unrouted(e *registry.Entry) bool {
-	return slices.ContainsFunc(e.Services, func(service string) bool { return p.reason(service, e.Key) != "" })
+	return slices.ContainsFunc(e.Services, func(service string) bool { return !p.trouble(service, e.Key).Routed() })
 }

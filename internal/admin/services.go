@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -85,7 +86,7 @@ type ServiceReport struct {
 	Verdict string `json:"verdict"`
 	// Policy is the effective one, as YAML.
 	Policy string `json:"policy"`
-	// Placements has those that get no traffic first.
+	// Placements has those that get no traffic first, then the suspect ones.
 	Placements      []catalog.Placement `json:"placements"`
 	TotalPlacements int                 `json:"totalPlacements"`
 	// Watchers are the proxies that subscribe to the service.
@@ -114,17 +115,19 @@ func (a *API) explainService(ctx context.Context, query url.Values) (ServiceRepo
 		return ServiceReport{}, err
 	}
 	placements := explained.Placements
-	slices.SortStableFunc(placements, func(a, b catalog.Placement) int { return cmp.Compare(b.Reason, a.Reason) })
+	slices.SortStableFunc(placements, func(a, b catalog.Placement) int {
+		return cmp.Or(cmp.Compare(b.Reason, a.Reason), cmp.Compare(b.Suspect, a.Suspect))
+	})
 	report := ServiceReport{
 		Service: Service{counts[0], healthOf(counts[0])}, Policy: policy.String(),
 		Placements: first(placements, limit), TotalPlacements: len(placements),
 		Watchers: newProxies(reach.proxies, reach.unanswered, limit),
 	}
-	report.Verdict = serviceVerdict(report)
+	report.Verdict = serviceVerdict(report, placements)
 	return report, nil
 }
 
-func serviceVerdict(r ServiceReport) string {
+func serviceVerdict(r ServiceReport, placements []catalog.Placement) string {
 	var verdict string
 	switch {
 	case r.Health == Empty:
@@ -134,7 +137,11 @@ func serviceVerdict(r ServiceReport) string {
 	case r.Static:
 		verdict = "Traffic goes to the policy's " + words.Plural(r.Endpoints, "static endpoint") + "."
 	default:
-		verdict = "Traffic goes to " + words.Share(r.Endpoints, r.Instances, "instance") + "."
+		verdict = "Traffic goes to " + words.Share(r.Endpoints, r.Instances, "instance")
+		if suspects := slices.DeleteFunc(slices.Clone(placements), func(p catalog.Placement) bool { return p.Suspect == "" }); len(suspects) > 0 {
+			verdict += fmt.Sprintf(", %d of them suspect", len(suspects))
+		}
+		verdict += "."
 	}
 	if r.Watchers.Total == 0 && len(r.Watchers.Unanswered) == 0 {
 		return verdict + " No proxy subscribes to it."

@@ -129,18 +129,3 @@ func (c *Catalog) Clusters(service string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
-
-// Unrouted gives the reason for each instance of a service that is no endpoint. It is quick where there are none.
-func (c *Catalog) Unrouted(service string) map[workload.Key]string {
-	if counts := c.Census(service); len(counts) == 0 || !counts[0].Static && counts[0].Endpoints == counts[0].Instances {
-		return nil
-	}
-	report, _ := c.Explain(service)
-	reasons := map[workload.Key]string{}
-	for _, placement := range report.Placements {
-		if !placement.Routed() {
-			reasons[placement.Instance] = placement.Reason
-		}
-	}
-	return reasons
-}

@@ -124,7 +124,9 @@ func faultsAreShown(t *testing.T, b browser) {
 		"Self-preservation is on", "12 held: no instance of its service is renewing")
 	harness.Must(t, harness.Contains(server.Get("/metrics").Body, "rollcall_config_problems 1", "rollcall_self_preservation_active 1",
 		`rollcall_self_preservation_held_leases{reason="none-renewing"} 12`, `rollcall_xds_proxies{state="rejecting"} 1`, "rollcall_silent_instances 12"))
-	harness.Expect(t, operate.CLI(t, server, "explain", operate.Idle(1)), 0, "self-preservation holds it")
+	harness.Expect(t, operate.CLI(t, server, "explain", operate.Idle(1)), 0, "self-preservation holds it", "It is suspect")
+	b.open(server.URL+"/#/instances", "Suspect", "Its heartbeats have stopped, so proxies call it only while it answers")
+	b.open(server.URL+"/#/proxies", "Rejecting")
 	b.click(".banner button")
 	b.shows("Release 12 held leases?")
 	b.click("dialog .danger")

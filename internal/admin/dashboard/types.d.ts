@@ -45,7 +45,7 @@ interface Lease {
 }
 interface Instance extends Key {
   hostName: string; address: string; zone?: string; services: string[];
-  status: string; ownStatus: string; override?: string; routed: boolean; reason?: string;
+  status: string; ownStatus: string; override?: string; routed: boolean; reason?: string; suspect?: string;
   lease: Lease; registeredAt: string; registrant?: string; metadata?: Record<string, string>;
   homePageUrl?: string; statusPageUrl?: string; healthCheckUrl?: string;
 }

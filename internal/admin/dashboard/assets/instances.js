@@ -25,7 +25,11 @@ export function instanceCard(list, query, status) {
     instances.length === 0 ? nothing(query.search || query.only ? "No instance matches." : "No instance is registered.") : table(instances, keyText, [
       ["Instance", (i) => [instanceLink(i), note(i.app)]],
       ["Address", (i) => [h("span.address", { title: i.address }, i.address), note(i.zone)], "wide"],
-      ["Status", (i) => [statusBadge(i), i.reason && i.status === "UP" && h("div.reason", {}, sentence(i.reason))]],
+      ["Status", (i) => [
+        statusBadge(i),
+        i.reason && i.status === "UP" && h("div.reason", {}, sentence(i.reason)),
+        i.suspect && h("div.reason", {}, `${sentence(i.suspect)}, so proxies call it only while it answers their checks`),
+      ]],
       ["Lease", (i) => leaseGauge(i.lease)],
       ["Metadata", metadataChips, "wider"],
       ["Actions", (i) => instanceButtons(i, status), "actions wide"],
@@ -36,7 +40,8 @@ export function instanceCard(list, query, status) {
 }
 
 /** @param {Instance} instance */
-export function statusBadge({ status, override, routed }) {
+export function statusBadge({ status, override, routed, suspect }) {
+  if (suspect) return badge("warn", "Suspect");
   if (status === "UP") return routed ? badge("good", "UP") : badge("bad", "UP, not routed");
   if (status === "OUT_OF_SERVICE" && override) return badge("info", "Drained");
   return badge(status === "DOWN" ? "bad" : "warn", status);
