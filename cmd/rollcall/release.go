@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,8 @@ func init() { addCommand(newReleaseCommand()) }
 func newReleaseCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
 		Use:   "release",
-		Short: "Evict the leases that a node's self-preservation holds, once you know that they are dead",
+		Short: "Evict the leases that self-preservation holds, once you know that they are dead",
+		Long:  "Release evicts the leases that self-preservation holds, on every node. The exit code is 4 if a node did not answer.",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, r *remote, _ []string) error {
 		released, err := post[admin.Released](ctx, r, "release", nil)
@@ -22,10 +24,15 @@ func newReleaseCommand() *cobra.Command {
 			return err
 		}
 		if r.wantsJSON() {
-			return r.out.json(released)
+			return cmp.Or(r.out.json(released), r.reportUnanswered(released.Unanswered))
 		}
 		r.out.line("Evicted %s.", words.Plural(released.Evicted, "held lease"))
-		return nil
+		if len(released.Nodes)+len(released.Unanswered) > 1 {
+			for _, node := range released.Nodes {
+				r.out.line("  %s: %d", node.Node, node.Evicted)
+			}
+		}
+		return r.reportUnanswered(released.Unanswered)
 	})
 	return command
 }

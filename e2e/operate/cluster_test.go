@@ -1,8 +1,11 @@
 package operate
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/fleet"
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -41,7 +44,13 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 	await(t, here, "status", "there "+there.URL, "(differs)")
 	harness.Must(t, harness.Contains(here.Get("/metrics").Body, "rollcall_cluster_policy_mismatches 1"))
 
+	harness.Expect(t, CLI(t, here, "release"), 0, "here: 0", "there: 0")
+	if reply := (harness.Request{Method: "POST", URL: here.URL + "/api/v1/local/release?by=bob"}).Send(); reply.Status != http.StatusForbidden {
+		t.Errorf("an operator posing as a node got %d", reply.Status)
+	}
+
 	there.Freeze()
+	harness.Expect(t, CLI(t, here, "release"), 4, "Node there did not answer")
 	harness.Expect(t, CLI(t, here, "drain", "b", "--wait", "--timeout", "7s"), 4, "node there did not answer")
 	there.Resume()
 	return here, there
@@ -70,6 +79,27 @@ func TestCommandsCoverEveryNodeOnEtcd(t *testing.T) {
 	await(t, here, "status", "(differs) ok")
 	there.Stop()
 	startCLI(t, here, "drain", "b", "--wait", "--proxy-grace", "1m").WaitLog("node there has just left")
+}
+
+func TestReleaseOnOnePeerReleasesOnAll(t *testing.T) {
+	t.Parallel()
+	here, there := harness.NewServer(t), harness.NewServer(t)
+	here.Args, there.Args = []string{"--peer", there.EurekaURL()}, []string{"--peer", here.EurekaURL()}
+	nodes := []*harness.Server{here, there}
+	fleet.Fleet{Nodes: nodes}.Start()
+	here.Eureka().Register(harness.Instance{App: "payments", Addr: Idle(0), Interval: time.Second, Duration: time.Minute})
+	for n := range 12 {
+		instance := harness.Instance{App: "orders", ID: fmt.Sprint(n), Addr: Idle(n + 1), Interval: 2 * time.Second, Duration: 6 * time.Second}
+		harness.Must(t, here.Eureka().Post(instance).OK())
+		harness.Must(t, here.Eureka().Do("PUT", "apps/ORDERS/"+instance.ID, "").OK())
+	}
+	for _, node := range nodes {
+		await(t, node, "status", "held 12 leases")
+	}
+	harness.Expect(t, CLI(t, here, "release"), 0, "Evicted 12 held leases.")
+	for _, node := range nodes {
+		harness.Expect(t, CLI(t, node, "status"), 0, " 1 instance,")
+	}
 }
 
 func TestAMirrorPassesADrainOnAndWaitsForItsCallers(t *testing.T) {

@@ -22,11 +22,6 @@ type Change struct {
 	Progress string `json:"progress"`
 }
 
-// Released is the outcome of releasing self-preservation's holds.
-type Released struct {
-	Evicted int `json:"evicted"`
-}
-
 func originOf(ctx context.Context) registry.Origin {
 	caller := auth.CallerOf(ctx)
 	return registry.Origin{Source: registry.FromOperator, Actor: caller.Actor(), Addr: caller.Addr().String()}
@@ -82,8 +77,4 @@ func (a *API) change(ctx context.Context, query url.Values, write func(context.C
 // noSuchInstance is no 404 from a node that does not know every instance yet.
 func (a *API) noSuchInstance(key registry.Key) error {
 	return cmp.Or(a.opts.Gate.Err(), jsonapi.NotFound("%s is not registered", key))
-}
-
-func (a *API) release(ctx context.Context, _ url.Values) (Released, error) {
-	return Released{a.opts.Registry.Release(originOf(ctx))}, nil
 }

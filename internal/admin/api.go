@@ -30,6 +30,7 @@ type API struct {
 
 	askProxies cluster.Question[proxyReport]
 	askReach   cluster.Question[nodeReach]
+	askRelease cluster.Question[NodeRelease]
 }
 
 // New returns an API that learns of Eureka's callers from pollers. It follows the registry until Run returns.
@@ -50,6 +51,7 @@ func New(opts Options, pollers *cluster.Callers) *API {
 	a.mux.Handle(cluster.Prefix, a.cluster)
 	a.askProxies = cluster.Share(a.cluster, "proxies", a.localProxies)
 	a.askReach = cluster.Share(a.cluster, "reach", a.localReach)
+	a.askRelease = cluster.ShareChange(a.cluster, "release", a.localRelease)
 
 	Handle(a, "GET", "status", auth.Read, a.getStatus)
 	Handle(a, "GET", "services", auth.Read, whenReady(a, a.listServices))

@@ -35,8 +35,17 @@ type Question[T any] func(context.Context, url.Values) ([]T, []Unanswered, error
 
 // Share serves this node's answer to a question, and returns the means to put the question to all nodes.
 func Share[T any](c *Cluster, name string, local jsonapi.Handler[T]) Question[T] {
-	guarded := c.opts.Guard.Require(auth.Read, local)
-	c.mux.HandleFunc("GET "+Prefix+name, func(w http.ResponseWriter, r *http.Request) {
+	return share(c, http.MethodGet, name, auth.Read, local)
+}
+
+// ShareChange is Share for a change that every node must make. Only other nodes may ask for it.
+func ShareChange[T any](c *Cluster, name string, local jsonapi.Handler[T]) Question[T] {
+	return share(c, http.MethodPost, name, auth.Peer, local)
+}
+
+func share[T any](c *Cluster, method, name string, role auth.Role, local jsonapi.Handler[T]) Question[T] {
+	guarded := c.opts.Guard.Require(role, local)
+	c.mux.HandleFunc(method+" "+Prefix+name, func(w http.ResponseWriter, r *http.Request) {
 		if c.opts.Key != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get(keyHeader)), []byte(c.opts.Key)) == 1 {
 			local.ServeHTTP(w, r)
 		} else {
@@ -49,7 +58,7 @@ func Share[T any](c *Cluster, name string, local jsonapi.Handler[T]) Question[T]
 			return nil, nil, err
 		}
 		answers, unanswered := []T{own}, []Unanswered{}
-		for _, answer := range askAll[T](ctx, c, name, query) {
+		for _, answer := range askAll[T](ctx, c, method, name, query) {
 			if answer.err != nil {
 				unanswered = append(unanswered, Unanswered{answer.member.Name, answer.err.Error()})
 			} else {
@@ -66,7 +75,7 @@ type answer[T any] struct {
 	err    error
 }
 
-func askAll[T any](ctx context.Context, c *Cluster, name string, query url.Values) []answer[T] {
+func askAll[T any](ctx context.Context, c *Cluster, method, name string, query url.Values) []answer[T] {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	members := slices.DeleteFunc(c.Status().Members, func(m Member) bool { return m.Foreign })
@@ -78,7 +87,7 @@ func askAll[T any](ctx context.Context, c *Cluster, name string, query url.Value
 			if member.key != "" {
 				client.User, client.Header = nil, http.Header{keyHeader: {member.key}}
 			}
-			value, err := jsonapi.Get[T](ctx, client, localRoutes+name, query)
+			value, err := jsonapi.Call[T](ctx, client, method, localRoutes+name, query)
 			answers[i] = answer[T]{member, value, err}
 		})
 	}

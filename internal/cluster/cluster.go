@@ -23,7 +23,7 @@ type Options struct {
 	Transport http.RoundTripper
 	// Summary describes this node to the others.
 	Summary func() Summary
-	// Key, if set, lets other nodes that send it ask this node's questions, and nothing else.
+	// Key, if set, lets other nodes that send it use the routes under Prefix, and no others.
 	Key string
 }
 

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -89,7 +90,7 @@ func (c *Cluster) Departures() []Departure {
 
 func (c *Cluster) survey(ctx context.Context) {
 	c.Departures()
-	answers := askAll[Summary](ctx, c, "node", nil)
+	answers := askAll[Summary](ctx, c, http.MethodGet, "node", nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	next := make(map[string]answer[Summary], len(answers))

@@ -44,15 +44,16 @@ func NewClient(server string, transport http.RoundTripper) (*Client, error) {
 
 // Get calls a route that reads, such as "services", and decodes the reply. A refusal is an *Error.
 func Get[T any](ctx context.Context, c *Client, route string, query url.Values) (T, error) {
-	return call[T](ctx, c, http.MethodGet, route, query)
+	return Call[T](ctx, c, http.MethodGet, route, query)
 }
 
 // Post is Get for a route that changes something.
 func Post[T any](ctx context.Context, c *Client, route string, query url.Values) (T, error) {
-	return call[T](ctx, c, http.MethodPost, route, query)
+	return Call[T](ctx, c, http.MethodPost, route, query)
 }
 
-func call[T any](ctx context.Context, c *Client, method, route string, query url.Values) (reply T, err error) {
+// Call is Get or Post, by method.
+func Call[T any](ctx context.Context, c *Client, method, route string, query url.Values) (reply T, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+Prefix+route+"?"+query.Encode(), nil)
 	if err != nil {
 		return reply, err

@@ -72,6 +72,11 @@ export function instanceButtons(instance, status) {
 /** @param {Status} status */
 export const releaseButton = (status) => button({
   label: "Release", subject: plural(status.selfPreservation.held, "held lease"), danger: true,
-  effect: "This node evicts them now, and lets other silent leases expire on time. If the instances are alive and only cut off from the registry, their services lose those endpoints.",
-  run: async () => `Evicted ${plural((await post("release", {})).evicted ?? 0, "held lease")}.`,
+  effect: "Every node evicts them now, and lets other silent leases expire on time. If the instances are alive and only cut off from the registry, their services lose those endpoints.",
+  async run() {
+    const { evicted = 0, unanswered = [] } = await post("release", {});
+    const done = `Evicted ${plural(evicted, "held lease")}.`;
+    if (unanswered.length) throw new Error(`${done} These nodes did not answer, and may still hold theirs: ${unanswered.map((u) => u.node).join(", ")}.`);
+    return done;
+  },
 }, status);

@@ -26,7 +26,7 @@ async function call(method, route, query) {
  */
 export const get = (route, query) => call("GET", route, { ...query, partial: "true" });
 
-/** @param {string} route @param {Query} query @returns {Promise<{evicted?: number, unserved?: string[]}>} */
+/** @param {string} route @param {Query} query @returns {Promise<{evicted?: number, unserved?: string[], unanswered?: Proxies["unanswered"]}>} */
 export const post = (route, query) => call("POST", route, query);
 
 /** @param {unknown} error */
