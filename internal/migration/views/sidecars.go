@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config"
@@ -76,9 +75,7 @@ func (m *Manager) count(sidecars []xds.Watcher) (acks cluster.Acks) {
 func (m *Manager) rejectionsOf(service string) map[uint64]xds.Watcher {
 	rejections := map[uint64]xds.Watcher{}
 	for _, w := range m.opts.Proxies.Watchers(snapshot.Ref{Type: snapshot.Clusters, Name: service}) {
-		// State of the world rejects all clusters at once, but Envoy applies those that its reason does not name.
-		blamed := w.Variant == xds.Delta || strings.Contains(w.Rejection, " "+service+": ")
-		if w.State == xds.Rejecting && blamed && w.Profile.Role == snapshot.Sidecar {
+		if w.State == xds.Rejecting && w.Profile.Role == snapshot.Sidecar {
 			rejections[w.ID] = w
 		}
 	}
