@@ -129,6 +129,30 @@ func TestAPortStaysForACallerThatHasNotFetched(t *testing.T) {
 	}
 }
 
+func TestAReusedPortNeverLeadsACutOffSidecarToTheEarlierService(t *testing.T) {
+	t.Parallel()
+	port := harness.FreeAddr(t)
+	server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port})).Start()
+	link := harness.StartRelay(t, server.XDSAddr)
+	harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{link.Addr}, NodeID: "cut-off"})
+	startService(t, server.Eureka(), "orders")
+	cart := startService(t, server.Eureka(), "cart")
+	caller := startCaller(t, "canary", server)
+	caller.await("orders", port)
+
+	link.Cut()
+	server.WriteConfig(canary(ports{"cart": port}, "require-sidecars: false"))
+	awaitState(t, server, "cart", "waiting", "may still lead this port to orders: cut-off at 127.0.0.1")
+	server.Restart()
+	awaitState(t, server, "cart", "waiting", "may still lead this port to orders: cut-off at 127.0.0.1")
+	harness.Must(t, answers(port, "orders"))
+	harness.Must(t, caller.sees("cart", cart.Addr))
+
+	link.Heal()
+	caller.await("cart", port)
+	harness.Must(t, answers(port, "cart"))
+}
+
 func TestTwoServicesCanTradePorts(t *testing.T) {
 	t.Parallel()
 	a, b := harness.FreeAddr(t), harness.FreeAddr(t)

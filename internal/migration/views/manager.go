@@ -43,6 +43,7 @@ type Mesh interface {
 // Proxies is the part of an xds.Server that views use.
 type Proxies interface {
 	Proxies() []xds.Proxy
+	Absent() []xds.Holding
 	Watchers(snapshot.Ref) []xds.Watcher
 }
 
@@ -73,6 +74,7 @@ type Manager struct {
 	updates   chan config.Views
 	ask       cluster.Question[NodeState]
 	stale     staleServices
+	history   history
 	stopFeed  func()
 	openGate  func()
 	published atomic.Pointer[published]

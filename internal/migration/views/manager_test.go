@@ -33,10 +33,19 @@ var (
 	unlisted = config.Views{"canary": {}}
 )
 
-// oneSidecar has accepted everything.
-type oneSidecar struct{}
+// oneSidecar has accepted everything. A second one is connected while second is set.
+type oneSidecar struct{ second *atomic.Bool }
 
-func (oneSidecar) Proxies() []xds.Proxy { return nil }
+func (oneSidecar) Absent() []xds.Holding { return nil }
+
+func (s oneSidecar) Proxies() (proxies []xds.Proxy) {
+	if s.second.Load() {
+		identity := xds.Identity{ID: 2, Node: "second", Address: "127.0.0.7:1", Profile: snapshot.Profile{Role: snapshot.Sidecar}}
+		proxies = append(proxies, xds.Proxy{Identity: identity, Types: []xds.TypeStatus{{Type: snapshot.Listeners}}})
+	}
+	return proxies
+}
+
 func (oneSidecar) Watchers(snapshot.Ref) []xds.Watcher {
 	profile := snapshot.Profile{Role: snapshot.Sidecar, Listen: snapshot.DefaultListen(snapshot.Sidecar)}
 	return []xds.Watcher{{Identity: xds.Identity{Address: "127.0.0.1:1", Profile: profile}, Version: "v"}}
@@ -50,11 +59,11 @@ func (unreachable) RoundTrip(*http.Request) (*http.Response, error) {
 
 type rig struct {
 	*views.Manager
-	t      *testing.T
-	reg    *registry.Registry
-	guard  *auth.Guard
-	gate   readiness.Gate
-	silent atomic.Bool
+	t              *testing.T
+	reg            *registry.Registry
+	guard          *auth.Guard
+	gate           readiness.Gate
+	silent, second atomic.Bool
 }
 
 // start runs a manager in the test's bubble, with one instance of orders.
@@ -76,7 +85,7 @@ func start(t *testing.T, listed config.Views, naming registry.Naming, dir string
 		return status
 	}})
 	r.Manager = views.New(views.Options{
-		Config: listed, Cluster: nodes, Dir: dir, Registry: r.reg, Gate: &r.gate, Mesh: mesh, Proxies: oneSidecar{},
+		Config: listed, Cluster: nodes, Dir: dir, Registry: r.reg, Gate: &r.gate, Mesh: mesh, Proxies: oneSidecar{&r.second},
 		Eureka: eureka.Options{Registry: r.reg, Gate: &r.gate, Authorize: func(*http.Request, eureka.Need) (string, error) { return "", nil }},
 		Lookup: func(context.Context, string, string) ([]netip.Addr, error) { return nil, errors.New("no such host") },
 	})
@@ -222,6 +231,64 @@ func TestANameThatCannotBeLookedUpIsOnlyFlagged(t *testing.T) {
 		if err != nil || !slices.ContainsFunc(report.Problems, func(p string) bool { return strings.Contains(p, "may disagree for ORDERS/second") }) {
 			t.Errorf("the problems are %q, with error %v", report.Problems, err)
 		}
+	})
+}
+
+// cartAfterOrders waits, with the port of orders given to cart, until cart is in a state.
+func (r *rig) cartAfterOrders(period time.Duration, want views.State, reason string) {
+	r.t.Helper()
+	r.register("cart", "127.0.0.2", "cart")
+	r.Update(config.Views{"canary": {Services: map[string]uint16{"cart": 15101}}})
+	time.Sleep(period)
+	synctest.Wait()
+	if got := r.Local().Views[0].Ports[0]; got.Service != "cart" || got.State != want || !strings.Contains(got.Reason, reason) {
+		r.t.Fatalf("got %+v, want cart %s (%s)", got, want, reason)
+	}
+}
+
+func TestAPortIsNotReusedWhileASidecarThatHadItIsAway(t *testing.T) {
+	const held = "may still lead this port to orders: second at 127.0.0.7"
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, listed, registry.ByVIP, dir)
+		r.second.Store(true)
+		r.after(3*time.Second, views.Moved, "")
+		r.second.Store(false)
+		r.cartAfterOrders(10*time.Minute, views.Waiting, held)
+	})
+	// This is the node's next run.
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, unlisted, registry.ByVIP, dir)
+		r.cartAfterOrders(time.Minute, views.Waiting, held)
+		r.second.Store(true)
+		r.cartAfterOrders(3*time.Second, views.Moved, "")
+	})
+}
+
+func TestASidecarThatHasBeenAwayForADayHoldsNoPort(t *testing.T) {
+	dir := t.TempDir()
+	stored := fmt.Sprintf(`{"history":{"sidecars":[{"id":"gone","address":"127.0.0.7","ago":%d}],
+		"offers":[{"service":"orders","port":15101,"firstAgo":%d,"lastAgo":0}]}}`, 24*time.Hour-time.Minute, 48*time.Hour)
+	if err := os.WriteFile(filepath.Join(dir, "views.json"), []byte(stored), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, unlisted, registry.ByVIP, dir)
+		r.cartAfterOrders(55*time.Second, views.Waiting, "gone at 127.0.0.7")
+		r.cartAfterOrders(10*time.Second, views.Moved, "")
+	})
+}
+
+func TestASidecarThatLeftBeforeAPortOpenedDoesNotHoldItsReuse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, config.Views{"canary": {Services: map[string]uint16{"orders": 15102}}}, registry.ByVIP, "")
+		r.second.Store(true)
+		r.after(3*time.Second, views.Moved, "")
+		r.second.Store(false)
+		time.Sleep(time.Minute)
+		r.Update(listed)
+		time.Sleep(10 * time.Minute)
+		r.cartAfterOrders(10*time.Minute, views.Moved, "")
 	})
 }
 

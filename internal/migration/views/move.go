@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -131,6 +132,7 @@ func (m *Manager) openPorts() {
 // learn takes in what another node, or this one's last run, said at a time. It takes over each port that callers
 // may have, since their sidecars can connect here.
 func (m *Manager) learn(node NodeState, at time.Time) {
+	m.unsaved = m.history.learn(node.History, at) || m.unsaved
 	for _, theirs := range node.Views {
 		if len(theirs.Callers) > 0 {
 			m.ensureView(theirs.Name).callers.Learn(theirs.Callers, at)
@@ -223,7 +225,7 @@ func (m *Manager) advance(ctx context.Context, c survey) (again bool) {
 			v.reason, v.addressRefusal = noInstance, ""
 			continue
 		}
-		if v.reason = c.obstacle(v.ViewPort, m.views[v.View].config); v.reason != "" {
+		if v.reason = cmp.Or(m.history.obstacle(v.ViewPort, c), c.obstacle(v.ViewPort, m.views[v.View].config)); v.reason != "" {
 			continue
 		}
 		if was == accepted {

@@ -49,8 +49,10 @@ func (p *published) state(node string) NodeState {
 	return state
 }
 
-func (p *published) stateWithCallers(node string) NodeState {
-	state := p.state(node)
+// lastingState is what a later run of this node, or another node, needs in order to take over.
+func (m *Manager) lastingState(p *published) NodeState {
+	state := p.state(m.opts.Cluster.Name())
+	state.History = m.history.state()
 	for i, v := range state.Views {
 		state.Views[i].Callers = p.views[v.Name].callers.List(callerRemembered)
 	}
@@ -59,18 +61,18 @@ func (p *published) stateWithCallers(node string) NodeState {
 
 // commit carries out what has been decided. It is stored before callers can act on it.
 func (m *Manager) commit() {
-	before := m.published.Load().moves
-	m.unsaved = m.unsaved || !slices.EqualFunc(before, m.moves, func(a move, b *move) bool {
-		return a.ViewPort == b.ViewPort && (a.phase == advertised) == (b.phase == advertised) && a.used() == b.used()
-	})
-	m.save()
-
 	var open []snapshot.ViewPort
 	for _, v := range m.moves {
 		if v.open() {
 			open = append(open, v.ViewPort)
 		}
 	}
+	before := m.published.Load().moves
+	m.unsaved = m.noteOffers(open) || m.unsaved || !slices.EqualFunc(before, m.moves, func(a move, b *move) bool {
+		return a.ViewPort == b.ViewPort && (a.phase == advertised) == (b.phase == advertised) && a.used() == b.used()
+	})
+	m.save()
+
 	if !slices.Equal(open, m.offered) {
 		m.opts.Mesh.SetViewPorts(open)
 		m.offered = open
@@ -108,7 +110,7 @@ func (m *Manager) save() {
 	if !m.unsaved || m.opts.Dir == "" {
 		return
 	}
-	err := saveState(m.opts.Dir, m.decided().stateWithCallers(m.opts.Cluster.Name()))
+	err := saveState(m.opts.Dir, m.lastingState(m.decided()))
 	if err != nil && !m.saveFailed {
 		m.opts.Log.Error("view ports cannot be stored, so a restart would close those that have left the config", zap.Error(err))
 	}

@@ -14,7 +14,18 @@ import (
 // Local describes this node's views, and what its sidecars make of their ports.
 func (m *Manager) Local() NodeState {
 	p := m.published.Load()
-	return m.withSidecars(p, p.stateWithCallers(m.opts.Cluster.Name()))
+	// A sidecar counts as connected only if it was there throughout, so that its ports were looked at.
+	before := map[uint64]bool{}
+	for _, sidecar := range m.connectedSidecars() {
+		before[sidecar.ID] = true
+	}
+	state := m.withSidecars(p, m.lastingState(p))
+	for _, sidecar := range m.connectedSidecars() {
+		if before[sidecar.ID] {
+			state.Connected = append(state.Connected, sidecarOf(sidecar))
+		}
+	}
+	return state
 }
 
 func (m *Manager) withSidecars(p *published, state NodeState) NodeState {
@@ -83,14 +94,23 @@ func (m *Manager) rejectionsOf(service string) map[uint64]xds.Watcher {
 }
 
 func (m *Manager) allSidecars(view config.View) (addresses []netip.Addr) {
-	for _, proxy := range m.opts.Proxies.Proxies() {
-		// An Envoy that asks only for endpoints opens no port for Rollcall.
-		listens := slices.ContainsFunc(proxy.Types, func(t xds.TypeStatus) bool { return t.Type == snapshot.Listeners })
-		if listens && proxy.Profile.Role == snapshot.Sidecar && mayReach(view, proxy.Profile.Listen.Addr()) {
-			addresses = append(addresses, hostOf(proxy.Address))
+	for _, sidecar := range m.connectedSidecars() {
+		if mayReach(view, sidecar.Profile.Listen.Addr()) {
+			addresses = append(addresses, hostOf(sidecar.Address))
 		}
 	}
 	return addresses
+}
+
+func (m *Manager) connectedSidecars() (sidecars []xds.Identity) {
+	for _, proxy := range m.opts.Proxies.Proxies() {
+		// An Envoy that asks only for endpoints opens no port for Rollcall.
+		listens := slices.ContainsFunc(proxy.Types, func(t xds.TypeStatus) bool { return t.Type == snapshot.Listeners })
+		if listens && proxy.Profile.Role == snapshot.Sidecar {
+			sidecars = append(sidecars, proxy.Identity)
+		}
+	}
+	return sidecars
 }
 
 // mayReach reports whether callers can find a sidecar that listens on an address. Only loopback rules out forwarding.

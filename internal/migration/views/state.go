@@ -24,8 +24,11 @@ const (
 // NodeState is what a node tells the others, and what it keeps for its own next run. It holds ages in place of
 // times, so clocks need not agree and time spent down does not count. It is stored, so a tag may not change.
 type NodeState struct {
-	Node  string      `json:"node"`
-	Views []ViewState `json:"views"`
+	Node    string      `json:"node"`
+	Views   []ViewState `json:"views"`
+	History History     `json:"history,omitzero"`
+	// Connected lists the node's sidecars. It is not stored.
+	Connected []Sidecar `json:"connected,omitempty"`
 }
 
 // ViewState is one view on one node.
