@@ -52,6 +52,29 @@ func TestAMoveAndItsRollbackFailNoCall(t *testing.T) {
 	}
 }
 
+func TestATCPServiceMovesAndComesBack(t *testing.T) {
+	t.Parallel()
+	const tcp = "services: {orders: {protocol: tcp}}\n"
+	port := harness.FreeAddr(t)
+	server := harness.NewServer(t).WriteConfig(canary(nil) + tcp).Start()
+	envoy := startSidecar(t, server)
+	orders := startService(t, server.Eureka(), "orders")
+	caller := startCaller(t, "canary", server)
+	load := harness.StartLoad(t, caller.call("orders"))
+
+	server.WriteConfig(canary(ports{"orders": port}) + tcp)
+	caller.await("orders", port)
+	load.Next(20)
+	harness.Expect(t, harness.Rollcall(t, "migration", "--server", server.URL), 0, "moved 1 of 1")
+	if envoy.Stat(`^tcp\..*\.downstream_cx_total$`) == 0 {
+		t.Error("the calls did not pass through a TCP proxy")
+	}
+	server.WriteConfig(canary(nil) + tcp)
+	caller.await("orders", orders.Addr)
+	awaitClosed(t, port)
+	harness.Must(t, load.Stop().OK())
+}
+
 func TestBackendsSeeTheirOwnHost(t *testing.T) {
 	t.Parallel()
 	port := harness.FreeAddr(t)

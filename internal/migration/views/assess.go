@@ -22,6 +22,8 @@ type assessment struct {
 	unrouted []string
 	// byIPAddr says that a sidecar dials ipAddr, where callers dial hostName.
 	byIPAddr bool
+	// tcp says that a sidecar passes bytes unread, so its listener has no route table.
+	tcp bool
 }
 
 func (m *Manager) assess(service string) assessment {
@@ -35,7 +37,7 @@ func (m *Manager) assess(service string) assessment {
 		return assessment{}
 	}
 	static := len(report.Policy.Endpoints) > 0
-	a, routed := assessment{byIPAddr: !static && report.Policy.Address != policy.ByHostName}, 0
+	a, routed := assessment{byIPAddr: !static && report.Policy.Address != policy.ByHostName, tcp: report.Policy.Protocol == policy.TCP}, 0
 	for _, placement := range report.Placements {
 		if placement.Routed() {
 			routed++

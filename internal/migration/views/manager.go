@@ -255,7 +255,7 @@ func (m *Manager) assessAll() {
 			}
 			m.assessed[v.Service] = a
 		}
-		if v.refusal = a.refusal; len(a.members) > 0 && a.refusal == "" {
+		if v.refusal, v.tcp = a.refusal, a.tcp; len(a.members) > 0 && a.refusal == "" {
 			v.identity = a.identity
 		}
 	}

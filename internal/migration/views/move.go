@@ -46,6 +46,8 @@ type move struct {
 	addressRefusal  string
 	checkedAt       time.Time
 
+	// tcp is the assessment's.
+	tcp      bool
 	identity projection.Identity
 	linger   time.Duration
 	// advertisedAt is when any node last advertised the port, if ever. heldAt is when a caller was last known to have it.

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/migration/projection"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
@@ -26,6 +27,12 @@ func (m *Manager) decided() *published {
 		p.moves = append(p.moves, *v)
 	}
 	return p
+}
+
+// move returns a move that p has.
+func (p *published) move(port snapshot.ViewPort) move {
+	i, _ := slices.BinarySearchFunc(p.moves, port, func(v move, port snapshot.ViewPort) int { return config.ComparePorts(v.ViewPort, port) })
+	return p.moves[i]
 }
 
 // state leaves out the callers, of which there may be very many, and the sidecars.

@@ -34,7 +34,7 @@ func (m *Manager) withSidecars(p *published, state NodeState) NodeState {
 		view, surveyed := p.views[v.Name].config, false
 		for j := range v.Ports {
 			if port := &v.Ports[j]; port.Open {
-				port.Sidecars, v.Sidecars = m.sidecarsAt(view, port.Service, port.Port)
+				port.Sidecars, v.Sidecars = m.sidecarsAt(view, p.move(snapshot.ViewPort{View: v.Name, Service: port.Service, Port: port.Port}))
 				surveyed = true
 			}
 		}
@@ -48,20 +48,23 @@ func (m *Manager) withSidecars(p *published, state NodeState) NodeState {
 }
 
 // sidecarsAt counts a port as accepted once its routes are too, which xDS sends only after their endpoints.
-func (m *Manager) sidecarsAt(view config.View, service string, port uint16) (acks cluster.Acks, addresses []netip.Addr) {
-	name := snapshot.ViewPort{Port: port}.ListenerName()
+// A TCP listener has none, and is itself sent after the endpoints.
+func (m *Manager) sidecarsAt(view config.View, v move) (acks cluster.Acks, addresses []netip.Addr) {
+	name := v.ListenerName()
 	routes := map[uint64]xds.Watcher{}
 	for _, w := range m.opts.Proxies.Watchers(snapshot.Ref{Type: snapshot.Routes, Name: name}) {
 		routes[w.ID] = w
 	}
-	rejections := m.rejectionsOf(service)
+	rejections := m.rejectionsOf(v.Service)
 	var sidecars []xds.Watcher
 	for _, w := range m.opts.Proxies.Watchers(snapshot.Ref{Type: snapshot.Listeners, Name: name}) {
 		if w.Version == "" || !mayReach(view, w.Profile.Listen.Addr()) {
 			continue
 		}
 		route, asked := routes[w.ID]
-		if !asked {
+		if v.tcp {
+			route = xds.Watcher{}
+		} else if !asked {
 			w.State = max(w.State, xds.Behind)
 		}
 		for _, other := range [...]xds.Watcher{route, rejections[w.ID]} {
