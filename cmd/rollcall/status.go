@@ -58,6 +58,9 @@ func statusRows(s admin.Status) [][]string {
 	for _, problem := range s.ConfigProblems {
 		add("config problem", problem.Error())
 	}
+	for _, subset := range s.EmptySubsets {
+		add("empty subset", subset.String())
+	}
 	if s.Preservation.On {
 		add("self-preservation", fmt.Sprintf("on: %d of %d leases have fallen silent", s.Preservation.Fallen, s.Preservation.Total))
 	}

@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A service has instances and none gets traffic. Run rollcall instances --only unrouted.
+      - alert: RollcallEmptySubset
+        expr: rollcall_empty_subsets > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A route leads to a subset with no instance. Its requests go to the service's other instances, or fail if subset-fallback is false. Run rollcall status.
       - alert: RollcallConfigNotInForce
         expr: rollcall_config_problems > 0
         for: 5m

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -85,9 +84,24 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	x.Watchers = newProxies(reach.proxies, reach.unanswered, limit)
 
 	x.Steps = []Step{leaseStep(x.Instance.Lease), statusStep(x.Instance, x.Events)}
-	policies := a.opts.Config().Policy
-	for _, placement := range x.Placements {
-		x.Steps = append(x.Steps, policyStep(placement, policies), endpointStep(placement))
+	policies, routed := a.opts.Config().Policy, never
+	for _, p := range x.Placements {
+		var empty []EmptySubset
+		for _, count := range a.opts.Catalog.Census(p.Service) {
+			empty = emptySubsets(count, policies)
+		}
+		step := policyStep(p, policies)
+		if p.Routed() {
+			here := routingOf(p, policies.Service(p.Service), empty)
+			if routed = max(routed, here); here != byRoute {
+				step.Outcome, step.Text = Warn, step.Text+routingTexts[here]
+			}
+		}
+		x.Steps = append(x.Steps, step)
+		for _, subset := range empty {
+			x.Steps = append(x.Steps, Step{"policy", Warn, "subset " + subset.String()})
+		}
+		x.Steps = append(x.Steps, endpointStep(p))
 	}
 	sending := countSending(reach.proxies)
 	x.Steps = append(x.Steps, proxyStep(x.Instance, sending, x.Watchers))
@@ -95,7 +109,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	if len(reach.pollers) > 0 || len(reach.foreign) > 0 {
 		x.Steps = append(x.Steps, reach.callerStep(x.Instance))
 	}
-	x.Outcome, x.Verdict = verdict(x, sending)
+	x.Outcome, x.Verdict = verdict(x, routed, sending)
 	return x, nil
 }
 
@@ -146,24 +160,7 @@ func policyStep(p catalog.Placement, policies *policy.Policy) Step {
 	if len(p.Subsets) > 0 {
 		step.Text += "; in subset " + strings.Join(p.Subsets, ", ")
 	}
-	if p.Routed() && !anyRouteLeadsTo(service.Routes, p.Subsets) {
-		step.Outcome = Warn
-		step.Text += "; every route leads to a subset that it is not in, so it is only a fallback"
-	}
 	return step
-}
-
-func anyRouteLeadsTo(routes []policy.Route, subsets []string) bool {
-	for _, route := range routes {
-		weights := route.Weights()
-		if len(weights) == 0 || slices.ContainsFunc(subsets, func(subset string) bool { return weights[subset] > 0 }) {
-			return true
-		}
-		if len(route.Headers) == 0 && len(route.PathPrefix) <= 1 {
-			return false
-		}
-	}
-	return true
 }
 
 func endpointStep(p catalog.Placement) Step {
@@ -251,7 +248,7 @@ func (r clusterReach) callerStep(i *Instance) Step {
 	return Step{"callers", Warn, who + "; they keep an instance for about a minute after it stops being UP"}
 }
 
-func verdict(x Explanation, sending map[cluster.Sends]int) (Outcome, string) {
+func verdict(x Explanation, routed routing, sending map[cluster.Sends]int) (Outcome, string) {
 	i := x.Instance
 	why := cmp.Or(i.Reason, "it serves no name")
 	if i.Status == registry.OutOfService && i.Override == registry.OutOfService {
@@ -267,6 +264,8 @@ func verdict(x Explanation, sending map[cluster.Sends]int) (Outcome, string) {
 	case x.Watchers.Rejecting > 0:
 		return Warn, fmt.Sprintf("It is an endpoint, but its service's configuration is rejected by %s, so calls from there may fail.",
 			words.Share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))
+	case routed == never:
+		return Stop, "It is an endpoint, but no route leads to it."
 	case i.Suspect != "":
 		if why = i.Suspect; i.Lease.Held != "" {
 			why += " and self-preservation holds its lease"
@@ -274,13 +273,10 @@ func verdict(x Explanation, sending map[cluster.Sends]int) (Outcome, string) {
 		return Warn, fmt.Sprintf("It is suspect, because %s. Each proxy checks it, and calls it only while it answers.", why)
 	case using == 0:
 		return Warn, "It is an endpoint, but no proxy is known to have it."
-	case sending[cluster.Yes] == 0 || onlyFallback(x.Steps):
+	case sending[cluster.Yes] > 0 && routed == forEmptySubset:
+		return Warn, "No route names it, but it may get the requests of a subset that has no instance."
+	case sending[cluster.Yes] == 0 || routed == asFallback:
 		return Warn, "It is on standby: proxies send to it only when the instances that they prefer fail."
 	}
 	return Pass, fmt.Sprintf("It gets traffic from %s.", words.Plural(sending[cluster.Yes], "proxy"))
-}
-
-// onlyFallback reports whether each of the instance's services routes around it.
-func onlyFallback(steps []Step) bool {
-	return !slices.ContainsFunc(steps, func(s Step) bool { return s.Name == "policy" && s.Outcome == Pass })
 }

@@ -34,7 +34,7 @@ func healthOf(count catalog.Count) Health {
 		return Empty
 	case count.Endpoints == 0:
 		return Unserved
-	case !count.Static && (count.Silent > 0 || count.Endpoints+count.Drained < count.Instances):
+	case len(count.EmptySubsets) > 0, !count.Static && (count.Silent > 0 || count.Endpoints+count.Drained < count.Instances):
 		return Degraded
 	}
 	return Healthy
@@ -123,11 +123,11 @@ func (a *API) explainService(ctx context.Context, query url.Values) (ServiceRepo
 		Placements: first(placements, limit), TotalPlacements: len(placements),
 		Watchers: newProxies(reach.proxies, reach.unanswered, limit),
 	}
-	report.Verdict = serviceVerdict(report, placements)
+	report.Verdict = serviceVerdict(report, placements, emptySubsets(counts[0], a.opts.Config().Policy))
 	return report, nil
 }
 
-func serviceVerdict(r ServiceReport, placements []catalog.Placement) string {
+func serviceVerdict(r ServiceReport, placements []catalog.Placement, empty []EmptySubset) string {
 	var verdict string
 	switch {
 	case r.Health == Empty:
@@ -142,6 +142,9 @@ func serviceVerdict(r ServiceReport, placements []catalog.Placement) string {
 			verdict += fmt.Sprintf(", %d of them suspect", len(suspects))
 		}
 		verdict += "."
+	}
+	for _, subset := range empty {
+		verdict += " Subset " + subset.String() + "."
 	}
 	if r.Watchers.Total == 0 && len(r.Watchers.Unanswered) == 0 {
 		return verdict + " No proxy subscribes to it."

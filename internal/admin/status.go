@@ -26,7 +26,8 @@ type Status struct {
 	Services  int `json:"services"`
 	Endpoints int `json:"endpoints"`
 	// Unserved counts the services that have instances and no endpoint.
-	Unserved int `json:"unserved"`
+	Unserved     int           `json:"unserved"`
+	EmptySubsets []EmptySubset `json:"emptySubsets"`
 	// Proxies are this node's. Each member has its own.
 	Proxies cluster.Tally `json:"proxies"`
 
@@ -73,9 +74,11 @@ func (a *API) Status() Status {
 		ConfigProblems: append([]strict.Problem{}, a.opts.Config().Problems...),
 		Cluster:        a.clusterStatus(node.PolicyDigest),
 		Views:          a.describeViews(),
+		EmptySubsets:   []EmptySubset{},
 	}
 	for _, count := range a.opts.Catalog.Census() {
 		status.Services++
+		status.EmptySubsets = append(status.EmptySubsets, emptySubsets(count, a.opts.Config().Policy)...)
 		status.Endpoints += count.Endpoints
 		if healthOf(count) == Unserved {
 			status.Unserved++

@@ -25,6 +25,7 @@ func TestDashboard(t *testing.T) {
 		"from empty to drained, by keyboard": fromEmptyToDrained,
 		"registered text stays text":         registeredTextStaysText,
 		"faults are shown":                   faultsAreShown,
+		"an empty subset is shown":           emptySubsetIsShown,
 		"members and views":                  membersAndViews,
 		"a reader cannot act":                readerCannotAct,
 	} {
@@ -137,6 +138,12 @@ func faultsAreShown(t *testing.T, b browser) {
 	b.shows("Offline", "The server cannot be reached", "Rejecting")
 	server.WriteConfig("services: {}\n").Start()
 	b.shows("Live")
+}
+
+func emptySubsetIsShown(t *testing.T, b browser) {
+	server := harness.NewServer(t).WriteConfig("services: {orders: {subsets: {stable: {track: stabel}}, routes: [{to: stable}]}}").Start()
+	operate.StartOrders(t, server)
+	b.open(server.URL, "Subset stable of orders is empty, so its requests go to the service's other instances.", "orders Degraded")
 }
 
 func membersAndViews(t *testing.T, b browser) {

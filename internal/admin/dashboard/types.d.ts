@@ -8,6 +8,7 @@ interface Status {
   caller: { name?: string; mayOperate: boolean };
   notReady?: string;
   instances: number; services: number; endpoints: number; unserved: number;
+  emptySubsets: { service: string; subset: string; effect: string }[];
   proxies: Tally;
   selfPreservation: {
     enabled: boolean; on: boolean; fallen: number; total: number; held: number;

@@ -9,6 +9,7 @@ tests:
       - {series: 'rollcall_self_preservation_active{job="rollcall"}', values: 0x20}
       - {series: 'rollcall_self_preservation_held_leases{job="rollcall", reason="few-renewing"}', values: 0x20}
       - {series: 'rollcall_services_without_endpoints{job="rollcall"}', values: 0x13 1 1 0x5}
+      - {series: 'rollcall_empty_subsets{job="rollcall"}', values: 0x13 1 1 0x5}
       - {series: 'rollcall_config_problems{job="rollcall"}', values: 0x20}
       - {series: 'rollcall_xds_proxies{job="rollcall", state="rejecting"}', values: 0x20}
       - {series: 'rollcall_xds_acknowledgement_seconds_bucket{job="rollcall", type="EDS", le="0.512"}', values: 0+10x20}
@@ -32,6 +33,7 @@ tests:
       - {series: 'rollcall_self_preservation_active{job="rollcall"}', values: 0x20}
       - {series: 'rollcall_self_preservation_held_leases{job="rollcall", reason="few-renewing"}', values: 12x20}
       - {series: 'rollcall_services_without_endpoints{job="rollcall"}', values: 1x20}
+      - {series: 'rollcall_empty_subsets{job="rollcall"}', values: 1x20}
       - {series: 'rollcall_config_problems{job="rollcall"}', values: 1x20}
       - {series: 'rollcall_xds_proxies{job="rollcall", state="rejecting"}', values: 1x20}
       - {series: 'rollcall_xds_acknowledgement_seconds_bucket{job="rollcall", type="EDS", le="0.512"}', values: 0+1x20}
@@ -51,6 +53,7 @@ tests:
           - {labels: '{alertname="RollcallStoreFailing"}', value: 1}
           - {labels: '{alertname="RollcallSelfPreservation"}', value: 1}
           - {labels: '{alertname="RollcallServiceWithoutEndpoints"}', value: 1}
+          - {labels: '{alertname="RollcallEmptySubset"}', value: 1}
           - {labels: '{alertname="RollcallConfigNotInForce"}', value: 1}
           - {labels: '{alertname="RollcallProxyRejecting"}', value: 1}
           - {labels: '{alertname="RollcallSlowPushes"}', value: 1}

@@ -8,9 +8,15 @@ import { href } from "./route.js";
 
 const problemsShown = 10;
 
+/** @template T @param {T[]} problems @param {(problem: T) => Child} line */
+const firstFew = (problems, line) => [
+  problems.slice(0, problemsShown).map((problem) => h("div", {}, line(problem))),
+  problems.length > problemsShown && h("div", {}, `and ${number(problems.length - problemsShown)} more`),
+];
+
 /** @param {Status} status */
 export function alerts(status) {
-  const { cluster, configProblems, selfPreservation: guard } = status;
+  const { cluster, configProblems, emptySubsets, selfPreservation: guard } = status;
   const names = (/** @type {Member[]} */ members) => h("a", { href: href("cluster") }, members.map((m) => m.name).join(", "));
   const unhealthy = cluster.members.filter((m) => m.problem);
   const differing = cluster.members.filter((m) => m.policyDiffers);
@@ -24,11 +30,10 @@ export function alerts(status) {
         h("a", { href: href("instances", { only: "silent" }) }, "See which")),
       guard.holds.map((hold) => h("div", {}, `${number(hold.leases)} held: ${hold.explanation}.`)),
     ], releaseButton(status)),
-    configProblems.length > 0 && banner("warn", "Part of the configuration is not in force", [
-      configProblems.slice(0, problemsShown).map((p) =>
-        h("div", {}, h("code", {}, p.file, p.line && `:${p.line}`), " ", p.field && `${p.field}: `, p.message)),
-      configProblems.length > problemsShown && h("div", {}, `and ${number(configProblems.length - problemsShown)} more`),
-    ]),
+    configProblems.length > 0 && banner("warn", "Part of the configuration is not in force",
+      firstFew(configProblems, (p) => [h("code", {}, p.file, p.line && `:${p.line}`), " ", p.field && `${p.field}: `, p.message])),
+    emptySubsets.length > 0 && banner("warn", "A route leads to a subset with no instance",
+      firstFew(emptySubsets, (e) => [`Subset ${e.subset} of `, h("a", { href: href("service", { name: e.service }) }, e.service), ` is empty, so ${e.effect}.`])),
     !cluster.problem && unhealthy.length > 0 && banner("warn", "Not every member can be reached", names(unhealthy)),
     differing.length > 0 && banner("warn", "The policy differs between nodes", ["A proxy's configuration depends on the node that it reaches. Not the same as here: ", names(differing)]),
   ];
