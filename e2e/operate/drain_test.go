@@ -173,6 +173,8 @@ func TestDrainNoticesAnotherInstanceAtTheAddress(t *testing.T) {
 
 	server.Eureka().Register(harness.Instance{App: "billing", ID: "beside-b", Addr: o.B.Addr})
 	harness.Expect(t, CLI(t, server, "drain", "beside-b", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/b")
+	harness.Expect(t, CLI(t, server, "evict", "beside-b"), 0)
+	harness.Expect(t, CLI(t, server, "drain", "beside-b", "--wait", "--timeout", "2s"), 4, "routes to the same address as ORDERS/b")
 }
 
 func TestARestartedServerDoesNotTakeSilenceForAcknowledgement(t *testing.T) {

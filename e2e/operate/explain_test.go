@@ -13,7 +13,7 @@ func TestExplainSaysWhyAnInstanceIsSuspect(t *testing.T) {
 	server := harness.StartServer(t)
 	o, quiet := StartOrders(t, server), harness.StartBackend(t, "quiet")
 	o.StartProxy(t, harness.EnvoyOptions{}, server.XDSAddr)
-	instance := harness.Instance{App: "orders", ID: "quiet", Addr: quiet.Addr, Interval: time.Second, Duration: 10 * time.Minute}
+	instance := harness.Instance{App: "orders", ID: "quiet", Addr: quiet.Addr, Interval: time.Second, Duration: 24 * time.Second}
 	harness.Must(t, server.Eureka().Post(instance).OK())
 
 	await(t, server, "explain quiet", "It is suspect, because its heartbeats have stopped. Each proxy checks it, and calls it only while it answers.", "warning endpoint")

@@ -31,8 +31,7 @@ func (a *API) drain(ctx context.Context, query url.Values) (Change, error) {
 	// A deploy script may come here after the instance has cancelled, and still has to wait for the proxies.
 	if key, err := keyOf(query); err == nil && a.opts.Registry.Get(key) == nil {
 		if last := a.events.about(key, 1); len(last) > 0 {
-			ended := target{key: key, services: last[0].Services, upAt: last[0].upAt, ended: true}
-			return Change{Key: key, Unserved: []string{}, Progress: ended.query().Encode()}, nil
+			return Change{Key: key, Unserved: []string{}, Progress: a.targetAfter(last[0]).query().Encode()}, nil
 		}
 	}
 	return a.change(ctx, query, func(ctx context.Context, key registry.Key, origin registry.Origin) error {

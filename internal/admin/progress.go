@@ -88,7 +88,7 @@ func (r clusterReach) progress(grace time.Duration) Progress {
 
 func twinText(node nodeReach) string {
 	if twin := node.Twins[0]; twin.App != "" {
-		return fmt.Sprintf("routes to the same address as %s", twin)
+		return fmt.Sprintf("lists or routes to the same address as %s", twin)
 	}
 	return "routes to the same address as a static endpoint of the policy"
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
 
@@ -41,6 +42,18 @@ func (a *API) targetOf(entry *registry.Entry) target {
 	// One process may have registered as several apps.
 	services := slices.Concat(entry.Services, a.opts.Catalog.ServicesBeside(entry.Key))
 	return target{key: entry.Key, services: services, addresses: slices.Compact(addresses), upAt: entry.UpAt}
+}
+
+// targetAfter is the target of an instance that has gone. Others that it shared its address with are the same
+// process. One that has registered there since is a successor.
+func (a *API) targetAfter(last Event) target {
+	t := target{key: last.Key, services: last.Services, upAt: last.upAt, ended: true}
+	for _, key := range a.nearest(last.Address) {
+		if other := a.opts.Registry.Get(key); other != nil && other.RegisteredAt.Before(last.At) && other.Status == registry.Up {
+			t.services, t.addresses = slices.Concat(t.services, other.Services), append(t.addresses, a.opts.Catalog.Addresses(key)...)
+		}
+	}
+	return t
 }
 
 func (t target) query() url.Values {
@@ -112,7 +125,7 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 		// Explain comes first, since it brings the catalog up to date with the registry.
 		report, _ := a.opts.Catalog.Explain(service)
 		for _, p := range report.Placements {
-			if p.Routed() && p.Instance != t.key && finder.wants(p.Address, netip.AddrPortFrom(p.Address.Addr(), p.GRPCPort)) {
+			if p.Instance != t.key && finder.wants(a.addressesInUse(p)...) {
 				reach.Twins = append(reach.Twins, p.Instance)
 			}
 		}
@@ -131,6 +144,18 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 		reach.Proxies = append(reach.Proxies, proxy)
 	}
 	return reach, nil
+}
+
+// addressesInUse covers an UP instance that is no endpoint too: Eureka lists it, and one that is displaced is back
+// at its next heartbeat.
+func (a *API) addressesInUse(p catalog.Placement) []netip.AddrPort {
+	if p.Routed() {
+		return []netip.AddrPort{p.Address, netip.AddrPortFrom(p.Address.Addr(), p.GRPCPort)}
+	}
+	if entry := a.opts.Registry.Get(p.Instance); entry != nil && entry.Status == registry.Up {
+		return a.opts.Catalog.Addresses(p.Instance)
+	}
+	return nil
 }
 
 // addressFinder looks for addresses in what proxies were sent. Versions would not do: in a busy service there is
