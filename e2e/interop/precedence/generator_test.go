@@ -59,6 +59,9 @@ func (g generator) application() application {
 					continue
 				}
 				f := file{name: base + profile + extension, first: documents + 1}
+				if g.oneIn(4) {
+					f.name = "config/" + f.name
+				}
 				count := 1
 				if g.oneIn(2) {
 					count += g.IntN(3)

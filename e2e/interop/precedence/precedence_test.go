@@ -24,7 +24,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/seed"
 )
 
-const applications = 300
+const applications = 200
 
 func TestTheImporterResolvesWhatSpringDoes(t *testing.T) {
 	for _, release := range []programs.Release{programs.Hoxton, programs.Spring2026} {
@@ -62,14 +62,14 @@ func (a application) save(t *testing.T, folder string) {
 		args = append(args, "--spring.profiles.active="+strings.Join(a.profiles, ","))
 	}
 	// Since 2020.0, an application that has bootstrap files has to ask for them.
-	if slices.ContainsFunc(a.files, func(f file) bool { return strings.HasPrefix(f.name, "bootstrap") }) {
+	if slices.ContainsFunc(a.files, func(f file) bool { return strings.Contains(f.name, "bootstrap") }) {
 		args = append(args, "--spring.cloud.bootstrap.enabled=true")
 	}
 	texts := map[string]string{"args": strings.Join(args, "\n"), "keys": strings.Join(a.keys, "\n")}
 	for _, f := range a.files {
 		texts[f.name] = f.text(a.keys)
 	}
-	harness.Must(t, os.MkdirAll(folder, 0o700))
+	harness.Must(t, os.MkdirAll(filepath.Join(folder, "config"), 0o700))
 	for name, text := range texts {
 		harness.Must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 	}

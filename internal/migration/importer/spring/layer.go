@@ -23,8 +23,8 @@ type layer struct {
 	bootstrap bool
 	// fileProfile is the prod of application-prod.yml.
 	fileProfile string
-	// formatRank orders files that differ only in their extensions. The higher wins.
-	formatRank int
+	// fileRank orders the files of one profile: by whether they are in a folder named config, then by format. The higher wins.
+	fileRank int
 	// condition is a comma list of expressions, of which one must hold.
 	condition   string
 	expressions []expression
@@ -52,16 +52,19 @@ func newLayers(documents []*document, release Release) ([]*layer, error) {
 			application = append(application, l)
 		}
 	}
-	byFormat := func(a, b *layer) int { return cmp.Compare(a.formatRank, b.formatRank) }
-	slices.SortStableFunc(bootstrap, byFormat)
-	slices.SortStableFunc(application, byFormat)
+	byRank := func(a, b *layer) int { return cmp.Compare(a.fileRank, b.fileRank) }
+	slices.SortStableFunc(bootstrap, byRank)
+	slices.SortStableFunc(application, byRank)
 	return append(bootstrap, application...), nil
 }
 
 func newLayer(d *document, release Release) (*layer, error) {
 	l := &layer{document: d, settings: map[string]string{}}
 	if name := springFileName.FindStringSubmatch(filepath.Base(d.file)); name != nil {
-		l.bootstrap, l.fileProfile, l.formatRank = name[1] == "bootstrap", name[2], formatRanks[name[3]]
+		l.bootstrap, l.fileProfile, l.fileRank = name[1] == "bootstrap", name[2], formatRanks[name[3]]
+	}
+	if filepath.Base(filepath.Dir(d.file)) == "config" {
+		l.fileRank += len(formatRanks) + 1
 	}
 	for _, property := range d.properties {
 		switch key := Relax(property.Key); {

@@ -90,7 +90,7 @@ func (l *legacyLoader) isActive(profile string) bool {
 // loadProfile loads a profile's own files, and the documents that name it in the files that are already open.
 func (l *legacyLoader) loadProfile(profile string) error {
 	open := keepLast(l.done)
-	// place orders the documents of one format. The lower wins, and is read first.
+	// place orders the documents of one rank. The lower wins, and is read first.
 	place := func(c *layer) int {
 		switch {
 		case c.fileProfile == profile && c.condition == "":
@@ -111,7 +111,7 @@ func (l *legacyLoader) loadProfile(profile string) error {
 		}
 	}
 	strongestFirst := func(a, b *layer) int {
-		return cmp.Or(cmp.Compare(b.formatRank, a.formatRank), cmp.Compare(place(a), place(b)))
+		return cmp.Or(cmp.Compare(b.fileRank, a.fileRank), cmp.Compare(place(a), place(b)))
 	}
 	for _, c := range slices.SortedStableFunc(slices.Values(matched), strongestFirst) {
 		if err := l.enqueue(c); err != nil {

@@ -69,6 +69,7 @@ func TestProfilesChooseDocumentsAndFiles(t *testing.T) {
 		{"plain", "prod", []string{"application.yml", "a.the-key: plain", "bootstrap-prod.yml", "a.the-key: bootstrap"}},
 		{"b", "", []string{"bootstrap.yml", "spring.profiles.active: b", "application.yml", "spring.profiles.active: c",
 			"application-b.yml", "a.the-key: b", "application-c.yml", "a.the-key: c"}},
+		{"config", "", []string{"config/application.yaml", "a.the-key: config", "application.properties", "a.the-key=plain"}},
 		{"yml", "", []string{"application.yml", "a.the-key: yml", "application.yaml", "a.the-key: yaml"}},
 		{"new", "prod", []string{"a.yml", newStyle}},
 		{"base", "prod,us", []string{"a.yml", newStyle}},
