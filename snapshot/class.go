@@ -76,6 +76,9 @@ type Class struct {
 	// Name is the node's cluster, which picks its entry in the policy.
 	Name      string
 	Discovery Discovery
+	// ChecksSuspects is set by any of Rollcall's metadata. An Envoy with none may have clusters of its own, whose
+	// health checks must not be switched off for the endpoints that are not in doubt.
+	ChecksSuspects bool
 	// services and views are sorted and joined by commas, so that classes can be compared.
 	services, views string
 }
@@ -93,6 +96,7 @@ func ClassOf(node *corev3.Node) (Class, error) {
 	}
 	for key, value := range node.GetMetadata().GetFields() {
 		if text := strings.ToLower(metadataText(value)); strings.HasPrefix(key, keyPrefix) {
+			class.ChecksSuspects = true
 			if err := class.set(key, text); err != nil {
 				return Class{}, fmt.Errorf("node metadata %q: %w", key, err)
 			}

@@ -19,11 +19,11 @@ func classOf(t *testing.T, node string) (snapshot.Class, error) {
 
 func TestNodesThatMeanTheSameShareAClass(t *testing.T) {
 	for a, b := range map[string]string{
-		"{id: a}":                                    "{id: b, metadata: {other: x, rollcall.role: Sidecar, rollcall.port: 15001}}",
-		"{metadata: {rollcall.port: 81}}":            "{metadata: {rollcall.port: ' 81'}}",
-		"{metadata: {rollcall.services: [b, A]}}":    "{metadata: {rollcall.services: 'a, b,a'}}",
-		"{cluster: Edge, locality: {zone: EU}}":      "{cluster: edge, locality: {zone: eu}}",
-		"{user_agent_name: gRPC Java, cluster: one}": "{client_features: [envoy.lb.does_not_support_overprovisioning]}",
+		"{id: a, metadata: {rollcall.role: sidecar}}": "{id: b, metadata: {other: x, rollcall.role: Sidecar, rollcall.port: 15001}}",
+		"{metadata: {rollcall.port: 81}}":             "{metadata: {rollcall.port: ' 81'}}",
+		"{metadata: {rollcall.services: [b, A]}}":     "{metadata: {rollcall.services: 'a, b,a'}}",
+		"{cluster: Edge, locality: {zone: EU}}":       "{cluster: edge, locality: {zone: eu}}",
+		"{user_agent_name: gRPC Java, cluster: one}":  "{client_features: [envoy.lb.does_not_support_overprovisioning]}",
 	} {
 		first, err := classOf(t, a)
 		if second, _ := classOf(t, b); err != nil || first != second {

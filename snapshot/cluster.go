@@ -8,21 +8,24 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// Cluster says how a proxy with the role connects to, and chooses among, the endpoints of the same name.
-func (s Service) Cluster(name ClusterName, role string, discovery Discovery) *Resource {
+// Cluster says how a proxy of the class connects to, and chooses among, the endpoints of the same name.
+func (s Service) Cluster(name ClusterName, class Class) *Resource {
+	role := class.Role
 	cluster := &clusterv3.Cluster{
 		Name:                 name.String(),
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
-		EdsClusterConfig:     &clusterv3.Cluster_EdsClusterConfig{EdsConfig: discovery.source()},
+		EdsClusterConfig:     &clusterv3.Cluster_EdsClusterConfig{EdsConfig: class.Discovery.source()},
 		CircuitBreakers:      circuitBreakers(s.Policy.Limits),
 	}
 	if role == Proxyless {
 		setProxylessBalancing(cluster, s.Policy)
+		cluster.OutlierDetection = proxylessOutlierDetection(s.Policy.Outliers)
 	} else {
 		setBalancing(cluster, s.Policy)
 		s.setConnections(cluster, s.protocol(name, role))
-		s.setHealthChecks(cluster)
-		cluster.OutlierDetection = outlierDetection(s.Policy.Outliers)
+		s.setHealthChecks(cluster, s.protocol(name, role), class.ChecksSuspects)
+		cluster.UpstreamBindConfig = unacknowledgedLimit(*s.Policy.Timeouts.Unacknowledged)
+		cluster.OutlierDetection = outlierDetection(s.Policy, name)
 		if strings.Contains(cluster.Name, ".") {
 			cluster.AltStatName = strings.ReplaceAll(cluster.Name, ".", "_") // Envoy splits the names of stats at dots
 		}

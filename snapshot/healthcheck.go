@@ -1,20 +1,35 @@
 package snapshot
 
 import (
+	"cmp"
+	"time"
+
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-func (s Service) setHealthChecks(cluster *clusterv3.Cluster) {
-	if s.HealthPath == "" {
-		return
+// setHealthChecks gives every cluster a checker, so that an endpoint becoming suspect changes no cluster.
+// Each endpoint says whether it is checked.
+func (s Service) setHealthChecks(cluster *clusterv3.Cluster, protocol string, checksSuspects bool) {
+	switch {
+	case s.HealthPath != "":
+		cluster.HealthChecks = []*corev3.HealthCheck{s.policyCheck()}
+	case checksSuspects:
+		cluster.HealthChecks = []*corev3.HealthCheck{suspectCheck(s.Policy, protocol)}
 	}
-	check := s.Policy.HealthCheck
 	// Otherwise an instance that has cancelled keeps its traffic until it fails a check.
-	cluster.IgnoreHealthOnHostRemoval = true
-	cluster.HealthChecks = []*corev3.HealthCheck{{
+	cluster.IgnoreHealthOnHostRemoval = cluster.HealthChecks != nil
+}
+
+func (s Service) policyCheck() *corev3.HealthCheck {
+	check := s.Policy.HealthCheck
+	return &corev3.HealthCheck{
 		Timeout:  durationpb.New(*check.Timeout),
 		Interval: durationpb.New(*check.Interval),
 		// Most sidecars never call most services.
@@ -25,5 +40,54 @@ func (s Service) setHealthChecks(cluster *clusterv3.Cluster) {
 			Path:             s.HealthPath,
 			ExpectedStatuses: []*typev3.Int64Range{{Start: 200, End: 300}},
 		}},
-	}}
+	}
+}
+
+// suspectCheck passes on any answer: the question is only whether a process is still there.
+func suspectCheck(p *policy.Service, protocol string) *corev3.HealthCheck {
+	check := &corev3.HealthCheck{
+		// A new proxy waits this long for a suspect that hangs, before it is ready.
+		Timeout:  durationpb.New(max(*p.Timeouts.Connect, time.Second)),
+		Interval: durationpb.New(2 * time.Second),
+		// A new suspect gets no traffic until its first check, which therefore cannot be spread any wider.
+		InitialJitter:         durationpb.New(250 * time.Millisecond),
+		IntervalJitterPercent: 50,
+		NoTrafficInterval:     durationpb.New(30 * time.Second),
+		UnhealthyThreshold:    count(1),
+		HealthyThreshold:      count(1),
+		// A kept connection could be closed as idle just as a check is sent on it.
+		ReuseConnection: wrapperspb.Bool(false),
+	}
+	if p.Protocol == policy.TCP {
+		check.HealthChecker = &corev3.HealthCheck_TcpHealthCheck_{TcpHealthCheck: &corev3.HealthCheck_TcpHealthCheck{}}
+		return check
+	}
+	request := &corev3.HealthCheck_HttpHealthCheck{
+		Host: "rollcall.invalid", Method: corev3.RequestMethod_OPTIONS, Path: "/",
+		ExpectedStatuses: []*typev3.Int64Range{{Start: 200, End: 600}},
+	}
+	if protocol == policy.HTTP2 {
+		// A gRPC server may reset anything but a call. It answers this one with UNIMPLEMENTED, and others with 404.
+		request.CodecClientType, request.Method, request.Path = typev3.CodecClientType_HTTP2, corev3.RequestMethod_POST, "/rollcall.invalid/Check"
+		request.RequestHeadersToAdd = []*corev3.HeaderValueOption{setHeader("content-type", "application/grpc"), setHeader("te", "trailers")}
+		check.TlsOptions = &corev3.HealthCheck_TlsOptions{AlpnProtocols: []string{"h2"}}
+	}
+	check.HealthChecker = &corev3.HealthCheck_HttpHealthCheck_{HttpHealthCheck: request}
+	return check
+}
+
+var unchecked = &endpointv3.Endpoint_HealthCheckConfig{DisableActiveHealthCheck: true}
+
+// healthCheckConfig says whether and where proxies check an endpoint. Nil has them check its own address.
+func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_HealthCheckConfig {
+	// A cluster has one path, and an instance that has another would fail a check of it.
+	hasPath := b.HealthPath != "" && (b.Policy.HealthCheck.Path != "" || e.healthPath == b.HealthPath)
+	switch {
+	case b.HealthPath == "" && (e.Suspect || !b.ChecksSuspects):
+		return nil
+	case !hasPath && !e.Suspect:
+		return unchecked
+	}
+	port := cmp.Or(e.healthPort, e.Port)
+	return &endpointv3.Endpoint_HealthCheckConfig{PortValue: uint32(port), Hostname: cmp.Or(e.hostName, e.ipAddr).WithPort(port)}
 }

@@ -43,8 +43,8 @@ type endpointUse struct {
 
 // endpointStyle is the part of an endpointUse that an assignment's endpoints share.
 type endpointStyle struct {
-	service                Service
-	proxyless, instanceIDs bool
+	service                                Service
+	proxyless, instanceIDs, checksSuspects bool
 }
 
 // encoded remembers its result in the candidate, so that a change to a large service marshals one endpoint and
@@ -71,15 +71,15 @@ func (b assignmentBuilder) encoded(e Endpoint, weight uint32) string {
 func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *endpointv3.LbEndpoint {
 	endpoint := &endpointv3.Endpoint{Address: socketAddress(e.IP.String(), port)}
 	lb := &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: endpoint}}
+	if weight > 1 {
+		lb.LoadBalancingWeight = wrapperspb.UInt32(weight)
+	}
 	if b.Proxyless {
 		return lb
 	}
 	endpoint.Hostname = b.hostname(e, port)
 	endpoint.HealthCheckConfig = b.healthCheckConfig(e)
 	lb.Metadata = b.metadata(e)
-	if weight > 1 {
-		lb.LoadBalancingWeight = wrapperspb.UInt32(weight)
-	}
 	return lb
 }
 
@@ -90,18 +90,6 @@ func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
 		return cmp.Or(e.hostName.Name, b.Name)
 	}
 	return cmp.Or(e.hostName, e.ipAddr).WithPort(port)
-}
-
-func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_HealthCheckConfig {
-	if b.HealthPath == "" {
-		return nil
-	}
-	// A cluster has one path, and an instance that has another would fail a check of it.
-	if b.Policy.HealthCheck.Path == "" && e.healthPath != b.HealthPath {
-		return &endpointv3.Endpoint_HealthCheckConfig{DisableActiveHealthCheck: true}
-	}
-	port := cmp.Or(e.healthPort, e.Port)
-	return &endpointv3.Endpoint_HealthCheckConfig{PortValue: uint32(port), Hostname: cmp.Or(e.hostName, e.ipAddr).WithPort(port)}
 }
 
 // metadata holds only what routing uses: an instance's own may be large or private.

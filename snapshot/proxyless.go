@@ -73,7 +73,7 @@ func setProxylessBalancing(cluster *clusterv3.Cluster, p *policy.Service) {
 	case p.Balancing == policy.LeastRequest:
 		// Not every language has least request, and each takes the first in a list that it knows.
 		cluster.LoadBalancingPolicy = firstKnown(&localityv3.WrrLocality{
-			EndpointPickingPolicy: firstKnown(&leastrequestv3.LeastRequest{}, &roundrobinv3.RoundRobin{}),
+			EndpointPickingPolicy: firstKnown(&leastrequestv3.LeastRequest{ChoiceCount: count(choices)}, &roundrobinv3.RoundRobin{}),
 		})
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -24,17 +25,29 @@ import (
 // neverArrived are the failures after which no application can have acted on a request.
 var neverArrived = []string{"connect-failure", "refused-stream", "reset-before-request"}
 
-var (
-	otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
-		Name:       "envoy.retry_host_predicates.previous_hosts",
-		ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&hostsv3.PreviousHostsPredicate{})},
-	}}
-	// otherTier lets a retry leave a subset or zone whose instances have all just died.
-	otherTier = &routev3.RetryPolicy_RetryPriority{
-		Name:       "envoy.retry_priorities.previous_priorities",
-		ConfigType: &routev3.RetryPolicy_RetryPriority_TypedConfig{TypedConfig: pack(&prioritiesv3.PreviousPrioritiesConfig{UpdateFrequency: 1})},
+var otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
+	Name:       "envoy.retry_host_predicates.previous_hosts",
+	ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&hostsv3.PreviousHostsPredicate{})},
+}}
+
+// maxDraws is how often a retry draws to find an instance that it has not tried. Least request favours the dead.
+const maxDraws = 1000
+
+// otherTier lets a request leave a tier after so many attempts there, for when its instances have all just died.
+func otherTier(attempts int) *routev3.RetryPolicy_RetryPriority {
+	return &routev3.RetryPolicy_RetryPriority{
+		Name: "envoy.retry_priorities.previous_priorities",
+		ConfigType: &routev3.RetryPolicy_RetryPriority_TypedConfig{
+			TypedConfig: pack(&prioritiesv3.PreviousPrioritiesConfig{UpdateFrequency: int32(attempts)}),
+		},
 	}
-)
+}
+
+// stayInSubset has retries try the subset's other instances first. Its last retry, at the latest, may leave.
+func stayInSubset(retries *routev3.RetryPolicy) {
+	const attempts = 5
+	retries.RetryPriority = otherTier(max(min(int(retries.NumRetries.Value), attempts), 1))
+}
 
 func envoyAction(p *policy.Service) *routev3.RouteAction {
 	return &routev3.RouteAction{
@@ -47,8 +60,8 @@ func envoyAction(p *policy.Service) *routev3.RouteAction {
 			PerTryTimeout:                 unlessZero(*p.Timeouts.PerTry),
 			RetryBackOff:                  backoff(p.Retries),
 			RetryHostPredicate:            otherHost,
-			RetryPriority:                 otherTier,
-			HostSelectionRetryMaxAttempts: 30,
+			RetryPriority:                 otherTier(1),
+			HostSelectionRetryMaxAttempts: maxDraws,
 		},
 	}
 }
@@ -79,6 +92,8 @@ func withRequestPolicy(routes []*routev3.Route, p *policy.Service) []*routev3.Ro
 	var all []*routev3.Route
 	for _, route := range routes {
 		route.TypedPerFilterConfig = filters
+		// A body goes on arriving while a retry waits, so a request whose body is not kept cannot be retried.
+		route.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(*p.Retries.BodyMiB) << 20)
 		if widens {
 			all = append(all, withWiderRetries(route, p.Retries))
 		}

@@ -46,6 +46,9 @@ func (s Service) route(action *routev3.RouteAction, rule policy.Route, grpc bool
 			targets = append(targets, &routev3.WeightedCluster_ClusterWeight{Name: name.String(), Weight: count(weights[subset])})
 		}
 	}
+	if len(targets) > 0 && action.GetRetryPolicy().GetRetryPriority() != nil {
+		stayInSubset(action.RetryPolicy)
+	}
 	switch len(targets) {
 	case 0:
 		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: ClusterName{s.Name, "", grpc}.String()}

@@ -41,6 +41,7 @@ type Backend struct {
 	t       T
 	journal string // a file, so that the record outlives kill -9
 	server  *http.Server
+	sockets sync.Map // the listener and open connections of a backend started by Serve
 }
 
 // NewBackend picks a backend's address but does not start it.
@@ -64,6 +65,14 @@ func (b *Backend) Serve(handler http.Handler) *Backend {
 	Must(b.t, err)
 	server := backendServer(b.Name, journal, handler)
 	b.server = server
+	b.sockets.Store(listener, nil)
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			b.sockets.Delete(conn)
+		} else {
+			b.sockets.Store(conn, nil)
+		}
+	}
 	go func() { _ = server.Serve(listener) }() // ends with Close
 	b.t.Cleanup(func() {
 		server.Close()

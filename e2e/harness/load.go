@@ -34,6 +34,11 @@ func (c Calls) Failed() Calls {
 	return slices.DeleteFunc(slices.Clone(c), func(call Call) bool { return call.Err == nil })
 }
 
+// FailedOrSlow returns the calls that got no 2xx, or took at least so long.
+func (c Calls) FailedOrSlow(slow time.Duration) Calls {
+	return slices.DeleteFunc(slices.Clone(c), func(call Call) bool { return call.Err == nil && call.Took < slow })
+}
+
 // ByBackend counts the successful calls that each backend answered.
 func (c Calls) ByBackend() map[string]int {
 	counts := map[string]int{}
@@ -99,6 +104,27 @@ func (r Request) Repeat(n int) Calls {
 		calls[i] = r.call(i)
 	}
 	return calls
+}
+
+// Pace sends n copies of the request at a steady rate, each whether or not the earlier ones have been answered.
+func (r Request) Pace(perSecond, n int) Calls {
+	calls := make(Calls, n)
+	var callers sync.WaitGroup
+	ticker := time.NewTicker(time.Second / time.Duration(perSecond))
+	defer ticker.Stop()
+	for i := range calls {
+		callers.Go(func() { calls[i] = r.call(i) })
+		<-ticker.C
+	}
+	callers.Wait()
+	return calls
+}
+
+// GivingUpAfter returns the request as a caller with a timeout sends it.
+func (r Request) GivingUpAfter(timeout time.Duration) Request {
+	r.Client = NewClient(nil)
+	r.Client.Timeout = timeout
+	return r
 }
 
 func (r Request) call(n int) Call {

@@ -115,7 +115,7 @@ func TestTwoOfThreeKilledFailNoNewRequest(t *testing.T) {
 		processA.Kill()
 		exited := processB.Kill()
 
-		m.waitEjected(t, "orders", 2)
+		m.waitEjected(t, "orders", 1) // at most half are, so retries must hide the other
 		load.Next(150)
 		harness.Must(t, load.Stop().Since(exited.Add(settle)).OK())
 		harness.Must(t, m.envoy.HasHosts("orders", survivor.Addr, a.Addr, b.Addr))

@@ -14,12 +14,13 @@ import (
 func TestBalancing(t *testing.T) {
 	m := startMesh(t, `
 services:
+  turns: {balancing: round-robin}
   random: {balancing: random}
   by-header: {balancing: hash, hash: {header: X-User}}
   by-cookie: {balancing: hash, hash: {cookie: user}}
 `)
 	for _, name := range []string{"a", "b", "c"} {
-		m.register(harness.StartBackend(t, name), harness.Instance{App: "all", VIP: "plain,random,by-header,by-cookie"})
+		m.register(harness.StartBackend(t, name), harness.Instance{App: "all", VIP: "turns,random,by-header,by-cookie"})
 	}
 	envoy := m.proxy()
 
@@ -32,7 +33,7 @@ services:
 		}
 		return n
 	}
-	if n := repeats(envoy.Request("plain", "/").Repeat(60)); n != 0 {
+	if n := repeats(envoy.Request("turns", "/").Repeat(60)); n != 0 {
 		t.Errorf("round robin chose the same instance twice running %d times", n)
 	}
 	if repeats(envoy.Request("random", "/").Repeat(60)) == 0 {
@@ -51,7 +52,7 @@ services:
 }
 
 func TestLeastRequestAvoidsABusyInstance(t *testing.T) {
-	m := startMesh(t, "defaults: {balancing: least-request}")
+	m := startMesh(t, "{}")
 	var held atomic.Int32
 	release := make(chan struct{})
 	m.serve("orders", "busy", func(_ http.ResponseWriter, r *http.Request) {
@@ -69,8 +70,8 @@ func TestLeastRequestAvoidsABusyInstance(t *testing.T) {
 	m.add("orders", "idle", nil)
 	harness.Eventually(t, func() error { return hostCount(envoy, "orders", 2) })
 
-	// Envoy compares two picks, so the busy instance wins a quarter of the time where round robin gives it half.
-	wantShare(t, envoy.Request("orders", "/").Repeat(400), "busy", 0, 150)
+	// The busy instance wins only when all six picks fall on it.
+	wantShare(t, envoy.Request("orders", "/").Repeat(400), "busy", 0, 25)
 }
 
 func equal[T comparable](what string, got, want T) error {

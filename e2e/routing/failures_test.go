@@ -12,6 +12,7 @@ import (
 
 func TestRetriesRepeatOnlyWhatThePolicyAllows(t *testing.T) {
 	m := startMesh(t, `
+defaults: {balancing: round-robin, outliers: {server-errors: 0}}
 services:
   reads: {retries: {statuses: [503]}}
   everything: {retries: {statuses: [503], methods: [GET, POST]}}
@@ -44,7 +45,7 @@ func TestTimeouts(t *testing.T) {
 services:
   whole: {timeouts: {request: 200ms}}
   quiet: {timeouts: {idle: 200ms}}
-  each-try: {timeouts: {per-try: 1s}, retries: {no-response: true}}
+  each-try: {balancing: round-robin, timeouts: {per-try: 1s}, retries: {no-response: true}}
   connect: {timeouts: {connect: 50ms}, retries: {count: 0}}
 `)
 	stuck := m.register(harness.NewBackend(t, "stuck").Serve(http.HandlerFunc(hanging)), harness.Instance{App: "all", VIP: "whole,quiet,each-try"})

@@ -125,7 +125,7 @@ func (w watcher) Changed(name string, _ time.Time) {
 }
 
 const (
-	sidecarNode = "{id: a}"
+	sidecarNode = "{id: a, metadata: {rollcall.role: sidecar}}"
 	grpcNode    = "{user_agent_name: gRPC Go}"
 )
 

@@ -40,6 +40,7 @@ func (r reader) assignment(cluster string) *snapshot.Resource {
 		return snapshot.EmptyAssignment(cluster)
 	}
 	to := snapshot.Audience{Proxyless: r.class.Role == snapshot.Proxyless, Zone: r.class.Zone, InstanceIDs: r.catalog.config.logsRequests}
+	to.ChecksSuspects = r.class.ChecksSuspects
 	return s.assignment(name, to, surroundings{r.catalog})
 }
 

@@ -38,8 +38,9 @@ type assignmentKey struct {
 
 type resourceKey struct {
 	snapshot.Ref
-	role      string
-	discovery snapshot.Discovery
+	role           string
+	discovery      snapshot.Discovery
+	checksSuspects bool
 }
 
 func newService(name string, p *policy.Service) *service {
@@ -150,12 +151,12 @@ func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, ar
 func (s *service) resource(ref snapshot.Ref, class snapshot.Class, build func() *snapshot.Resource) *snapshot.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cached(s.others, resourceKey{ref, class.Role, class.Discovery}, build)
+	return cached(s.others, resourceKey{ref, class.Role, class.Discovery, class.ChecksSuspects}, build)
 }
 
 func (s *service) cluster(name snapshot.ClusterName, class snapshot.Class) *snapshot.Resource {
 	return s.resource(snapshot.Ref{Type: snapshot.Clusters, Name: name.String()}, class, func() *snapshot.Resource {
-		return s.Cluster(name, class.Role, class.Discovery)
+		return s.Cluster(name, class)
 	})
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"reflect"
 	"time"
 )
@@ -9,28 +10,28 @@ import (
 const noLimit = 100_000
 
 var builtIn = Settings{
-	Balancing:      RoundRobin,
+	Balancing:      LeastRequest,
 	Protocol:       SameAsCaller,
 	Address:        ByIPAddr,
 	SubsetFallback: new(true),
 	Zones:          Zones{Mode: PreferZone, SpillBelow: new(50)},
 	Timeouts: Timeouts{
 		// A dead machine drops packets instead of refusing them, so this is what a caller waits before a retry.
-		Connect: new(time.Second),
-		Request: new(time.Duration(0)),
-		PerTry:  new(time.Duration(0)),
-		Idle:    new(time.Hour),
+		Connect:        new(time.Second),
+		Request:        new(time.Duration(0)),
+		PerTry:         new(time.Duration(0)),
+		Idle:           new(time.Hour),
+		Unacknowledged: new(20 * time.Second),
 		// Gunicorn closes after 2 s, and a request that crosses their close cannot safely be retried.
 		IdleConnection: new(time.Second),
 	},
 	Retries: Retries{
-		Count:      new(3),
+		BodyMiB:    new(32),
 		NoResponse: new(false),
 		Methods:    []string{"GET", "HEAD", "OPTIONS"},
-		Backoff:    new(10 * time.Millisecond),
 	},
 	Limits:   Limits{Connections: new(noLimit), Requests: new(noLimit), Pending: new(noLimit)},
-	Outliers: Outliers{ConnectFailures: new(2), ServerErrors: new(0), EjectFor: new(10 * time.Second), MaxPercent: new(100)},
+	Outliers: Outliers{ConnectFailures: new(2), ServerErrors: new(5), EjectFor: new(10 * time.Second)},
 	TLS:      UpstreamTLS{CAFile: "/etc/ssl/certs/ca-certificates.crt"},
 }
 
@@ -44,6 +45,8 @@ var builtInHealthCheck = HealthCheck{
 // effective fills in what own leaves unset, and drops the optional parts that are switched off.
 func effective(defaults, own Settings) Settings {
 	settings := overlay(overlay(builtIn, defaults), own)
+	settings.Retries = overlay(settings.Retries.defaultPace(), settings.Retries)
+	settings.Outliers.MaxPercent = cmp.Or(settings.Outliers.MaxPercent, new(settings.defaultMaxEjected()))
 	if settings.HealthCheck != nil {
 		check := builtInHealthCheck
 		for _, given := range []*HealthCheck{defaults.HealthCheck, own.HealthCheck} {
@@ -67,6 +70,24 @@ func effective(defaults, own Settings) Settings {
 	settings.Sticky = nilIfZero(settings.Sticky)
 	settings.HintHeader = nilIfZero(settings.HintHeader)
 	return settings
+}
+
+// defaultPace has many quick retries while they cost instances nothing: once half are ejected, only retries get past
+// the other dead ones. Retries that repeat requests multiply the load on a service that is failing.
+func (r Retries) defaultPace() Retries {
+	if len(r.Statuses) > 0 || *r.NoResponse || len(r.GRPCStatuses) > 0 {
+		return Retries{Count: new(3), Backoff: new(10 * time.Millisecond)}
+	}
+	return Retries{Count: new(10), Backoff: new(2 * time.Millisecond)}
+}
+
+// defaultMaxEjected keeps a path that fails everywhere from ejecting all but one instance. Over TCP only failed
+// connections eject, and a retry cannot avoid an instance that is not ejected.
+func (s Settings) defaultMaxEjected() int {
+	if s.Protocol == TCP {
+		return 100
+	}
+	return 50
 }
 
 func nilIfZero[T comparable](value *T) *T {

@@ -36,7 +36,7 @@ type Service struct {
 
 // Settings can be given for one service or as defaults. A zero field is not set.
 type Settings struct {
-	Balancing      string         `yaml:"balancing,omitempty" enum:"round-robin,least-request,random,hash" help:"How an instance is chosen. The default is round-robin."`
+	Balancing      string         `yaml:"balancing,omitempty" enum:"round-robin,least-request,random,hash" help:"How an instance is chosen. The default is least-request, which avoids instances that are frozen or slow."`
 	Hash           *RequestKey    `yaml:"hash,omitempty" help:"What hash balancing hashes."`
 	Sticky         *RequestKey    `yaml:"sticky,omitempty" help:"Keep a caller on its first instance, with a cookie or header that the proxy sets and the caller sends back."`
 	SlowStart      *time.Duration `yaml:"slow-start,omitempty" help:"Raise a new instance's share gradually over this long. For round-robin and least-request."`
@@ -71,17 +71,19 @@ type Timeouts struct {
 	Request        *time.Duration `yaml:"request,omitempty" help:"For the whole response, retries included. It cuts streams and downloads too. The default is 0s, no limit."`
 	PerTry         *time.Duration `yaml:"per-try,omitempty" help:"For each attempt's response to begin. The default is 0s, no limit."`
 	Idle           *time.Duration `yaml:"idle,omitempty" help:"For a request or stream on which nothing is sent either way. The default is 1h."`
+	Unacknowledged *time.Duration `yaml:"unacknowledged,omitempty" help:"For an instance's machine to take data sent to it, which ends requests to one that has vanished. It needs an Envoy on Linux. The default is 20s."`
 	IdleConnection *time.Duration `yaml:"idle-connection,omitempty" help:"Close an unused connection after this long. Keep it under the instances' own keep-alive time. The default is 1s."`
 }
 
 // Retries always cover requests that never reached an application. The other fields widen that.
 type Retries struct {
-	Count        *int           `yaml:"count,omitempty" help:"The most retries for one request. The default is 3."`
+	Count        *int           `yaml:"count,omitempty" help:"The most retries for one request. The default is 10, or 3 with statuses, no-response or grpc-statuses."`
+	BodyMiB      *int           `yaml:"body-mib,omitempty" help:"How many MiB of each request's body a proxy keeps in memory, to send again. The default is 32."`
 	Statuses     []int          `yaml:"statuses,omitempty" help:"Also retry responses with these HTTP statuses."`
 	NoResponse   *bool          `yaml:"no-response,omitempty" help:"Also retry after a reset or a per-try timeout, when the instance may have acted on the request."`
 	Methods      []string       `yaml:"methods,omitempty" enum:"GET,HEAD,OPTIONS,PUT,DELETE,POST,PATCH" help:"The methods that statuses and no-response apply to. The default is GET, HEAD and OPTIONS."`
 	GRPCStatuses []string       `yaml:"grpc-statuses,omitempty" enum:"cancelled,deadline-exceeded,internal,resource-exhausted,unavailable" help:"Also retry gRPC calls that end with these statuses."`
-	Backoff      *time.Duration `yaml:"backoff,omitempty" help:"The longest wait before the first retry. It doubles with each, up to ten times this. The default is 10ms."`
+	Backoff      *time.Duration `yaml:"backoff,omitempty" help:"The longest wait before the first retry. It doubles with each, up to ten times this. The default is 2ms, or 10ms with statuses, no-response or grpc-statuses."`
 }
 
 // Limits are circuit breakers.
@@ -95,9 +97,9 @@ type Limits struct {
 // Outliers are instances that a proxy ejects for a while.
 type Outliers struct {
 	ConnectFailures *int           `yaml:"connect-failures,omitempty" help:"Eject after this many failed connections in a row; 0 never does. The default is 2."`
-	ServerErrors    *int           `yaml:"server-errors,omitempty" help:"Eject after this many 5xx responses in a row. The default is 0, never."`
+	ServerErrors    *int           `yaml:"server-errors,omitempty" help:"Eject after this many 5xx responses in a row; 0 never does. The default is 5."`
 	EjectFor        *time.Duration `yaml:"eject-for,omitempty" help:"How long a first ejection lasts. Repeats last longer, up to six times this. The default is 10s."`
-	MaxPercent      *int           `yaml:"max-percent,omitempty" help:"The most instances to eject, as a percentage. The default is 100; when all are ejected, all are tried."`
+	MaxPercent      *int           `yaml:"max-percent,omitempty" help:"The most instances to eject, as a percentage. The default is 50, or 100 with protocol: tcp. When all are ejected, all are tried."`
 }
 
 // HealthCheck is on wherever it is given, unless Enabled says otherwise.

@@ -122,9 +122,11 @@ func (s Settings) check(c checker) {
 	timeouts.at("request").optionalDuration(s.Timeouts.Request)
 	timeouts.at("per-try").optionalDuration(s.Timeouts.PerTry)
 	timeouts.at("idle").optionalDuration(s.Timeouts.Idle)
+	timeouts.at("unacknowledged").optionalDuration(s.Timeouts.Unacknowledged)
 	timeouts.at("idle-connection").optionalDuration(s.Timeouts.IdleConnection)
 
 	retries := c.at("retries")
+	between(retries.at("body-mib"), s.Retries.BodyMiB, 1, 1024)
 	between(retries.at("count"), s.Retries.Count, 0, MaxRetries)
 	retries.at("backoff").duration(s.Retries.Backoff)
 	for i, status := range s.Retries.Statuses {

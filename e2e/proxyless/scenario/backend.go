@@ -31,9 +31,7 @@ func (Text) Unmarshal(data []byte, v any) error {
 // StartBackend starts a gRPC server and returns its address.
 func StartBackend(t harness.T, name string) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", harness.FreeAddr(t))
-	harness.Must(t, err)
-	server := grpc.NewServer(grpc.ForceServerCodec(Text{}), grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+	return startServer(t, func(_ any, stream grpc.ServerStream) error {
 		for {
 			if err := stream.RecvMsg(new(string)); errors.Is(err, io.EOF) {
 				return nil
@@ -44,7 +42,14 @@ func StartBackend(t harness.T, name string) string {
 				return err
 			}
 		}
-	}))
+	})
+}
+
+func startServer(t harness.T, handler grpc.StreamHandler) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", harness.FreeAddr(t))
+	harness.Must(t, err)
+	server := grpc.NewServer(grpc.ForceServerCodec(Text{}), grpc.UnknownServiceHandler(handler))
 	go server.Serve(listener) //nolint:errcheck // A backend that stops serving fails the calls to it.
 	t.Cleanup(server.Stop)
 	return listener.Addr().String()

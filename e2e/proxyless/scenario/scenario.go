@@ -11,6 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
@@ -29,6 +33,9 @@ services:
       - {headers: {x-track: canary}, to: canary}
       - split: {stable: 75, canary: 25}
   sticky:
+    balancing: hash
+    hash: {header: x-track}
+  ring:
     balancing: hash
     hash: {header: x-track}
 `
@@ -109,6 +116,9 @@ func Run(t *testing.T, start StartCaller) {
 	for name, check := range map[string]func(*testing.T){
 		"calls are balanced and follow the registry": m.balancing,
 		"an expired lease gets no calls":             m.eviction,
+		"a few suspects are the last resort":         m.suspects,
+		"an instance that fails is ejected":          m.failing,
+		"hashing obeys weights and not zones":        m.hashWeights,
 		"a service can register later":               m.lateService,
 		"the own zone is preferred":                  m.zones,
 		"metadata conventions apply":                 m.conventions,
@@ -154,14 +164,47 @@ func (m mesh) balancing(t *testing.T) {
 // The silent backend still answers, so only the eviction can take it out.
 func (m mesh) eviction(t *testing.T) {
 	request := m.request("leased", "")
-	m.add(t, "leased", "alive")
 	silent := m.register(t, harness.Instance{App: "leased", Addr: StartBackend(t, "silent"), Interval: time.Second, Duration: 3 * time.Second})
-	waitFor(t, request, "alive", "silent")
+	waitFor(t, request, "silent")
 	earliest, _ := silent.Pause()
-	waitFor(t, request, "alive")
+	harness.Eventually(t, func() error { return expectUnavailable(request.Send()) })
 	if early := time.Until(earliest); early > 0 {
 		t.Errorf("calls stopped %v before the lease's deadline", early)
 	}
+}
+
+// Leases fall silent halfway to their deadline. Where most do, the rest of the service could not take its load.
+func (m mesh) suspects(t *testing.T) {
+	few, most := m.request("few-silent", ""), m.request("most-silent", "")
+	m.add(t, "few-silent", "sound")
+	m.add(t, "most-silent", "sound")
+	quiet := func(app, name string) *harness.Lease {
+		return m.register(t, harness.Instance{App: app, Addr: StartBackend(t, name), Interval: time.Second, Duration: 12 * time.Second})
+	}
+	a, b, c := quiet("most-silent", "a"), quiet("most-silent", "b"), quiet("few-silent", "c")
+	waitFor(t, most, "a", "b", "sound")
+	waitFor(t, few, "c", "sound")
+	a.Pause()
+	b.Pause()
+	harness.Must(t, c.Renew().OK()) // so that it falls silent last
+	deadline, _ := c.Pause()
+	waitFor(t, few, "sound")
+	if late := time.Since(deadline); late > 0 {
+		t.Errorf("calls stopped only %v after the lease's deadline", late)
+	}
+	waitFor(t, most, "a", "b", "sound")
+}
+
+func (m mesh) failing(t *testing.T) {
+	request := m.request("ailing", "")
+	m.add(t, "ailing", "a")
+	m.add(t, "ailing", "b")
+	waitFor(t, request, "a", "b")
+	m.register(t, harness.Instance{App: "ailing", Addr: startServer(t, func(any, grpc.ServerStream) error {
+		return status.Error(codes.Internal, "broken")
+	})})
+	harness.Eventually(t, func() error { return harness.Contains(request.Send().Body, "broken") })
+	waitFor(t, request, "a", "b")
 }
 
 func (m mesh) lateService(t *testing.T) {
@@ -217,6 +260,30 @@ func (m mesh) hashing(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func (m mesh) hashWeights(t *testing.T) {
+	m.add(t, "ring", "heavy", "zone", "a", "weight", "3")
+	for _, name := range []string{"b", "c", "d"} {
+		m.add(t, "ring", name, "zone", "b")
+	}
+	users := func(n int) (calls harness.Calls) {
+		for user := range n {
+			calls = append(calls, m.request("ring", fmt.Sprint("user-", user)).Repeat(1)...)
+		}
+		return calls
+	}
+	harness.Eventually(t, func() error {
+		if reached := users(60).ByBackend(); len(reached) != 4 {
+			return fmt.Errorf("users reached %v", reached)
+		}
+		return nil
+	})
+	calls := users(600)
+	harness.Must(t, calls.OK())
+	if got := calls.ByBackend(); got["heavy"] < 220 || got["heavy"] > 380 {
+		t.Errorf("users reached %v, want half at heavy", got)
+	}
 }
 
 func (m mesh) splits(t *testing.T) {

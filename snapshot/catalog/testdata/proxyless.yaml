@@ -47,23 +47,49 @@ circuit_breakers:
       max_pending_requests: 100000
       max_requests: 100000
       max_retries: 100000
+outlier_detection:
+  interval: 1s
+  base_ejection_time: 10s
+  max_ejection_percent: 33
+  enforcing_success_rate: 0
+  failure_percentage_threshold: 99
+  enforcing_failure_percentage: 100
+  failure_percentage_minimum_hosts: 2
+  failure_percentage_request_volume: 5
+  max_ejection_time: 60s
+load_balancing_policy:
+  policies:
+    - typed_extension_config:
+        name: WrrLocality
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.load_balancing_policies.wrr_locality.v3.WrrLocality
+          endpoint_picking_policy:
+            policies:
+              - typed_extension_config:
+                  name: LeastRequest
+                  typed_config:
+                    '@type': type.googleapis.com/envoy.extensions.load_balancing_policies.least_request.v3.LeastRequest
+                    choice_count: 6
+              - typed_extension_config:
+                  name: RoundRobin
+                  typed_config:
+                    '@type': type.googleapis.com/envoy.extensions.load_balancing_policies.round_robin.v3.RoundRobin
 ---
 '@type': type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
 cluster_name: orders/canary
 endpoints:
   - locality:
-      zone: b
-      sub_zone: weight-3
+      sub_zone: priority-0-weight-3
     lb_endpoints:
       - endpoint:
           address:
             socket_address:
               address: 2001:db8::2
               port_value: 90
+        load_balancing_weight: 3
     load_balancing_weight: 3
   - locality:
-      zone: a
-      sub_zone: fallback
+      sub_zone: priority-1-weight-1
     lb_endpoints:
       - endpoint:
           address:

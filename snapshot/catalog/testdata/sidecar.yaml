@@ -23,6 +23,23 @@ eds_cluster_config:
     ads: {}
     resource_api_version: V3
 connect_timeout: 1s
+lb_policy: LEAST_REQUEST
+health_checks:
+  - timeout: 1s
+    interval: 2s
+    initial_jitter: 0.250s
+    interval_jitter_percent: 50
+    unhealthy_threshold: 1
+    healthy_threshold: 1
+    reuse_connection: false
+    http_health_check:
+      host: rollcall.invalid
+      path: /
+      expected_statuses:
+        - start: "200"
+          end: "600"
+      method: OPTIONS
+    no_traffic_interval: 30s
 circuit_breakers:
   thresholds:
     - max_connections: 100000
@@ -38,26 +55,39 @@ typed_extension_protocol_options:
       http_protocol_options: {}
       http2_protocol_options: {}
 outlier_detection:
-  consecutive_5xx: 0
+  consecutive_5xx: 5
   interval: 5s
   base_ejection_time: 10s
-  max_ejection_percent: 100
-  enforcing_consecutive_5xx: 0
+  max_ejection_percent: 50
+  enforcing_consecutive_5xx: 100
   enforcing_success_rate: 0
   split_external_local_origin_errors: true
   consecutive_local_origin_failure: 2
   enforcing_consecutive_local_origin_failure: 100
   enforcing_local_origin_success_rate: 0
   max_ejection_time: 60s
+  successful_active_health_check_uneject_host: false
+upstream_bind_config:
+  socket_options:
+    - level: "6"
+      name: "18"
+      int_value: "20000"
+least_request_lb_config:
+  choice_count: 6
+  active_request_bias:
+    default_value: 2
+    runtime_key: rollcall.active_request_bias
 common_lb_config:
   healthy_panic_threshold:
     value: 1
+  locality_weighted_lb_config: {}
   update_merge_window: 0s
 upstream_connection_options:
   tcp_keepalive:
     keepalive_probes: 3
     keepalive_time: 10
     keepalive_interval: 3
+ignore_health_on_host_removal: true
 ---
 '@type': type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
 cluster_name: orders
@@ -70,8 +100,9 @@ endpoints:
             socket_address:
               address: 192.0.2.1
               port_value: 80
+          health_check_config:
+            disable_active_health_check: true
           hostname: 192.0.2.1:80
-    load_balancing_weight: 1
   - locality:
       zone: b
     lb_endpoints:
@@ -80,13 +111,14 @@ endpoints:
             socket_address:
               address: 2001:db8::2
               port_value: 443
+          health_check_config:
+            disable_active_health_check: true
           hostname: b.example.com
         metadata:
           filter_metadata:
             envoy.transport_socket_match:
               transport: tls
         load_balancing_weight: 3
-    load_balancing_weight: 3
 ---
 '@type': type.googleapis.com/envoy.config.listener.v3.Listener
 name: sidecar
@@ -164,7 +196,7 @@ virtual_hosts:
           idle_timeout: 3600s
           retry_policy:
             retry_on: connect-failure,refused-stream,reset-before-request
-            num_retries: 3
+            num_retries: 10
             retry_priority:
               name: envoy.retry_priorities.previous_priorities
               typed_config:
@@ -174,9 +206,10 @@ virtual_hosts:
               - name: envoy.retry_host_predicates.previous_hosts
                 typed_config:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-            host_selection_retry_max_attempts: "30"
+            host_selection_retry_max_attempts: "1000"
             retry_back_off:
-              base_interval: 0.010s
+              base_interval: 0.002s
+        request_body_buffer_limit: "33554432"
 request_headers_to_add:
   - header:
       key: x-rollcall-hops

@@ -25,7 +25,7 @@ virtual_hosts:
           idle_timeout: 3600s
           retry_policy:
             retry_on: connect-failure,refused-stream,reset-before-request
-            num_retries: 3
+            num_retries: 10
             retry_priority:
               name: envoy.retry_priorities.previous_priorities
               typed_config:
@@ -35,9 +35,10 @@ virtual_hosts:
               - name: envoy.retry_host_predicates.previous_hosts
                 typed_config:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-            host_selection_retry_max_attempts: "30"
+            host_selection_retry_max_attempts: "1000"
             retry_back_off:
-              base_interval: 0.010s
+              base_interval: 0.002s
+        request_body_buffer_limit: "33554432"
 request_headers_to_add:
   - header:
       key: x-rollcall-hops

@@ -1,0 +1,139 @@
+// Package faults checks, through a real Envoy, what callers notice when instances go bad in each way that they can.
+package faults
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+type metadata = map[string]string
+
+// mesh is a server and a sidecar in the zone "near". A test's cases share them, each with a service of its own.
+type mesh struct {
+	server *harness.Server
+	envoy  *harness.Envoy
+}
+
+func startMesh(t *testing.T, policy string) mesh {
+	t.Helper()
+	server := harness.NewServer(t).WriteConfig(policy).Start()
+	return mesh{server, harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Zone: "near"})}
+}
+
+// together runs all cases at once. They mostly wait, so they need not queue for -parallel.
+func together(t *testing.T, cases map[string]func(*testing.T)) {
+	var running sync.WaitGroup
+	for name, run := range cases {
+		running.Go(func() { t.Run(name, run) })
+	}
+	running.Wait()
+}
+
+// register gives a lease that falls silent within two seconds of a Pause, and then outlasts the test.
+func (m mesh) register(t *testing.T, instance harness.Instance) *harness.Lease {
+	t.Helper()
+	instance.Interval, instance.Duration = time.Second, 10*time.Minute
+	return harness.NewEureka(t, m.server.EurekaURL()).Register(instance)
+}
+
+// add starts a backend for each name, with a lease that stays sound however busy the machine is.
+func (m mesh) add(t *testing.T, service string, meta metadata, handler http.HandlerFunc, names ...string) (backends []*harness.Backend) {
+	t.Helper()
+	for _, name := range names {
+		backend := harness.NewBackend(t, name)
+		if handler == nil {
+			backend.Serve(nil)
+		} else {
+			backend.Serve(handler)
+		}
+		m.list(t, service, meta, backend)
+		backends = append(backends, backend)
+	}
+	return backends
+}
+
+// addDead registers so many addresses at which connections are refused.
+func (m mesh) addDead(t *testing.T, service string, meta metadata, n int) {
+	t.Helper()
+	for range n {
+		m.list(t, service, meta, harness.NewBackend(t, "dead"))
+	}
+}
+
+func (m mesh) list(t *testing.T, service string, meta metadata, backend *harness.Backend) {
+	t.Helper()
+	harness.NewEureka(t, m.server.EurekaURL()).Register(harness.Instance{App: service, Addr: backend.Addr, Metadata: meta})
+}
+
+// awaitHosts waits until a proxy's cluster has so many hosts, and so many of them fail their checks.
+func awaitHosts(t *testing.T, envoy *harness.Envoy, cluster string, total, failing int) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		stats, err := envoy.Stats(`^cluster\.` + regexp.QuoteMeta(cluster) + `\.(membership_(total|healthy)|outlier_detection\.ejections_active)$`)
+		stat := func(name string) int { return stats["cluster."+cluster+"."+name] }
+		got := stat("membership_total")
+		if out := got - stat("membership_healthy") - stat("outlier_detection.ejections_active"); err == nil && (got != total || out != failing) {
+			return fmt.Errorf("%s has %d hosts of which %d fail their checks, want %d and %d", cluster, got, out, total, failing)
+		}
+		return err
+	})
+}
+
+// awaitAnswers waits until each of so many backends answers within one run of requests.
+func awaitAnswers(t *testing.T, request harness.Request, backends int) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if got := request.Repeat(8 * backends).ByBackend(); len(got) != backends {
+			return fmt.Errorf("answered by %v, want %d backends", got, backends)
+		}
+		return nil
+	})
+}
+
+func wantShare(t *testing.T, calls harness.Calls, lowPercent, highPercent int, backends ...string) {
+	t.Helper()
+	harness.Must(t, calls.OK())
+	n := 0
+	for _, backend := range backends {
+		n += calls.ByBackend()[backend]
+	}
+	if n*100 < lowPercent*len(calls) || n*100 > highPercent*len(calls) {
+		t.Errorf("%v answered %d of %d, want %d%% to %d%%: %v", backends, n, len(calls), lowPercent, highPercent, calls.ByBackend())
+	}
+}
+
+// concurrently sends n requests from each of so many callers.
+func concurrently(request harness.Request, callers, n int) (all harness.Calls) {
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	for range callers {
+		running.Go(func() {
+			calls := request.Repeat(n)
+			mu.Lock()
+			defer mu.Unlock()
+			all = append(all, calls...)
+		})
+	}
+	running.Wait()
+	return all
+}
+
+func wantNoRepeats(t *testing.T, backends ...*harness.Backend) {
+	t.Helper()
+	receiver := map[string]string{}
+	for _, backend := range backends {
+		for _, received := range backend.Received() {
+			id := received.Header.Get(harness.RequestHeader)
+			if first, seen := receiver[id]; seen && id != "" {
+				t.Errorf("a %s reached %s and %s", received.Method, first, backend.Name)
+			}
+			receiver[id] = backend.Name
+		}
+	}
+}
