@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,8 +23,8 @@ func newEventsCommand() *cobra.Command {
 	var follow bool
 	command, r := newRemoteCommand(&cobra.Command{
 		Use:   "events [SERVICE|APP]",
-		Short: "Show who registered, cancelled, expired or was drained, and by whom",
-		Long:  "Show who registered, cancelled, expired or was drained, and by whom. As JSON, each event is one line.",
+		Short: "Show who registered, cancelled, expired or was drained, and how the policy changed",
+		Long:  "Show who registered, cancelled, expired or was drained, and how the policy changed. As JSON, each event is one line.",
 		Args:  cobra.MaximumNArgs(1),
 	}, func(ctx context.Context, r *remote, args []string) error {
 		query := url.Values{"service": args, "search": {search}, "limit": {strconv.Itoa(limit)}}
@@ -30,7 +32,8 @@ func newEventsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if len(page.Events) == 0 && len(args) > 0 {
+		// A change to the defaults is listed under any name.
+		if len(args) > 0 && !slices.ContainsFunc(page.Events, func(e admin.Event) bool { return e.Subject != "defaults" }) {
 			if _, err := r.findGroup(ctx, args[0]); err != nil && !follow {
 				return err
 			} else if err != nil {
@@ -82,11 +85,13 @@ func (r *remote) printEvents(events []admin.Event) error {
 			}
 			continue
 		}
-		status := ""
-		if e.Status != "" {
-			status = " (" + string(e.Status) + ")"
+		what := fmt.Sprintf("%s  by %s", e.Key, e.Cause())
+		if e.Subject != "" {
+			what = e.Subject + "  " + e.Detail
+		} else if e.Status != "" {
+			what = fmt.Sprintf("%s (%s)  by %s", e.Key, e.Status, e.Cause())
 		}
-		r.out.line("%s  %-11s  %s%s  by %s", e.At.Local().Format(time.DateTime), e.Kind, e.Key, status, e.Cause())
+		r.out.line("%s  %-11s  %s", e.At.Local().Format(time.DateTime), e.Kind, what)
 	}
 	return nil
 }

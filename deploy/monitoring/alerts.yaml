@@ -19,7 +19,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Changes are not reaching the disk, so drains are refused. Check the data directory's free space, and that its disk responds.
+          summary: Changes are not reaching the disk, and a restart would lose them. Check the data directory's free space, and that its disk responds.
       - alert: RollcallSelfPreservation
         expr: rollcall_self_preservation_active == 1 or sum without (reason) (rollcall_self_preservation_held_leases) > 0
         for: 2m
@@ -43,7 +43,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A file has a mistake, and would stop the node from starting again. Run rollcall status.
+          summary: A file has a mistake, so its last good version is in force. Run rollcall status.
       - alert: RollcallProxyRejecting
         expr: rollcall_xds_proxies{state="rejecting"} > 0
         for: 2m

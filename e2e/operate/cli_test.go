@@ -100,6 +100,19 @@ func TestEventsAreFollowedThroughARestart(t *testing.T) {
 	}
 }
 
+func TestEventsShowWhatChangedInThePolicy(t *testing.T) {
+	t.Parallel()
+	server := harness.NewServer(t).WriteConfig("services: {orders: {timeouts: {connect: 1s}}}").Start()
+	StartOrders(t, server)
+	server.WriteConfig("defaults: {balancing: random}\nservices: {orders: {timeouts: {connect: 2s}}, cart: {balancing: random}}")
+	await(t, server, "events", `policy-changed services.orders timeouts.connect: "1s" -> "2s"`, "services.cart added")
+	listed := CLI(t, server, "events", "orders")
+	if harness.Expect(t, listed, 0, "services.orders", `defaults added; balancing: unset -> "random"`); strings.Contains(listed.Stdout, "cart") {
+		t.Errorf("the events of orders are:\n%s", listed.Stdout)
+	}
+	harness.Expect(t, CLI(t, server, "events", "nobody"), 3)
+}
+
 func TestRegisteredTextCannotSteerTheTerminal(t *testing.T) {
 	t.Parallel()
 	const escapes = "\x1b[2J\u009b31m\u202e\r\t\x7f\nforged"

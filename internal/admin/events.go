@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"context"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unique"
 
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 const maxWait = time.Minute
 
-// Event is something that happened to an instance.
+// Event is something that happened to an instance, or a change to the policy.
 type Event struct {
 	At   time.Time `json:"at"`
 	Kind string    `json:"kind"`
@@ -29,6 +29,9 @@ type Event struct {
 	// By is a credential's or a peer's name, and From is its IP address.
 	By   string `json:"by,omitempty"`
 	From string `json:"from,omitempty"`
+	// Subject and Detail are set, in place of an instance, for a change to the policy: see config.Change.
+	Subject string `json:"subject,omitempty"`
+	Detail  string `json:"detail,omitempty"`
 
 	upAt time.Time
 }
@@ -47,7 +50,7 @@ func (e Event) Cause() string {
 
 // text is what a search looks at.
 func (e Event) text() string {
-	return strings.ToLower(e.Kind + " " + e.String() + " " + e.Address + " " + e.Cause())
+	return strings.ToLower(e.Kind + " " + e.String() + " " + e.Address + " " + e.Cause() + " " + e.Subject + " " + e.Detail)
 }
 
 // Events lists events, oldest first.
@@ -80,6 +83,17 @@ func (a *API) Note(event registry.Event) {
 	})
 }
 
+// NoteConfig adds what differs between two configurations to the recent events.
+func (a *API) NoteConfig(before, after *config.Config) {
+	for _, change := range config.Changes(before, after) {
+		n := &note{at: time.Now().UnixMicro(), what: unique.Make(happening{kind: "policy-changed", source: "config"}), services: []string{}, change: &change}
+		if change.Service != "" {
+			n.services = []string{change.Service}
+		}
+		a.events.add(n)
+	}
+}
+
 func (a *API) listEvents(ctx context.Context, query url.Values) (Events, error) {
 	limit, err := limitOf(query)
 	if err != nil {
@@ -97,7 +111,7 @@ func (a *API) listEvents(ctx context.Context, query url.Values) (Events, error) 
 	}
 	service, search := strings.ToLower(query.Get("service")), searchOf(query)
 	matches := func(n *note) bool {
-		return (service == "" || slices.Contains(n.services, service) || strings.EqualFold(n.key.App, service)) &&
+		return (service == "" || n.concerns(service)) &&
 			(search == "" || strings.Contains(n.event().text(), search))
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(wait, maxWait))

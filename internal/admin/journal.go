@@ -3,10 +3,12 @@ package admin
 import (
 	"slices"
 	"sort"
+	"strings"
 	"sync"
 	"time"
 	"unique"
 
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -22,6 +24,8 @@ type note struct {
 	from, ip string
 	port     int
 	services []string
+	// change is set in place of key, ip and port.
+	change *config.Change
 }
 
 // happening is the part of a note that many others have in common.
@@ -33,10 +37,19 @@ type happening struct {
 
 func (n *note) event() Event {
 	what := n.what.Value()
-	return Event{
+	event := Event{
 		At: time.UnixMicro(n.at), Kind: what.kind, Key: n.key, Address: hostPort(n.ip, n.port), Services: n.services,
 		Status: what.status, Source: what.source, By: what.by, From: n.from, upAt: time.UnixMicro(n.upAt),
 	}
+	if n.change != nil {
+		event.Address, event.Subject, event.Detail = "", n.change.Subject, n.change.Detail
+	}
+	return event
+}
+
+// concerns takes a service or an app, in lower case.
+func (n *note) concerns(name string) bool {
+	return slices.Contains(n.services, name) || strings.EqualFold(n.key.App, name) || n.change != nil && n.change.Subject == "defaults"
 }
 
 // journal holds the latest events. No two have the same microsecond.

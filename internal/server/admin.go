@@ -7,6 +7,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/admin/dashboard"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -23,6 +24,11 @@ func (n *node) serveAdmin() error {
 	admin.Handle(n.api, http.MethodGet, "history", auth.Read, n.metrics.History)
 	n.mux.Handle(jsonapi.Prefix, n.freezes.guard(n.api))
 	n.servers = append(n.servers, infallible(n.api.Run))
+	inForce := n.loader.Current()
+	n.reloaders = append(n.reloaders, func(next *config.Config) {
+		n.api.NoteConfig(inForce, next)
+		inForce = next
+	})
 	n.spawn(n.metrics.Run)
 	n.onClose(n.metrics.Follow(n.registry), n.registry.Follow(nil, func(event registry.Event) {
 		if n.newsworthy(event) || !event.ChangesRecord() {

@@ -67,7 +67,8 @@ interface Proxies extends Tally {
   proxies: MeshProxy[]; total: number; disconnected: number; unanswered: { node: string; reason: string }[];
 }
 
-interface RegistryEvent extends Key { at: string; kind: string; status?: string; source: string; by?: string; from?: string }
+interface Cause { at: string; source: string; by?: string; from?: string }
+interface RegistryEvent extends Key, Cause { kind: string; status?: string; subject?: string; detail?: string }
 interface Sample { at: string; heartbeatsPerSecond: number; evictions: number; ackSecondsP50?: number; ackSecondsP99?: number }
 interface Samples { intervalSeconds: number; samples: Sample[] }
 

@@ -22,7 +22,7 @@ export function alerts(status) {
   const differing = cluster.members.filter((m) => m.policyDiffers);
   return [
     status.notReady && banner("info", "This node is not serving yet", `${sentence(status.notReady)}. What is listed here may be incomplete.`),
-    status.storeProblem && banner("bad", "Changes are not reaching the disk", `Registrations are still served; drains are refused. ${sentence(status.storeProblem)}`),
+    status.storeProblem && banner("bad", "Changes are not reaching the disk", `Registrations are served from memory. ${sentence(status.storeProblem)}`),
     cluster.problem && banner("bad", "This node's copy may be out of date",
       [sentence(cluster.problem), cluster.syncedAt && `. It was last in sync ${since(cluster.syncedAt, status)} ago.`]),
     (guard.on || guard.held > 0) && banner("warn", guard.on ? "Self-preservation is on" : "Self-preservation is holding leases", [

@@ -6,25 +6,28 @@ import { badge, card, heading, instanceLink, note, nothing, searchBox, table } f
 const eventsShown = 200;
 
 /** @type {Record<string, Tone | undefined>} */
-const tones = { registered: "good", resumed: "good", undrained: "good", drained: "info", overridden: "info", "fell-silent": "warn", expired: "bad", evicted: "bad" };
+const tones = { registered: "good", resumed: "good", undrained: "good", drained: "info", overridden: "info", "policy-changed": "info", "fell-silent": "warn", expired: "bad", evicted: "bad" };
 
 /** @param {RegistryEvent} event */
 const kind = (event) => sentence(event.kind.replace("-", " "));
 
 /** @param {RegistryEvent} event */
-const cause = ({ source, by, from }) => (source === "lease" ? "its lease" : [source, by, from && `at ${from}`].filter(Boolean).join(" "));
+const subject = (event) => (event.subject ? h("span.name", {}, event.subject) : instanceLink(event));
+
+/** @param {Cause} cause */
+export const cause = ({ source, by, from }) => (source === "lease" ? "its lease" : [source, by, from && `at ${from}`].filter(Boolean).join(" "));
 
 /** @type {Page} */
 export async function eventsPage(query) {
   const { events } = await get("events", { search: query.search ?? "", limit: String(eventsShown) });
   return () => [
-    heading("Events", "What this node has seen happen to instances, newest first."),
+    heading("Events", "What this node has seen happen to instances and to the policy, newest first."),
     card(plural(events.length, "event"), searchBox("Search events", query),
       events.length === 0 ? nothing(query.search ? "No event matches." : "Nothing has happened yet.") : table(events.toReversed(), (e) => e.at, [
         ["Time", (e) => h("time", { dateTime: e.at, title: new Date(e.at).toLocaleString() }, clock(e.at))],
         ["Event", (e) => badge(tones[e.kind] ?? "plain", kind(e))],
-        ["Instance", (e) => [instanceLink(e), note(e.app)]],
-        ["Status after", (e) => e.status ?? note("gone"), "wide"],
+        ["Subject", (e) => [subject(e), note(e.detail ?? e.app)]],
+        ["Status after", (e) => e.status ?? (!e.subject && note("gone")), "wide"],
         ["By", cause, "wide"],
       ]),
       events.length === eventsShown && h("footer", {}, `Showing the latest ${eventsShown}. A search looks further back.`)),
@@ -37,5 +40,5 @@ export function eventFeed(events, status) {
   return h("ol.feed", {}, events.toReversed().map((e) => h("li", { key: e.at },
     h("span.dot", { class: tones[e.kind] ?? "plain" }, kind(e)),
     h("time.note", { dateTime: e.at, title: new Date(e.at).toLocaleString() }, `${since(e.at, status)} ago`),
-    h("div", {}, instanceLink(e), e.source === "operator" && note(`by ${cause(e)}`)))));
+    h("div", {}, subject(e), e.source === "operator" && note(`by ${cause(e)}`)))));
 }
