@@ -13,7 +13,7 @@ import (
 // trimPeriod outlasts the lulls in a rolling deployment, after which the memory would only be taken again.
 const trimPeriod = 5 * time.Second
 
-// trimMemory gives memory back while the node is calm. Go lets a heap double between collections, which suits a
+// trimMemory gives memory back while the node allocates little. Go lets a heap double between collections, which suits a
 // burst of reconnects or registrations, but a registry mostly holds much and allocates little.
 func trimMemory(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
@@ -35,8 +35,8 @@ type memoryUse struct{ held, allocated uint64 }
 
 // worthTrimming compares with a period ago, and with the end of the last trim.
 func (now memoryUse) worthTrimming(before, trimmed memoryUse) bool {
-	calm := now.allocated-before.allocated < now.held/2
-	return calm && now.held > trimmed.held+trimmed.held/3
+	quiet := now.allocated-before.allocated < now.held/2
+	return quiet && now.held > trimmed.held+trimmed.held/3
 }
 
 func readMemoryUse() memoryUse {

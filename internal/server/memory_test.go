@@ -24,7 +24,7 @@ func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
 			name  string
 			lasts time.Duration
 			trims uint32
-		}{{"the burst", trimPeriod, 0}, {"the calm after it", trimPeriod, 1}, {"an idle minute", time.Minute, 0}} {
+		}{{"the burst", trimPeriod, 0}, {"the quiet after it", trimPeriod, 1}, {"an idle minute", time.Minute, 0}} {
 			before := forced()
 			time.Sleep(step.lasts)
 			if trims := forced() - before; trims != step.trims {
