@@ -89,14 +89,10 @@ type Evidence struct {
 // ReportStateLoss starts a warm-up on a Provisional node. It may close the gate, so call it before Ready or Wait.
 func (g *Gate) ReportStateLoss(evidence Evidence) {
 	g.mu.Lock()
-	counts := !g.confirmed() && (evidence.Conclusive || g.timer.arrivals == 0)
+	counts := !g.confirmed() && g.evidence == "" && (evidence.Conclusive || g.timer.arrivals == 0)
 	g.mu.Unlock()
 	if counts {
-		g.update(func() {
-			if g.evidence == "" {
-				g.evidence = evidence.What
-			}
-		})
+		g.update(func() { g.evidence = evidence.What })
 	}
 }
 

@@ -44,7 +44,7 @@ func TestWarmUp(t *testing.T) {
 		"proxies say nothing of the Eureka port":       {false, []arrival{{at: 1, evidence: proxy}}, 0, 90},
 
 		"a first start on loopback":          {true, trickle(1, 9), 0, 0},
-		"a heartbeat from an earlier life":   {true, []arrival{{at: 3, evidence: heartbeat}, {at: 4}}, 3, 39},
+		"a heartbeat from an earlier run":    {true, []arrival{{at: 3, evidence: heartbeat}, {at: 4}}, 3, 39},
 		"a stray heartbeat on a used node":   {true, []arrival{{at: 1}, {at: 3, evidence: heartbeat}}, 0, 0},
 		"a proxy counts even on a used one":  {true, []arrival{{at: 1}, {at: 3, evidence: proxy}}, 3, 36},
 		"evidence after everyone had a turn": {true, []arrival{{at: 1}, {at: 37, evidence: proxy}}, 0, 0},

@@ -19,7 +19,7 @@ func (n *node) serveAdmin() error {
 	n.api = admin.New(admin.Options{
 		Name: n.name, Version: n.version, Guard: n.guard, Config: n.loader.Current,
 		Gate: n.gate, Registry: n.registry, Catalog: n.catalog, XDS: n.xds,
-		Backend: n.backend.Status, Transport: n.backend.transport, Key: n.backend.key, Writer: n.backend.writer,
+		Backend: n.backend.Status, Transport: n.others, Key: n.backend.key, Writer: n.backend.writer,
 	}, n.pollers)
 	admin.Handle(n.api, http.MethodGet, "history", auth.Read, n.metrics.History)
 	n.mux.Handle(jsonapi.Prefix, n.freezes.guard(n.api))

@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 
@@ -24,9 +23,8 @@ type backend struct {
 	standalone bool
 	// dir is the data directory. It is empty on etcd, where nodes keep nothing and learn from each other.
 	dir string
-	// transport reaches the members, and key lets them ask this node for its reports.
-	transport http.RoundTripper
-	key       string
+	// key lets the members ask this node for its reports.
+	key string
 
 	// A mirror passes on clients' writes with forward, and operators' with writer.
 	forward eureka.Delegate
@@ -38,9 +36,9 @@ type backend struct {
 
 func (n *node) openBackend() (b backend, err error) {
 	s := n.settings
-	b.standalone, b.transport = len(s.Mirror)+len(s.Etcd)+len(s.Peer) == 0, n.others
+	b.standalone = len(s.Mirror)+len(s.Etcd)+len(s.Peer) == 0
 	if len(s.Etcd) > 0 {
-		b.Backend, b.key, err = n.openEtcd(b.transport)
+		b.Backend, b.key, err = n.openEtcd()
 	} else if b.dir, err = dataDir(s.DataDir); len(s.Mirror) > 0 {
 		err = n.openMirror(&b)
 	} else if err == nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"strconv"
 	"strings"
@@ -17,11 +16,11 @@ import (
 )
 
 // openEtcd also returns the key that the node publishes there.
-func (n *node) openEtcd(transport http.RoundTripper) (_ registry.Backend, key string, err error) {
+func (n *node) openEtcd() (_ registry.Backend, key string, err error) {
 	s := n.settings
 	options := etcd.Options{
 		Connection: etcdConnection(s.EtcdSettings), Prefix: s.EtcdPrefix,
-		Name: n.name, URL: n.advertisedURL(), Transport: transport, Log: n.log,
+		Name: n.name, URL: n.advertisedURL(), Transport: n.others, Log: n.log,
 	}
 	if !s.EtcdNoCompaction {
 		options.History = cmp.Or(s.EtcdHistory, etcd.DefaultHistory)

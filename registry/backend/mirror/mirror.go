@@ -6,6 +6,7 @@
 //
 // An instance is listed while the server lists it. It is kept when it vanishes with many others and no cancel,
 // until it is listed again, is cancelled, or has been kept for long enough. Otherwise it is removed.
+// One that comes back from being kept gets the override again that it was given through this mirror.
 //
 // Lock order: replica.mu, then the registry's lock. Mirror.mu is held with neither, and may be taken under the gate's.
 package mirror
