@@ -12,13 +12,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by the Makefile.
-var version = "dev"
-
 var root = &cobra.Command{
 	Use:           "rollcall",
 	Short:         "A Eureka server that steers Envoy and gRPC",
-	Version:       version,
 	SilenceErrors: true,
 	SilenceUsage:  true,
 }

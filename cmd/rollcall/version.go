@@ -1,13 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
 
+// version is set by the Makefile. Otherwise it is what Go stamped: a tag, or a commit and its time.
+var version string
+
 func init() {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "(devel)" {
+		version = info.Main.Version
+	}
+	version = cmp.Or(version, "dev")
+	root.Version = version
 	addCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version; status shows a server's",
