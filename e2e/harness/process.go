@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -28,6 +29,7 @@ type Process struct {
 
 	t       T
 	logPath string
+	races   string // from WatchRaces
 	run     *run
 }
 
@@ -50,7 +52,7 @@ func newProcess(t T, command Command) *Process {
 	if command.Name == "" {
 		command.Name = filepath.Base(command.Path)
 	}
-	p := &Process{Command: command, t: t, logPath: WriteFile(t, "output.log", "")}
+	p := &Process{Command: command, t: t, logPath: WriteFile(t, "output.log", ""), races: WatchRaces(t)}
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); t.Failed() && log != "" {
@@ -61,7 +63,7 @@ func newProcess(t T, command Command) *Process {
 	return p
 }
 
-func (c Command) cmd() *exec.Cmd {
+func (c Command) cmd(races string) *exec.Cmd {
 	cmd := exec.Command(c.Path, c.Args...)
 	cmd.Dir = c.Dir
 	for _, variable := range cmd.Environ() {
@@ -69,7 +71,7 @@ func (c Command) cmd() *exec.Cmd {
 			cmd.Env = append(cmd.Env, variable)
 		}
 	}
-	cmd.Env = append(cmd.Env, c.Env...)
+	cmd.Env = slices.Concat(cmd.Env, []string{races}, c.Env)
 	cmd.SysProcAttr = childAttributes()
 	return cmd
 }
@@ -84,7 +86,7 @@ func (p *Process) Start() {
 	Must(p.t, err)
 	defer log.Close()
 
-	r := &run{cmd: p.Command.cmd(), exited: make(chan struct{})}
+	r := &run{cmd: p.Command.cmd(p.races), exited: make(chan struct{})}
 	r.cmd.Stdout, r.cmd.Stderr = log, log
 	started := make(chan error)
 	go func() {

@@ -18,7 +18,7 @@ type Result struct {
 func Run(t T, command Command) Result {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	cmd := command.cmd()
+	cmd := command.cmd(WatchRaces(t))
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
 	runtime.LockOSThread() // as in Process.Start
 	defer runtime.UnlockOSThread()
