@@ -86,12 +86,12 @@ func withLock(path string, f func() error) error {
 }
 
 var (
-	buildPlain = builder("rollcall")
-	buildRace  = builder("rollcall-race", "-race")
+	buildPlain = builder("")
+	buildRace  = builder("race", "-race")
 )
 
-// builder returns a function that builds bin/e2e/name once and returns its path, or returns $ROLLCALL_BIN.
-func builder(name string, flags ...string) func() (string, error) {
+// builder returns a function that builds bin/e2e/dir/rollcall once and returns its path, or returns $ROLLCALL_BIN.
+func builder(dir string, flags ...string) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		if path := os.Getenv("ROLLCALL_BIN"); path != "" {
 			return filepath.Abs(path)
@@ -101,7 +101,7 @@ func builder(name string, flags ...string) func() (string, error) {
 			return "", err
 		}
 		// At a fixed path and with no commit stamp, an unchanged binary is not linked again.
-		path := filepath.Join(root, "bin", "e2e", name)
+		path := filepath.Join(root, "bin", "e2e", dir, "rollcall")
 		args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{"./cmd/rollcall"})
 		return path, withLock(path+".lock", func() error { return Exec(root, "go", args...) })
 	})

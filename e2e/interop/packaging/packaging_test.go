@@ -1,3 +1,5 @@
+//go:build interop
+
 // Package packaging shows that Rollcall does its main job away from the checkout.
 package packaging
 
@@ -40,6 +42,16 @@ func TestInstalledFromAClone(t *testing.T) {
 	server := harness.NewServer(t)
 	server.Command.Path = filepath.Join(prefix, "bin", "rollcall")
 	mainJob(t, server, harness.EnvoyOptions{Bootstrap: bootstrap})
+}
+
+func TestGoInstallFromACloneReportsItsVersion(t *testing.T) {
+	clone, bin := t.TempDir(), t.TempDir()
+	harness.Must(t, harness.Exec(clone, "git", "clone", "--quiet", "--no-tags", "file://"+harness.Root(t), "."))
+	harness.Must(t, harness.Exec(clone, "env", "GOBIN="+bin, "go", "install", "./cmd/rollcall"))
+	commit := harness.Run(t, harness.Command{Path: "git", Args: []string{"rev-parse", "HEAD"}, Dir: clone}).Stdout
+	for _, argument := range []string{"version", "--version"} {
+		harness.Expect(t, harness.Run(t, harness.Command{Path: filepath.Join(bin, "rollcall"), Args: []string{argument}}), 0, " v0.", commit[:12])
+	}
 }
 
 func TestUnpackedFromTheDebianPackage(t *testing.T) {
