@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
@@ -33,13 +32,6 @@ func together(t *testing.T, cases map[string]func(*testing.T)) {
 		running.Go(func() { t.Run(name, run) })
 	}
 	running.Wait()
-}
-
-// register gives a lease that falls silent within two seconds of a Pause, and then outlasts the test.
-func (m mesh) register(t *testing.T, instance harness.Instance) *harness.Lease {
-	t.Helper()
-	instance.Interval, instance.Duration = time.Second, 10*time.Minute
-	return harness.NewEureka(t, m.server.EurekaURL()).Register(instance)
 }
 
 // add starts a backend for each name, with a lease that stays sound however busy the machine is.
