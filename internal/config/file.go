@@ -94,7 +94,7 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 	}
 	p.Access.Validate(under("access"))
 	p.Views.Validate(under("views"))
-	return &p, append(problems, p.locate(p.Validate())...)
+	return &p, append(problems, p.locate(append(p.Validate(), sharedPorts(p.File)...))...)
 }
 
 // resolvePaths puts the file's relative paths beside it. It expands ~/, which no shell does in a file or after "--flag=".

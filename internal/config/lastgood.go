@@ -65,8 +65,8 @@ func (l *Loader) Recall(saved LastGood) error {
 	if problems != nil {
 		return problems
 	}
-	if _, conflicts := policy.Combine(before.files.policies()...); conflicts != nil {
-		return errors.New(conflicts[0].String())
+	if found := conflicts(before.files.sorted()...); found != nil {
+		return errors.New(found[0].String())
 	}
 	before.moving = entriesOf(rest.File.File)
 	l.update(&before, main, nil)

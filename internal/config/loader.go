@@ -100,11 +100,11 @@ func (l *Loader) update(before *Config, main *parsed, mainProblems Problems) *Co
 		}
 	}
 
-	var conflicts Problems
-	next.files, conflicts = admit(kept, offered)
-	next.Problems = append(next.Problems, conflicts...)
+	var refused Problems
+	next.files, refused = admit(kept, offered)
+	next.Problems = append(next.Problems, refused...)
 	next.keepMoving(before)
-	next.Policy, _ = policy.Combine(append(next.files.policies(), next.moving.file())...) // no entry is in two of these
+	next.Policy, _ = policy.Combine(append(next.files.policies(), next.moving.file())...) // conflicts have been left out
 	main = next.files[l.sources.Path]
 	next.Access, next.Views = main.Access, main.Views
 	next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
@@ -119,44 +119,12 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
-// admit replaces files with the versions offered, as far as they do not conflict.
-func admit(files, offered fileSet) (fileSet, Problems) {
-	// All at once is the usual case, and the only one in which two files can trade services.
-	all := maps.Clone(files)
-	maps.Copy(all, offered)
-	if _, conflicts := policy.Combine(all.policies()...); conflicts == nil {
-		return all, nil
-	}
-	for {
-		var problems Problems
-		waiting := len(offered)
-		for _, path := range slices.Sorted(maps.Keys(offered)) {
-			others := maps.Clone(files)
-			delete(others, path)
-			if _, conflicts := policy.Combine(append(others.policies(), offered[path].File.File)...); conflicts != nil {
-				problems = append(problems, others.conflictsWith(offered[path])...)
-				continue
-			}
-			files[path] = offered[path]
-			delete(offered, path)
-		}
-		if len(offered) == waiting {
-			return files, problems
-		}
-	}
-}
-
-// conflictsWith lists what a file claims that these have, each with the file that has it.
-func (f fileSet) conflictsWith(file *parsed) Problems {
-	var problems Problems
+func (f fileSet) sorted() []File {
+	var files []File
 	for _, path := range slices.Sorted(maps.Keys(f)) {
-		_, conflicts := policy.Combine(f[path].File.File, file.File.File)
-		for _, problem := range file.locate(conflicts) {
-			problem.Message += ": " + path
-			problems = append(problems, problem)
-		}
+		files = append(files, f[path].File)
 	}
-	return problems
+	return files
 }
 
 func (f fileSet) policies() []policy.File {

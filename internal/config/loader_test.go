@@ -151,6 +151,22 @@ func TestAConflictNamesBothFiles(t *testing.T) {
 	s.expect("carts orders", "teams/0.yaml:1: services.carts: is already set in another file: "+filepath.Join(s.dir, "teams/b.yml"))
 }
 
+func TestAViewsPortIsNoServicesLocalPort(t *testing.T) {
+	const view, local = "policy-dir: teams\nviews: {canary: {services: {carts: 15101}}}\n", "services: {cache: {local-port: 15101}}\n"
+	s := newSite(t)
+	s.must(s.load())
+	s.write("rollcall.yaml", view+local)
+	s.expect("carts orders", "rollcall.yaml:3: services.cache.local-port: port 15101 already leads to carts in view canary")
+	s.write("rollcall.yaml", view)
+	s.expect("carts orders")
+	s.write("teams/c.yaml", local)
+	s.expect("carts orders", "teams/c.yaml:1: services.cache.local-port: port 15101 already leads to carts")
+	s.write("rollcall.yaml", "policy-dir: teams\n")
+	s.expect("cache carts orders")
+	s.write("rollcall.yaml", view)
+	s.expect("cache carts orders", "rollcall.yaml:2: views.canary.services.carts: port 15101 is the local-port of cache")
+}
+
 func TestATildeIsTheHomeDirectory(t *testing.T) {
 	s := newSite(t)
 	t.Setenv("HOME", "/home/pat")

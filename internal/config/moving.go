@@ -26,9 +26,14 @@ func (c *Config) keepMoving(before *Config) {
 			refused = append(refused, readRefused(problem.File))
 		}
 	}
+	fits := func(moving entries) bool {
+		return conflicts(append(c.files.sorted(), File{File: moving.file()})...) == nil
+	}
+	allFit := fits(gone)
 	for _, key := range gone.sortedKeys() {
 		at := slices.IndexFunc(refused, func(f refusedFile) bool { return f.mayHold(key) })
-		if at < 0 {
+		// A good file may have taken something else of the entry's, such as its port.
+		if at < 0 || !allFit && !fits(entries{key: gone[key]}) {
 			delete(gone, key)
 			continue
 		}
