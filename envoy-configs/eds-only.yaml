@@ -30,8 +30,8 @@ static_resources:
                             # An instance that has crashed stays listed until its lease ends.
                             retry_policy:
                               retry_on: "connect-failure,refused-stream"
-                              num_retries: 3
-                              host_selection_retry_max_attempts: 30
+                              num_retries: 10
+                              host_selection_retry_max_attempts: 1000
                               retry_host_predicate:
                                 - name: envoy.retry_host_predicates.previous_hosts
                                   typed_config:
@@ -47,6 +47,24 @@ static_resources:
       connect_timeout: 1s
       # Envoy's own limit is 3 retries at a time.
       circuit_breakers: {thresholds: [{max_retries: 1024}]}
+      # A slow or frozen instance has requests in progress, and so gets few more.
+      lb_policy: LEAST_REQUEST
+      least_request_lb_config: {choice_count: 6}
+      common_lb_config: {healthy_panic_threshold: {value: 1}, update_merge_window: 0s}
+      outlier_detection:
+        split_external_local_origin_errors: true
+        consecutive_local_origin_failure: 2
+        consecutive_5xx: 5
+        enforcing_success_rate: 0
+        enforcing_local_origin_success_rate: 0
+        max_ejection_percent: 50
+        base_ejection_time: 10s
+        max_ejection_time: 60s
+        successful_active_health_check_uneject_host: false
+      # If you add health checks, an instance that cancels still leaves at once.
+      ignore_health_on_host_removal: true
+      # Linux's TCP_USER_TIMEOUT ends the connections to a machine that has vanished.
+      upstream_bind_config: {socket_options: [{level: 6, name: 18, int_value: 20000}]}
       eds_cluster_config:
         eds_config:
           api_config_source:

@@ -51,7 +51,18 @@ cluster_manager: {enable_deferred_cluster_creation: true}
 deferred_stat_options: {enable_deferred_creation_stats: true}
 
 overload_manager:
+  refresh_interval: 0.1s
+  actions:
+    - name: envoy.overload_actions.shrink_heap
+      triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.8}}]
+    - name: envoy.overload_actions.stop_accepting_requests
+      triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.95}}]
   resource_monitors:
+    # Near this much heap, 1 GiB, new requests get a 503. Bodies that are kept for retries count towards it.
+    - name: envoy.resource_monitors.fixed_heap
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+        max_heap_size_bytes: 1073741824
     - name: envoy.resource_monitors.global_downstream_max_connections
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
