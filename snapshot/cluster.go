@@ -22,7 +22,7 @@ func (s Service) Cluster(name ClusterName, class Class) *Resource {
 		cluster.OutlierDetection = proxylessOutlierDetection(s.Policy.Outliers)
 	} else {
 		setBalancing(cluster, s.Policy)
-		s.setConnections(cluster, s.protocol(name, role))
+		s.setConnections(cluster, name, role)
 		s.setHealthChecks(cluster, s.protocol(name, role), class.ChecksSuspects)
 		cluster.UpstreamBindConfig = unacknowledgedLimit(*s.Policy.Timeouts.Unacknowledged)
 		cluster.OutlierDetection = outlierDetection(s.Policy, name)

@@ -10,36 +10,72 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
+// slash matches what a service may take for one, on an exposure that lets encoded slashes through.
+const slash = `(/|%2f|%5c)`
+
 // actuatorPath matches a segment named actuator at any depth, since a service may have a context path, and however
 // a servlet container may delimit it. \C is any byte, where a dot would miss paths that are not UTF-8.
-const actuatorPath = `(?i)\C*/actuator([/;%.]\C*)?`
+const actuatorPath = `(?i)\C*` + slash + `actuator([/;%.]\C*)?`
 
-// climbingPath matches a segment that Envoy takes for a name and Tomcat for the parent, which would escape a prefix.
-const climbingPath = `\C*/\.\.;\C*`
+// climbingPath matches a segment that Envoy takes for a name and a service for the parent, which would escape a
+// prefix. Envoy has already resolved those that it does take for the parent.
+const climbingPath = `(?i)\C*` + slash + `\.\.((;|` + slash + `)\C*)?`
 
 const notExposed = "not found"
 
+// gatewayHeadersKB is below maxHeadersKB because any stranger can make a gateway hold this much for each connection.
+const gatewayHeadersKB = 128
+
+// portKey is where the port of a request's Host is captured.
+const portKey = "port"
+
+// tidySlashes does what the connection manager's own settings would, but as a filter, which a route can switch off.
+// A request whose path it changes is routed again.
+const tidySlashes = `function envoy_on_request(request)
+  local path, query = (request:headers():get(":path") or ""):match("^([^?]*)(.*)$")
+  if path:find("%%2[fF]") or path:find("%%5[cC]") then
+    request:respond({[":status"] = "400"}, "a path may not hold an encoded slash\n")
+  elseif path:find("//", 1, true) then
+    request:headers():replace(":path", path:gsub("//+", "/") .. query)
+  end
+end
+`
+
+const slashFilter = "tidy-slashes"
+
+// gatewayListener serves strangers. It drops their x-envoy headers, matches paths as a service would read them, and
+// refuses what a service could frame differently: two lengths, trailers, unknown methods and most upgrades.
 func (p *Proxy) gatewayListener() *Resource {
-	manager := p.connectionManager(Gateway, gatewayTable(p.gateway.TLS))
+	manager := p.connectionManager(Gateway, gatewayTable(p.gateway.TLS),
+		captureFilter("capture-port", captureRule(portKey, ":authority", `.*:(\d+)`)))
 	manager.LocalReplyConfig = notFoundReply(notExposed)
-	// Callers are strangers: their x-envoy headers are dropped, and paths are matched as a service would read them.
 	manager.UseRemoteAddress = wrapperspb.Bool(true)
 	manager.XffNumTrustedHops = uint32(p.gateway.TrustedProxies)
 	manager.NormalizePath = wrapperspb.Bool(true)
-	manager.MergeSlashes = true
-	manager.PathWithEscapedSlashesAction = hcmv3.HttpConnectionManager_REJECT_REQUEST
+	if slices.ContainsFunc(p.gateway.Expose, func(e policy.Exposure) bool { return e.KeepSlashes }) {
+		manager.HttpFilters = slices.Insert(manager.HttpFilters, 0, httpFilter(slashFilter, &luav3.Lua{DefaultSourceCode: inline(tidySlashes)}))
+	} else {
+		manager.MergeSlashes = true
+		manager.PathWithEscapedSlashesAction = hcmv3.HttpConnectionManager_REJECT_REQUEST
+	}
 	manager.StripTrailingHostDot = true
+	manager.MaxRequestHeadersKb = count(gatewayHeadersKB)
 	manager.RequestHeadersTimeout = durationpb.New(30 * time.Second)
-	manager.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(5 * time.Minute)}
-	return socketListener(Gateway, p.class.Listen, manager, listenerTLS(p.gateway.TLS))
+	manager.CommonHttpProtocolOptions.IdleTimeout = durationpb.New(5 * time.Minute)
+	if p.gateway.TLS == nil {
+		return p.listener(Gateway, p.class.Listen.Port(), httpChain(manager))
+	}
+	return p.listener(Gateway, p.class.Listen.Port(), p.tlsChains(httpChain(manager), p.gateway.TLS)...)
 }
 
 // gatewayRoutes answers 404 for the exposures that are not open, whose requests a wider one would otherwise take.
@@ -54,8 +90,12 @@ func (p *Proxy) gatewayRoutes(name string, open exposureSet, services func(strin
 		Name:                     name,
 		IgnorePortInHostMatching: true,
 		// Spring builds links from these, so a caller must not be the one to set them.
-		RequestHeadersToRemove:          []string{"forwarded", "x-forwarded-port", "x-forwarded-ssl"},
-		RequestHeadersToAdd:             []*corev3.HeaderValueOption{setHeader("x-forwarded-host", "%REQ(:AUTHORITY)%")},
+		RequestHeadersToRemove: []string{"forwarded", "x-forwarded-port", "x-forwarded-ssl"},
+		RequestHeadersToAdd: []*corev3.HeaderValueOption{
+			setHeader("x-forwarded-host", "%REQ(:AUTHORITY)%"),
+			// Tomcat takes no port from X-Forwarded-Host. The listener's own may not be the one that callers use.
+			setHeader("x-forwarded-port", captured(portKey)),
+		},
 		MostSpecificHeaderMutationsWins: true,
 	}
 	for _, domain := range slices.Sorted(maps.Keys(byDomain)) {
@@ -104,6 +144,11 @@ func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
 			route.RequestHeadersToAdd = []*corev3.HeaderValueOption{setHeader("x-forwarded-prefix", root)}
 			matched := route.Match.GetPrefix() + route.Match.GetPath()
 			route.GetRoute().PrefixRewrite = cmp.Or(strings.TrimPrefix(matched, root), "/")
+		}
+		if exposure.KeepSlashes {
+			filters := map[string]*anypb.Any{slashFilter: pack(&routev3.FilterConfig{Disabled: true})}
+			maps.Copy(filters, route.TypedPerFilterConfig)
+			route.TypedPerFilterConfig = filters
 		}
 		routes = append(routes, route)
 	}

@@ -86,7 +86,7 @@ func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *e
 // hostname is the Host that a Java caller would have sent, unless it may be taken for the name in a certificate.
 // That is so even with a server-name, for a proxy whose cluster is older or its own, except where a view needs the Host.
 func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
-	if e.TLS && (b.Policy.TLS.ServerName == "" || !b.HasViewPort) {
+	if e.TLS && (b.Policy.TLS.ServerName == "" || !b.rewritesHost()) {
 		return cmp.Or(e.hostName.Name, b.Name)
 	}
 	return cmp.Or(e.hostName, e.ipAddr).WithPort(port)

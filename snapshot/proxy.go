@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
@@ -18,7 +19,8 @@ type Proxy struct {
 	listed   map[string]bool
 	onDemand bool
 
-	viewPorts []ViewPort
+	// ports are a sidecar's further ports, by the names of their listeners.
+	ports map[string]servicePort
 	// gateway is nil for a sidecar, and for a gateway that the policy does not name.
 	gateway *policy.Gateway
 	tables  map[string]exposureSet
@@ -35,7 +37,7 @@ func (c Class) Under(p *policy.Policy) Class {
 
 // NewProxy applies a policy to a class. A proxyless class has no wildcard, so its Proxy holds nothing.
 func NewProxy(class Class, p *policy.Policy, viewPorts []ViewPort, tables GatewayTables) *Proxy {
-	proxy := &Proxy{class: class, policy: p, listed: map[string]bool{}}
+	proxy := &Proxy{class: class, policy: p, listed: map[string]bool{}, ports: map[string]servicePort{}}
 	switch class.Role {
 	case Sidecar:
 		proxy.becomeSidecar(viewPorts)
@@ -63,13 +65,21 @@ func (p *Proxy) becomeSidecar(viewPorts []ViewPort) {
 	for _, name := range names {
 		p.listed[strings.ToLower(name)] = true
 	}
+	for _, name := range p.policy.Names() {
+		if port := p.policy.Service(name).LocalPort; port != 0 && (p.holdsAll || p.onDemand || p.listed[name]) {
+			p.open(localPrefix+strconv.Itoa(port), servicePort{name, uint16(port)})
+		}
+	}
 	views := strings.Split(p.class.views, ",")
 	for _, port := range viewPorts {
 		if p.class.views == "" || slices.Contains(views, strings.ToLower(port.View)) {
-			p.viewPorts = append(p.viewPorts, port)
-			p.listed[port.Service] = true
+			p.open(port.ListenerName(), servicePort{port.Service, port.Port})
 		}
 	}
+}
+
+func (p *Proxy) open(listener string, port servicePort) {
+	p.ports[listener], p.listed[port.service] = port, true
 }
 
 func (p *Proxy) becomeGateway(tables GatewayTables) {
@@ -102,7 +112,12 @@ func (p *Proxy) Listeners() []*Resource {
 	case p.gateway != nil:
 		return []*Resource{p.gatewayListener()}
 	case p.class.Role == Sidecar:
-		return append([]*Resource{p.sidecarListener()}, p.viewListeners()...)
+		listeners := []*Resource{p.sidecarListener()}
+		for name, port := range p.ports {
+			listeners = append(listeners, p.portListener(name, port))
+		}
+		slices.SortFunc(listeners, (*Resource).Compare)
+		return listeners
 	default:
 		return nil
 	}
@@ -116,10 +131,9 @@ func (p *Proxy) Routes(name string, services func(name string) Service) *Resourc
 	if p.class.Role == Sidecar && name == Sidecar {
 		return p.sidecarRoutes(services)
 	}
-	for _, port := range p.viewPorts {
-		if name == port.ListenerName() {
-			return viewRoutes(name, services(port.Service))
-		}
+	// A port that has changed to TCP keeps its routes, for the HTTP connections that are still open.
+	if port, found := p.ports[name]; found {
+		return p.portRoutes(name, services(port.service))
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (p *Proxy) sidecarListener() *Resource {
 			Odcds: &ondemandv3.OnDemandCds{Source: p.class.Discovery.source()},
 		}))
 	}
-	manager := p.connectionManager(Sidecar, Sidecar, first...)
+	manager := p.transparentManager(Sidecar, first...)
 	notFound := "no such service is registered"
 	if p.onDemand {
 		notFound += ", or Rollcall could not be asked for it"
@@ -40,7 +40,7 @@ func (p *Proxy) sidecarListener() *Resource {
 		notFound += " among those declared for this sidecar"
 	}
 	manager.LocalReplyConfig = notFoundReply(notFound)
-	return socketListener(Sidecar, p.class.Listen, manager, nil)
+	return p.listener(Sidecar, p.class.Listen.Port(), httpChain(manager))
 }
 
 func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
@@ -62,11 +62,11 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 		domains := []string{name, name + "."}
 		if p.holdsAll || p.onDemand || p.listed[name] {
 			service := services(name)
-			table.VirtualHosts = append(table.VirtualHosts, &routev3.VirtualHost{
-				Name:    name,
-				Domains: domains,
-				Routes:  service.envoyRoutes(service.GRPCPort),
-			})
+			routes := service.envoyRoutes(service.GRPCPort)
+			if invalidHost.MatchString(name) {
+				routes = withInstanceHost(routes)
+			}
+			table.VirtualHosts = append(table.VirtualHosts, &routev3.VirtualHost{Name: name, Domains: domains, Routes: routes})
 		} else if len(p.policy.Service(name).Routes) > 0 {
 			undeclared.Domains = append(undeclared.Domains, domains...)
 		}
@@ -74,11 +74,20 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 	if undeclared.Domains != nil {
 		table.VirtualHosts = append(table.VirtualHosts, undeclared)
 	}
+	table.VirtualHosts = append(table.VirtualHosts, anyHost(append(
+		withInstanceHost(p.routesByHost(headerIs(":authority", matching(invalidHost.String())))),
+		p.routesByHost()...,
+	)))
+	return envoyTable(table)
+}
+
+// routesByHost lead the requests that have the headers to the service that their Host names.
+func (p *Proxy) routesByHost(headers ...*routev3.HeaderMatcher) []*routev3.Route {
 	action := envoyAction(p.policy.Defaults())
 	action.ClusterSpecifier = &routev3.RouteAction_ClusterSpecifierPlugin{ClusterSpecifierPlugin: byHostPlugin}
-	anyService := &routev3.Route{Match: prefixMatch("/"), Action: &routev3.Route_Route{Route: action}}
-	table.VirtualHosts = append(table.VirtualHosts, anyHost(withRequestPolicy([]*routev3.Route{anyService}, p.policy.Defaults())))
-	return envoyTable(table)
+	route := &routev3.Route{Match: prefixMatch("/"), Action: &routev3.Route_Route{Route: action}}
+	route.Match.Headers = headers
+	return withRequestPolicy([]*routev3.Route{route}, p.policy.Defaults())
 }
 
 func anyHost(routes []*routev3.Route) *routev3.VirtualHost {

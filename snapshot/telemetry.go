@@ -1,32 +1,23 @@
 package snapshot
 
 import (
-	"cmp"
+	"maps"
 	"net/http"
-	"strings"
+	"slices"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	tracev3 "github.com/envoyproxy/go-control-plane/envoy/config/trace/v3"
 	filev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/file/v3"
 	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// logFields leave out the query, which may hold secrets.
-var logFields = map[string]string{
+var connectionLogFields = map[string]string{
 	"time":        "%START_TIME%",
-	"request_id":  "%REQ(X-REQUEST-ID)%",
 	"caller":      "%DOWNSTREAM_REMOTE_ADDRESS%",
-	"method":      "%REQ(:METHOD)%",
-	"host":        "%REQ(:AUTHORITY)%",
-	"path":        "%PATH(NQ:ORIG_OR_PATH)%",
-	"status":      "%RESPONSE_CODE%",
-	"grpc_status": "%GRPC_STATUS_NUMBER%",
 	"duration_ms": "%DURATION%",
 	"bytes":       "%BYTES_SENT%",
 	"cluster":     "%UPSTREAM_CLUSTER_RAW%",
@@ -34,10 +25,45 @@ var logFields = map[string]string{
 	"address":     "%UPSTREAM_HOST%",
 	"attempts":    "%UPSTREAM_REQUEST_ATTEMPT_COUNT%",
 	"error":       "%RESPONSE_FLAGS_LONG%",
-	"detail":      "%RESPONSE_CODE_DETAILS%",
+	"cause":       "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
 }
 
-func accessLogs(settings *policy.AccessLog) []*accesslogv3.AccessLog {
+// requestLogFields leave out the query, which may hold secrets.
+func requestLogFields(traceID string) map[string]string {
+	fields := map[string]string{
+		"request_id":  "%REQ(X-REQUEST-ID)%",
+		"trace_id":    traceID,
+		"method":      "%REQ(:METHOD)%",
+		"host":        "%REQ(:AUTHORITY)%",
+		"path":        "%PATH(NQ:ORIG_OR_PATH)%",
+		"status":      "%RESPONSE_CODE%",
+		"grpc_status": "%GRPC_STATUS_NUMBER%",
+		"detail":      "%RESPONSE_CODE_DETAILS%",
+	}
+	maps.Copy(fields, connectionLogFields)
+	return fields
+}
+
+func (p *Proxy) addTelemetry(manager *hcmv3.HttpConnectionManager) {
+	const traceKey = "trace"
+	traceID := captured(traceKey)
+	if p.telemetry.Tracing != nil {
+		addTracing(manager, p.telemetry.Tracing, p.class.Name)
+		traceID = "%TRACE_ID%"
+	}
+	manager.AccessLog = accessLogs(p.telemetry.AccessLog, requestLogFields(traceID), failedRequests())
+	if manager.AccessLog != nil && p.telemetry.Tracing == nil {
+		// Applications may trace by themselves. The last rule that matches wins.
+		manager.HttpFilters = slices.Insert(manager.HttpFilters, 0, captureFilter("capture-trace",
+			captureRule(traceKey, "x-b3-traceid", `([0-9a-f]+)`),
+			captureRule(traceKey, "b3", `([0-9a-f]+)-.*`),
+			captureRule(traceKey, "traceparent", `..-([0-9a-f]+)-.*`),
+		))
+	}
+}
+
+// accessLogs returns a JSON log with the fields, or nil if it is off. failed says what counts as a failure.
+func accessLogs(settings *policy.AccessLog, logFields map[string]string, failed *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
 	if settings == nil || settings.Requests == policy.LogNone {
 		return nil
 	}
@@ -57,7 +83,7 @@ func accessLogs(settings *policy.AccessLog) []*accesslogv3.AccessLog {
 	}
 	log := &accesslogv3.AccessLog{Name: sink.Name, ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: sink.TypedConfig}}
 	if settings.Requests == policy.LogFailed {
-		log.Filter = failedRequests()
+		log.Filter = failed
 	}
 	return []*accesslogv3.AccessLog{log}
 }
@@ -74,23 +100,9 @@ func failedRequests() *accesslogv3.AccessLogFilter {
 	}}
 }
 
-func tracing(settings *policy.Tracing, proxyName string) *hcmv3.HttpConnectionManager_Tracing {
-	if settings == nil {
-		return nil
-	}
-	collector := collectorCluster(settings)
-	return &hcmv3.HttpConnectionManager_Tracing{
-		RandomSampling: &typev3.Percent{Value: *cmp.Or(settings.Percent, new(100.0))},
-		Provider: &tracev3.Tracing_Http{
-			Name: "envoy.tracers.opentelemetry",
-			ConfigType: &tracev3.Tracing_Http_TypedConfig{TypedConfig: pack(&tracev3.OpenTelemetryConfig{
-				GrpcService: grpcService(collector.String(), collector.Service),
-				ServiceName: proxyName,
-			})},
-		},
-	}
-}
-
-func collectorCluster(settings *policy.Tracing) ClusterName {
-	return ClusterName{Service: strings.ToLower(settings.Collector), GRPC: true}
+// responseFlags matches requests with any of the flags, or with any flag at all if none is given.
+func responseFlags(flags ...string) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
+		ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: flags},
+	}}
 }

@@ -6,7 +6,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -35,18 +34,6 @@ var trustingNobody = tlsSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv
 		ValidationContext: &tlsv3.CertificateValidationContext{VerifyCertificateHash: []string{strings.Repeat("0", 64)}},
 	},
 }})
-
-func listenerTLS(settings *policy.ListenerTLS) *corev3.TransportSocket {
-	if settings == nil {
-		return nil
-	}
-	common := commonTLS(settings.CertFile, settings.KeyFile, settings.ClientCAFile)
-	common.AlpnProtocols = []string{"h2", "http/1.1"}
-	return tlsSocket(&tlsv3.DownstreamTlsContext{
-		CommonTlsContext:         common,
-		RequireClientCertificate: wrapperspb.Bool(settings.ClientCAFile != ""),
-	})
-}
 
 func commonTLS(certFile, keyFile, caFile string) *tlsv3.CommonTlsContext {
 	common := &tlsv3.CommonTlsContext{}

@@ -62,7 +62,7 @@ func newRenderCommand() *cobra.Command {
 }
 
 var resourceTypeNames = [snapshot.TypeCount]string{
-	snapshot.Clusters: "clusters", snapshot.Endpoints: "endpoints", snapshot.Listeners: "listeners", snapshot.Routes: "routes",
+	snapshot.Clusters: "clusters", snapshot.Endpoints: "endpoints", snapshot.Listeners: "listeners", snapshot.Routes: "routes", snapshot.Secrets: "secrets",
 }
 
 func (o *renderOptions) render(ctx context.Context) ([]*snapshot.Resource, error) {

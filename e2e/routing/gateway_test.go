@@ -74,6 +74,44 @@ gateways:
 	harness.Must(t, equal("requests to the unlisted service", len(secret.Received()), 0))
 }
 
+func TestOneExposureKeepsItsSlashes(t *testing.T) {
+	m := startMesh(t, `
+gateways:
+  edge:
+    expose:
+      - {service: repos, prefix: /api/, keep-slashes: true}
+      - {service: orders, prefix: /api/orders/}
+      - {service: orders, prefix: /shop/v1/}
+`)
+	backends := map[string]instance{"repos": m.add("repos", "repos", nil), "orders": m.add("orders", "orders", nil)}
+	gateway := m.gateway()
+	for path, want := range map[string]string{
+		"/api/group%2Fproject//a%5cb?c=//": "repos /group%2Fproject//a%5cb?c=//",
+		"/api/orders/a//b?c=//%2F":         "orders /a/b?c=//%2F",
+		"//shop//v1/a":                     "orders /a",
+	} {
+		backend := wantStatus(t, gateway.Request("any", path), http.StatusOK).Backend()
+		harness.Must(t, equal(path, backend+" "+lastReceived(t, backends[backend]).URI, want))
+	}
+	for status, paths := range map[int][]string{
+		http.StatusBadRequest: {"/api/orders/a%2Fb", "/api/orders/a%5Cb", "/shop%2Fv1/a", "/api/a%2Factuator", "/api/a%2F..%2Fb", "/api/%2e%2e%5Cb"},
+		http.StatusNotFound:   {"/api//actuator/env", "/api/..;/b", "//api/orders//actuator"},
+	} {
+		for _, path := range paths {
+			wantStatus(t, gateway.Request("any", path), status)
+		}
+	}
+}
+
+func TestGatewayForwardsThePortThatTheCallerUsed(t *testing.T) {
+	m := startMesh(t, "gateways: {edge: {expose: [{service: orders}]}}")
+	orders, gateway := m.add("orders", "orders-1", nil), m.gateway()
+	for host, want := range map[string]string{"a.test:8443": "[8443]", "[::1]:81": "[81]", "a.test": "[]", "[::1]": "[]"} {
+		wantStatus(t, withHeader(gateway.Request(host, "/orders/"), "X-Forwarded-Port", "1"), http.StatusOK)
+		harness.Must(t, equal("port for "+host, fmt.Sprint(lastReceived(t, orders).Header.Values("X-Forwarded-Port")), want))
+	}
+}
+
 func TestGatewayBelievesOnlyTrustedProxies(t *testing.T) {
 	m := startMesh(t, "gateways: {edge: {expose: [{service: orders}]}}")
 	orders := m.add("orders", "orders-1", nil)

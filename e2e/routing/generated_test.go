@@ -38,6 +38,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 		"Endpoint.address": {a.addr, b.addr}, "AccessLog.path": {"", filepath.Join(t.TempDir(), "access.log")},
 		"ca-file": {caFile}, "client-ca-file": {caFile}, "cert-file": {cert}, "key-file": {key},
 	}
+	ports := []int{harness.FreePort(t), harness.FreePort(t)}
 	all := strings.Join(services, ",")
 	m.Eureka().Register(harness.Instance{App: "all", VIP: all, Addr: a.addr, Metadata: metadata{"zone": "a", "a": "a", "hint": "a", "weight": "2147483647"}})
 	m.Eureka().Register(harness.Instance{App: "all", VIP: all, Addr: harness.FreeAddr(t), Metadata: b.portMetadata(t)})
@@ -46,7 +47,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 	proxyless := bootstrap(t, "--role", "proxyless", "--zone", "a", "--xds-addr", m.XDSAddr)
 
 	for round := range *policyCount {
-		tree := generator{seed.Rand(uint64(round)), texts}.policy(t)
+		tree := generator{seed.Rand(uint64(round)), texts, ports}.policy(t)
 		marker := fmt.Sprintf("round-%d-", round)
 		mark(tree, marker)
 		text := toYAML(t, tree)

@@ -22,6 +22,8 @@ type generator struct {
 	*rand.Rand
 	// texts are the values for the strings, and the keys for the maps, under each YAML key.
 	texts map[string][]string
+	// ports are the test's own, for sidecars to open.
+	ports []int
 }
 
 var (
@@ -41,6 +43,8 @@ func (g generator) text(key string) string {
 
 func (g generator) value(t reflect.Type, key, enum string) any {
 	switch {
+	case key == "local-port":
+		return pick(g, append([]int{-1, 0, 1 << 16}, g.ports...))
 	case t == reflect.TypeFor[time.Duration]() && key == "interval":
 		return pick(g, durations[4:]).String() // health checks each millisecond would only heat the machine
 	case t == reflect.TypeFor[time.Duration]():

@@ -25,6 +25,21 @@ func hasClusters(envoy *harness.Envoy, names ...string) error {
 	return err
 }
 
+// Tomcat answers 400 to such a Host.
+func TestANameThatIsNoValidHostIsReplacedByTheInstances(t *testing.T) {
+	m := startMesh(t, "services: {with_policy: {}, with-policy: {}}")
+	backend := m.register(harness.StartBackend(t, "all"), harness.Instance{App: "all", VIP: "a_b,a-.b,-a,a-,a-b.c,with_policy,with-policy"})
+	envoy := m.proxy()
+	for _, host := range []string{"a_b", "A_B:80", "a-.b", "-a", "a-:80", "with_policy", "a-b.c", "with-policy:80"} {
+		wantStatus(t, envoy.Request(host, "/"), http.StatusOK)
+		want := backend.Addr
+		if host == "a-b.c" || host == "with-policy:80" {
+			want = host
+		}
+		harness.Must(t, equal("Host for "+host, lastReceived(t, backend).Host, want))
+	}
+}
+
 func TestHostNamesTheServiceHoweverItIsWritten(t *testing.T) {
 	m := startMesh(t, "services: {Billing2: {balancing: random}}")
 	m.add("orders2", "orders-1", nil)

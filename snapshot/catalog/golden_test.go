@@ -17,13 +17,18 @@ var update = flag.Bool("update", false, "rewrite the files in testdata")
 
 func TestGoldens(t *testing.T) {
 	const canary = "services: {orders: {subsets: {canary: {version: v2}}, routes: [{headers: {X-Canary: 'yes'}, to: canary}]}}"
+	const edge = "gateways: {edge: {tls: {cert-file: /etc/edge/cert.pem, key-file: /etc/edge/key.pem}, expose: [{service: orders}]}}"
 	for name, test := range map[string]struct {
 		policy, node string
 		refs         []snapshot.Ref
 	}{
 		"sidecar":   {"", sidecarNode, []snapshot.Ref{cds("orders"), eds("orders"), lds("sidecar"), rds("sidecar")}},
 		"proxyless": {canary, "{user_agent_name: gRPC Go, locality: {zone: b}}", []snapshot.Ref{lds("Orders:90"), rds("orders"), cds("orders/canary"), eds("orders/canary")}},
-		"view":      {"", sidecarNode, []snapshot.Ref{rds("view/15101")}},
+		"view":      {"", sidecarNode, []snapshot.Ref{lds("view/15101"), rds("view/15101")}},
+		"view-tcp":  {"services: {orders: {protocol: tcp}}", sidecarNode, []snapshot.Ref{lds("view/15101")}},
+		"gateway": {edge, "{cluster: edge, metadata: {rollcall.role: gateway}}", []snapshot.Ref{
+			lds("gateway"), rds("gateway/tls"), {Type: snapshot.Secrets, Name: "certificate/1ac0eaec74241598"},
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, test.policy)

@@ -15,6 +15,8 @@ func (r reader) Get(ref snapshot.Ref) *snapshot.Resource {
 		return r.group.listener(ref.Name)
 	case ref.Type == snapshot.Routes:
 		return r.routes(ref.Name)
+	case ref.Type == snapshot.Secrets:
+		return r.group.Secret(ref.Name)
 	}
 	if s, name := r.catalog.owner(ref.Name); s != nil && s.Has(name) {
 		return s.cluster(name, r.class)

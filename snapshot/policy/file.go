@@ -28,12 +28,13 @@ type Gateway struct {
 
 // Exposure is one way into a service through a gateway.
 type Exposure struct {
-	Service    string   `yaml:"service" help:"The service's name."`
-	Hosts      []string `yaml:"hosts,omitempty" help:"Host names to answer for, such as api.example.com or *.example.com. The default is any host."`
-	Prefix     string   `yaml:"prefix,omitempty" help:"The path prefix to answer for. The default is / if hosts are given, else /<service>/."`
-	KeepPrefix bool     `yaml:"keep-prefix,omitempty" help:"Pass the prefix on to the service instead of removing it."`
-	Actuator   bool     `yaml:"actuator,omitempty" help:"Expose paths with an actuator segment too."`
-	GRPC       bool     `yaml:"grpc,omitempty" help:"Send gRPC calls to the service's gRPC port over HTTP/2."`
+	Service     string   `yaml:"service" help:"The service's name."`
+	Hosts       []string `yaml:"hosts,omitempty" help:"Host names to answer for, such as api.example.com or *.example.com. The default is any host."`
+	Prefix      string   `yaml:"prefix,omitempty" help:"The path prefix to answer for. The default is / if hosts are given, else /<service>/."`
+	KeepPrefix  bool     `yaml:"keep-prefix,omitempty" help:"Pass the prefix on to the service instead of removing it."`
+	KeepSlashes bool     `yaml:"keep-slashes,omitempty" help:"Pass %2F, %5C and repeated slashes on as they are. Otherwise the first two are refused, and slashes are merged."`
+	Actuator    bool     `yaml:"actuator,omitempty" help:"Expose paths with an actuator segment too."`
+	GRPC        bool     `yaml:"grpc,omitempty" help:"Send gRPC calls to the service's gRPC port over HTTP/2."`
 }
 
 // Domains returns the lower-case hosts that the exposure answers for, where * is any.

@@ -30,13 +30,14 @@ func Combine(files ...File) (*Policy, []Problem) {
 	root := checker{problems: &problems}
 	var defaults *Settings
 	var telemetry *Telemetry
-	services := map[string]Service{}
+	services, localPorts := map[string]Service{}, map[int]string{}
 	p := &Policy{services: map[string]*Service{}, sidecars: map[string]Sidecar{}, gateways: map[string]Gateway{}}
 	for _, file := range files {
 		root.at("defaults").require(defaults == nil || file.Defaults == nil, setElsewhere)
 		root.at("telemetry").require(telemetry == nil || file.Telemetry == nil, setElsewhere)
 		defaults, telemetry = cmp.Or(defaults, file.Defaults), cmp.Or(telemetry, file.Telemetry)
 		claim(root.at("services"), services, file.Services)
+		claimPorts(root.at("services"), localPorts, file.Services)
 		claim(root.at("sidecars"), p.sidecars, file.Sidecars)
 		claim(root.at("gateways"), p.gateways, file.Gateways)
 	}
@@ -61,6 +62,16 @@ func claim[V any](c checker, claimed, wanted map[string]V) {
 		_, taken := claimed[strings.ToLower(name)]
 		c.at(name).require(!taken, setElsewhere)
 		claimed[strings.ToLower(name)] = value
+	}
+}
+
+// claimPorts gives each local-port to one service.
+func claimPorts(c checker, claimed map[int]string, services map[string]Service) {
+	for name, service := range sorted(services) {
+		if port := service.LocalPort; port != 0 {
+			c.at(name).at("local-port").require(claimed[port] == "", "%d already leads to %s", port, claimed[port])
+			claimed[port] = name
+		}
 	}
 }
 

@@ -25,31 +25,34 @@ func parse(t *testing.T, text string) policy.File {
 func TestValidateNamesTheField(t *testing.T) {
 	const subset = "subsets: {x: {v: '1'}}"
 	for text, want := range map[string]string{
-		"services: {a b: {}}":                                                    `services.a b: "a b" must be a name`,
-		"services: {A: {}, a: {}}":                                               `services.a: differs from "A" only in letter case`,
-		"defaults: {balancing: hash}":                                            "defaults.balancing: hash needs a header or cookie",
-		"defaults: {hash: {header: a}}":                                          "defaults.hash: needs balancing: hash",
-		"defaults: {sticky: {header: a, cookie: b}}":                             "defaults.sticky: takes a header or a cookie, not both",
-		"defaults: {balancing: random, slow-start: 1s}":                          "defaults.slow-start: works only with",
-		"defaults: {timeouts: {connect: 0s}}":                                    "defaults.timeouts.connect: must be from 1ms",
-		"defaults: {timeouts: {request: 5us}}":                                   "defaults.timeouts.request: must be from 1ms",
-		"defaults: {retries: {statuses: [503, 200]}}":                            "defaults.retries.statuses.1: must be from 400 to 599",
-		"defaults: {health-check: {path: health}}":                               "defaults.health-check.path: must be a path",
-		"defaults: {tls: {cert-file: a}}":                                        "defaults.tls: needs cert-file and key-file together",
-		"services: {a: {subsets: {x: {}}}}":                                      "services.a.subsets.x: needs the metadata",
-		"services: {a: {routes: [{to: x}]}}":                                     `services.a.routes.0.to: "x" is not among`,
-		"services: {a: {routes: [{}]}}":                                          "services.a.routes.0: needs either to or split",
-		"services: {a: {" + subset + ", routes: [{split: {x: 0}}]}}":             "services.a.routes.0.split: needs a weight above 0",
-		"services: {a: {" + subset + ", routes: [{to: x}, {to: x}]}}":            "services.a.routes.0: matches every request",
-		"services: {a: {" + subset + ", routes: [{to: x, headers: {Host: a}}]}}": "services.a.routes.0.headers.Host: cannot be Host",
-		"services: {a: {endpoints: [{address: a.test}]}}":                        `services.a.endpoints.0.address: "a.test" is not host:port`,
-		"services: {a: {endpoints: [{address: '169.254.1.1:80'}]}}":              "services.a.endpoints.0.address: 169.254.1.1 is a link-local",
-		"gateways: {g: {expose: [{service: a, hosts: ['a.test:80']}]}}":          "gateways.g.expose.0.hosts.0:",
-		"gateways: {g: {expose: [{service: a}, {service: b, prefix: /a}]}}":      "gateways.g.expose.1: */a/ already leads to a",
-		"gateways: {g: {tls: {cert-file: a}}}":                                   "gateways.g.tls: needs cert-file and key-file",
-		"sidecars: {s: {tracing: {collector: otel, percent: .nan}}}":             "sidecars.s.tracing.percent: must be from 0 to 100",
-		"telemetry: {tracing: {collector: 'otel:4317'}}":                         `telemetry.tracing.collector: "otel:4317" must be a name`,
-		"gateways: {g: {expose: [{service: a, prefix: /a/../b}]}}":               "gateways.g.expose.0.prefix: must be a plain path",
+		"services: {a b: {}}":                                                                `services.a b: "a b" must be a name`,
+		"services: {A: {}, a: {}}":                                                           `services.a: differs from "A" only in letter case`,
+		"defaults: {balancing: hash}":                                                        "defaults.balancing: hash needs a header or cookie",
+		"defaults: {hash: {header: a}}":                                                      "defaults.hash: needs balancing: hash",
+		"defaults: {sticky: {header: a, cookie: b}}":                                         "defaults.sticky: takes a header or a cookie, not both",
+		"defaults: {balancing: random, slow-start: 1s}":                                      "defaults.slow-start: works only with",
+		"defaults: {timeouts: {connect: 0s}}":                                                "defaults.timeouts.connect: must be from 1ms",
+		"defaults: {timeouts: {request: 5us}}":                                               "defaults.timeouts.request: must be from 1ms",
+		"defaults: {retries: {statuses: [503, 200]}}":                                        "defaults.retries.statuses.1: must be from 400 to 599",
+		"defaults: {health-check: {path: health}}":                                           "defaults.health-check.path: must be a path",
+		"defaults: {tls: {cert-file: a}}":                                                    "defaults.tls: needs cert-file and key-file together",
+		"services: {a: {subsets: {x: {}}}}":                                                  "services.a.subsets.x: needs the metadata",
+		"services: {a: {routes: [{to: x}]}}":                                                 `services.a.routes.0.to: "x" is not among`,
+		"services: {a: {routes: [{}]}}":                                                      "services.a.routes.0: needs either to or split",
+		"services: {a: {" + subset + ", routes: [{split: {x: 0}}]}}":                         "services.a.routes.0.split: needs a weight above 0",
+		"services: {a: {" + subset + ", routes: [{to: x}, {to: x}]}}":                        "services.a.routes.0: matches every request",
+		"services: {a: {" + subset + ", routes: [{to: x, headers: {Host: a}}]}}":             "services.a.routes.0.headers.Host: cannot be Host",
+		"services: {a: {endpoints: [{address: a.test}]}}":                                    `services.a.endpoints.0.address: "a.test" is not host:port`,
+		"services: {a: {endpoints: [{address: '169.254.1.1:80'}]}}":                          "services.a.endpoints.0.address: 169.254.1.1 is a link-local",
+		"gateways: {g: {expose: [{service: a, hosts: ['a.test:80']}]}}":                      "gateways.g.expose.0.hosts.0:",
+		"gateways: {g: {expose: [{service: a}, {service: b, prefix: /a}]}}":                  "gateways.g.expose.1: */a/ already leads to a",
+		"services: {a: {local-port: 65536}}":                                                 "services.a.local-port: must be from 1 to 65535",
+		"services: {a: {local-port: 7}, b: {local-port: 7}}":                                 "services.b.local-port: 7 already leads to a",
+		"services: {a: {" + subset + ", protocol: tcp, routes: [{to: x, path-prefix: /a}]}}": "services.a.routes.0: cannot match on headers or a path",
+		"gateways: {g: {tls: {cert-file: a}}}":                                               "gateways.g.tls: needs cert-file and key-file",
+		"sidecars: {s: {tracing: {collector: otel, percent: .nan}}}":                         "sidecars.s.tracing.percent: must be from 0 to 100",
+		"telemetry: {tracing: {collector: 'otel:4317'}}":                                     `telemetry.tracing.collector: "otel:4317" must be a name`,
+		"gateways: {g: {expose: [{service: a, prefix: /a/../b}]}}":                           "gateways.g.expose.0.prefix: must be a plain path",
 	} {
 		if problems := parse(t, text).Validate(); len(problems) != 1 || !strings.HasPrefix(problems[0].String(), want) {
 			t.Errorf("%s:\n got %v\nwant %s", text, problems, want)
@@ -58,11 +61,11 @@ func TestValidateNamesTheField(t *testing.T) {
 }
 
 func TestCombineGivesEachThingOneOwner(t *testing.T) {
-	first := parse(t, "{defaults: {}, telemetry: {}, services: {orders: {}}, sidecars: {a: {}}, gateways: {edge: {}}}")
-	second := parse(t, "{defaults: {}, services: {ORDERS: {}, billing: {}}, gateways: {edge: {}}}")
+	first := parse(t, "{defaults: {}, telemetry: {}, services: {orders: {local-port: 7}}, sidecars: {a: {}}, gateways: {edge: {}}}")
+	second := parse(t, "{defaults: {}, services: {ORDERS: {}, billing: {local-port: 7}}, gateways: {edge: {}}}")
 	combined, problems := policy.Combine(first, second)
 	const taken = ": is already set in another file"
-	if want := "[defaults" + taken + " services.ORDERS" + taken + " gateways.edge" + taken + "]"; combined != nil || fmt.Sprint(problems) != want {
+	if want := "[defaults" + taken + " services.ORDERS" + taken + " services.billing.local-port: 7 already leads to orders gateways.edge" + taken + "]"; combined != nil || fmt.Sprint(problems) != want {
 		t.Errorf("got %v, want %s", problems, want)
 	}
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -44,6 +45,7 @@ func (f File) Validate() []Problem {
 	for name := range sorted(f.Services) {
 		root.at("services").at(name).name(name)
 	}
+	claimPorts(root.at("services"), map[int]string{}, f.Services)
 	checkEach(root.at("sidecars"), f.Sidecars, Sidecar.check)
 	checkEach(root.at("gateways"), f.Gateways, Gateway.check)
 	return problems
@@ -72,7 +74,9 @@ func (s Service) check(c checker) {
 		route.check(c.at("routes").index(i), s.Subsets)
 		c.at("routes").index(i).require(i == len(s.Routes)-1 || !route.MatchesAll(),
 			"matches every request, so it must be the last route")
+		c.at("routes").index(i).require(s.Protocol != TCP || route.MatchesAll(), "cannot match on headers or a path with protocol: tcp")
 	}
+	between(c.at("local-port"), nilIfZero(&s.LocalPort), 1, math.MaxUint16)
 	for i, endpoint := range s.Endpoints {
 		host, _, err := address.ParseHostPort(endpoint.Address)
 		if err == nil && host.IP.IsValid() {
