@@ -93,7 +93,7 @@ func (s *Store) writeBatch(applied, proposed []row, now state, urgent bool) (err
 		err = s.writeRows(applied[:limit], now, urgent)
 	}
 	if err == nil {
-		err = s.writeRows(slices.Concat(applied, proposed), now, urgent)
+		err = s.writeRows(append(applied, proposed...), now, urgent)
 	}
 	if err == nil && len(proposed) > 0 {
 		err = s.file.Sync() // no client would send these again, so the second header must outlast a power cut too
