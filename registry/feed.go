@@ -95,6 +95,7 @@ func subscribe[F any](r *Registry, list *[]*F, callback *F) (stop func()) {
 func (r *Registry) publish(event Event) {
 	r.seq++
 	event.Seq, event.At = r.seq, time.Now()
+	r.capacity.note(event)
 	for _, follow := range r.followers {
 		(*follow)(event)
 	}

@@ -9,18 +9,20 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 )
 
 // Errors that writes return.
 var (
 	ErrNotFound = errors.New("no such instance")
-	ErrFull     = errors.New("the registry holds as many instances as max-instances allows")
+	ErrFull     = errors.New("the registry is full")
 	// ErrNotCommitted wraps the Committer's error. The write changed nothing.
 	ErrNotCommitted = errors.New("the change could not be stored")
 )
 
-// DefaultMaxInstances is ten times the largest fleet that Rollcall is designed for.
-const DefaultMaxInstances = 1_000_000
+// DefaultMaxInstances lets a million instances register from one address, which may not take the last tenth.
+const DefaultMaxInstances = 1_200_000
 
 // Committer makes a write durable. It must Merge the record into what it holds, since concurrent commits
 // arrive in any order. It reports its own faults: a failed registration or cancel still succeeds.
@@ -61,6 +63,7 @@ type Registry struct {
 	queue       leaseQueue
 	tombstones  tombstones
 	guard       guard
+	capacity    capacity
 	challenged  map[Key][]Key
 	fragileApps map[string]bool
 
@@ -80,6 +83,7 @@ func New(opts Options) *Registry {
 		clock:       newClock(),
 		leases:      map[Key]*lease{},
 		tombstones:  newTombstones(opts.TombstoneTTL, opts.MaxInstances),
+		capacity:    newCapacity(opts.MaxInstances, quota.Memory()),
 		guard:       newGuard(opts.Preservation, opts.Log),
 		challenged:  map[Key][]Key{},
 		fragileApps: map[string]bool{},

@@ -22,8 +22,8 @@ func (r *Registry) Register(ctx context.Context, instance *Instance, override St
 
 func (r *Registry) register(instance *Instance, override Status, origin Origin) (Record, error) {
 	l, now := r.leases[instance.Key], r.clock.now()
-	if l == nil && len(r.leases) >= r.opts.MaxInstances {
-		return Record{}, ErrFull
+	if err := r.admit(instance, origin.Addr); err != nil {
+		return Record{}, err
 	}
 	r.guard.contact(now)
 	if l != nil && supersedes(l.entry.Instance, instance) {
@@ -96,6 +96,9 @@ func (r *Registry) RemoveOverride(ctx context.Context, key Key, origin Origin) e
 
 // EditMetadata sets metadata keys until the instance next registers.
 func (r *Registry) EditMetadata(ctx context.Context, key Key, values map[string]string, origin Origin) error {
+	if err := r.admitEdit(key, values); err != nil {
+		return err
+	}
 	return r.amend(ctx, key, origin, func(change *Record, version Version) {
 		change.Edits = make(map[string]Edit, len(values))
 		for name, value := range values {

@@ -7,13 +7,11 @@ import (
 	"strings"
 	"time"
 
-	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
-
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // answer applies an acknowledgement or, with a failure, a rejection. Any nonce but the pending one is stale.
-func (s *subscription) answer(nonce uint64, failure *rpcstatus.Status) {
+func (s *subscription) answer(nonce uint64, failure *string) {
 	answered := s.pending
 	if !s.isPending() || nonce != answered.nonce {
 		return
@@ -24,7 +22,7 @@ func (s *subscription) answer(nonce uint64, failure *rpcstatus.Status) {
 		s.accept(watches, answered.changedAt)
 		s.pending.watches = emptied(watches)
 	} else {
-		s.reject(watches, cmp.Or(strings.TrimSpace(failure.Message), "no reason given"))
+		s.reject(watches, cmp.Or(strings.TrimSpace(*failure), "no reason given"))
 	}
 	if s.typ.RoutesTraffic() {
 		s.stream.proxy.reconsiderRemovals()
@@ -35,7 +33,7 @@ func (s *subscription) accept(watches []*watch, changedAt time.Time) {
 	for _, w := range watches {
 		w.accepted = w.sent
 		if !s.sentStandIn(w) {
-			delete(s.rejected, w)
+			s.setRejection(w, rejection{})
 		}
 		s.settle(w)
 	}

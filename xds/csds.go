@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
+	"runtime"
 	"slices"
 
 	adminv3 "github.com/envoyproxy/go-control-plane/envoy/admin/v3"
@@ -14,10 +16,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 )
 
-// maxStatusBytes keeps a request for a whole fleet's configuration from taking the server's memory.
-const maxStatusBytes = 64 << 20
+const (
+	// maxStatusBytes keeps a request for a whole fleet's configuration from taking the server's memory.
+	maxStatusBytes   = 64 << 20
+	statusEntryBytes = 160
+	// regexpGrowth is for the likes of "a{1000}", which compiles to a thousand instructions.
+	regexpGrowth = 16 << 10
+)
 
 // clientStatus is the client status discovery service (CSDS).
 type clientStatus struct{ server *Server }
@@ -40,28 +49,41 @@ func (c clientStatus) StreamClientStatus(stream statusv3.ClientStatusDiscoverySe
 	}
 }
 
-func (c clientStatus) FetchClientStatus(_ context.Context, req *statusv3.ClientStatusRequest) (*statusv3.ClientStatusResponse, error) {
+func (c clientStatus) FetchClientStatus(ctx context.Context, req *statusv3.ClientStatusRequest) (*statusv3.ClientStatusResponse, error) {
+	// A call ends when its reply is queued, and the client may never take it. So the claim lasts as long as the reply.
+	reply, claim := &statusv3.ClientStatusResponse{}, quota.From(ctx).Detached()
+	runtime.AddCleanup(reply, (*quota.Claim).Release, claim)
 	var patterns []*regexp.Regexp
 	for _, matcher := range req.NodeMatchers {
+		if err := claim.Grow(len(matcher.NodeId.GetSafeRegex().GetRegex()) * regexpGrowth); err != nil {
+			claim.Release()
+			return nil, status.Errorf(codes.ResourceExhausted, "node_matchers: %v", err)
+		}
 		pattern, err := nodePattern(matcher)
 		if err != nil {
 			return nil, status.Errorf(codes.InvalidArgument, "node_matchers: %v", err)
 		}
 		patterns = append(patterns, pattern)
 	}
-	reply := &statusv3.ClientStatusResponse{}
-	size := 0
+	var size int
+	var err error
 	c.server.eachProxy(func(p *proxy) {
 		matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(p.node.Id) }
-		if size <= maxStatusBytes && (len(patterns) == 0 || slices.ContainsFunc(patterns, matches)) {
-			config := p.clientConfig(!req.ExcludeResourceContents)
-			size += proto.Size(config)
-			reply.Config = append(reply.Config, config)
+		if err != nil || len(patterns) > 0 && !slices.ContainsFunc(patterns, matches) {
+			return
+		}
+		config := p.clientConfig(!req.ExcludeResourceContents)
+		reply.Config = append(reply.Config, config)
+		added := proto.Size(config)
+		if size += added; size > maxStatusBytes {
+			err = fmt.Errorf("the reply would pass %d MiB", maxStatusBytes>>20)
+		} else {
+			err = claim.Grow(added + len(config.GenericXdsConfigs)*statusEntryBytes)
 		}
 	})
-	if size > maxStatusBytes {
-		return nil, status.Errorf(codes.ResourceExhausted,
-			"the reply would pass %d MiB: narrow node_matchers or set exclude_resource_contents", maxStatusBytes>>20)
+	if err != nil {
+		claim.Release()
+		return nil, status.Errorf(codes.ResourceExhausted, "%v: narrow node_matchers or set exclude_resource_contents", err)
 	}
 	return reply, nil
 }

@@ -26,5 +26,5 @@
 //
 // Locks are taken in this order: the proxy's, which guards its streams' subscriptions; the source's; a stream's inbox.
 // The source calls only the inbox, so a slow proxy never holds it up. The lock of the absent proxies follows the
-// proxy's. The server's is never held with another.
+// proxy's. A quota's are taken last, and the server's is never held with another.
 package xds

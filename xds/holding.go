@@ -13,7 +13,7 @@ import (
 const (
 	absenceRemembered = 5 * time.Minute
 	maxAbsent         = 4096
-	maxAbsentNames    = 200_000
+	maxAbsentBytes    = 48 << 20
 )
 
 // Holding is what one proxy has of some endpoint resources.
@@ -111,12 +111,13 @@ type absentees struct {
 	mu       sync.Mutex
 	order    list.List
 	byOrigin map[[2]string]*list.Element
-	names    int
+	bytes    int
 }
 
 type absentee struct {
 	identity  Identity
 	left      time.Time
+	bytes     int
 	endpoints map[string]versions
 }
 
@@ -133,29 +134,32 @@ func (as *absentees) note(st *stream) {
 	defer as.mu.Unlock()
 	if element := as.byOrigin[origin]; element != nil {
 		if earlier := as.remove(element); earlier.identity.ID == a.identity.ID {
-			a.endpoints = earlier.endpoints // from its other streams
+			a.endpoints, a.bytes = earlier.endpoints, earlier.bytes // from its other streams
 		}
 	} else if as.byOrigin == nil {
 		as.byOrigin = map[[2]string]*list.Element{}
 	}
 	for name, w := range sub.watches {
+		if _, found := a.endpoints[name]; !found {
+			a.bytes += int(w.bytes)
+		}
 		a.endpoints[name] = w.versions()
 	}
 	as.byOrigin[origin] = as.order.PushBack(a)
-	as.names += len(a.endpoints)
+	as.bytes += a.bytes
 	as.prune()
 }
 
 func (as *absentees) remove(element *list.Element) *absentee {
 	a := as.order.Remove(element).(*absentee)
 	delete(as.byOrigin, Origin(a.identity.Node, a.identity.Address))
-	as.names -= len(a.endpoints)
+	as.bytes -= a.bytes
 	return a
 }
 
 func (as *absentees) prune() {
 	for oldest := as.order.Front(); oldest != nil; oldest = as.order.Front() {
-		if as.order.Len() <= maxAbsent && as.names <= maxAbsentNames && time.Since(oldest.Value.(*absentee).left) < absenceRemembered {
+		if as.order.Len() <= maxAbsent && as.bytes <= maxAbsentBytes && time.Since(oldest.Value.(*absentee).left) < absenceRemembered {
 			return
 		}
 		as.remove(oldest)

@@ -12,6 +12,9 @@ import (
 // maxNameBytes is well above a host name with a port.
 const maxNameBytes = 1024
 
+// maxNamesWithMisses is how many clusters a stream may name before further unknown ones are forgotten.
+const maxNamesWithMisses = 25_000
+
 // update applies a request's names. It does so whatever the nonce: requests come in order, so the last one says
 // what the client wants, and a stale one causes no extra response because one is pending.
 func (s *subscription) update(req request, first bool) error {
@@ -32,9 +35,6 @@ func (s *subscription) update(req request, first bool) error {
 }
 
 func (s *subscription) replace(names []string) error {
-	if len(names) > s.stream.server.opts.MaxNames || s.isFlooded() {
-		return s.tooManyNames()
-	}
 	s.setWildcard(s.typ.IsRoot() && slices.Contains(names, snapshot.Wildcard))
 	s.unnameAllBut(names)
 	for _, name := range names {
@@ -78,15 +78,9 @@ func (s *subscription) amend(req request, first bool) error {
 		} else if err := s.name(name); err != nil {
 			return err
 		}
-		if s.isFlooded() {
-			return s.tooManyNames()
-		}
 	}
 	// Endpoints and routes are sent whatever the client holds: it may be warming something that waits for them.
 	if first && s.typ.IsRoot() {
-		if len(req.versions) > s.stream.server.opts.MaxNames {
-			return s.tooManyNames()
-		}
 		s.resume(req.versions)
 	}
 	return nil
@@ -95,12 +89,9 @@ func (s *subscription) amend(req request, first bool) error {
 // isExcessMiss reports whether a cluster is to be answered as missing and then forgotten. On demand, Envoy asks for
 // every Host that its application makes up and never unsubscribes. Counting them all would lock it out for good.
 func (s *subscription) isExcessMiss(name string) bool {
-	excess := len(name) > maxNameBytes || s.named >= s.stream.server.opts.MaxNames/2
+	excess := len(name) > maxNameBytes || s.named >= maxNamesWithMisses
 	return excess && s.typ == snapshot.Clusters && s.stream.scope.Get(s.ref(name)) == nil
 }
-
-// isFlooded bounds the names that come and go while the client holds up the response that would clear them.
-func (s *subscription) isFlooded() bool { return len(s.queue) > 4*s.stream.server.opts.MaxNames }
 
 // resume notes what a client kept from an earlier stream, so that only differences are sent, removals included.
 func (s *subscription) resume(versions map[string]string) {
@@ -118,21 +109,22 @@ func (s *subscription) name(name string) error {
 	if len(name) > maxNameBytes {
 		return fmt.Errorf("the %v name %.40q… is longer than the limit of %d bytes", s.typ, name, maxNameBytes)
 	}
-	w := s.watches[name]
-	if w == nil || w.named == nil {
-		if s.named >= s.stream.server.opts.MaxNames {
-			return s.tooManyNames()
-		}
-		w = s.ensure(name)
-		w.named = s.stream.scope.Watch(s.ref(name), w)
-		s.named++
-	}
+	w := s.ensure(name)
 	s.sendAgain(w)
+	if w.named != nil {
+		return nil
+	}
+	w.named = s.stream.scope.Watch(s.ref(name), w)
+	if s.stream.scope.Knows(name) {
+		w.weigh(watchBytes + namedBytes + len(name))
+	} else {
+		w.weigh(watchBytes + unknownBytes + unknownGrowth*len(name))
+	}
+	// One request can name millions, so the claim cannot wait for its end.
+	if s.named++; s.named%1024 == 0 {
+		return s.stream.claimSubscriptions()
+	}
 	return nil
-}
-
-func (s *subscription) tooManyNames() error {
-	return fmt.Errorf("a stream may subscribe to at most %d %v names", s.stream.server.opts.MaxNames, s.typ)
 }
 
 func (s *subscription) unname(w *watch) {

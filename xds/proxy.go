@@ -7,7 +7,6 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"go.uber.org/zap"
-	"google.golang.org/grpc/peer"
 
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
@@ -45,11 +44,9 @@ type proxyKey struct {
 	aggregated            *stream
 }
 
-func (s *Server) join(st *stream, node *corev3.Node) {
-	key := proxyKey{node: node.Id, caller: st.caller}
-	if from, ok := peer.FromContext(st.wire.Context()); ok {
-		key.address = from.Addr.String()
-	}
+func (s *Server) join(st *stream) {
+	node := st.node
+	key := proxyKey{address: st.address, node: node.Id, caller: st.caller}
 	if st.only == everyType {
 		key.aggregated = st
 	}
@@ -104,12 +101,11 @@ func (s *Server) leave(st *stream) {
 
 // log names the proxy. Few streams ever need it.
 func (st *stream) log() *zap.Logger {
-	return st.server.opts.Log.With(zap.String("node", clip(st.proxy.node.Id)), zap.String("address", st.proxy.key.address))
+	return st.server.opts.Log.With(zap.String("node", clip(st.node.GetId())), zap.String("address", st.address))
 }
 
 // subscribe makes room for so many names.
 func (p *proxy) subscribe(st *stream, t snapshot.Type, names int) *subscription {
-	names = min(names, st.server.opts.MaxNames)
 	sub := &subscription{stream: st, typ: t, watches: make(map[string]*watch, names), queue: make([]*watch, 0, names)}
 	switch {
 	case t == snapshot.Clusters:

@@ -73,7 +73,24 @@ func (s *subscription) noteRejection(w *watch, reason string, atFault bool) {
 			s.touch(w)
 		}
 	}
-	put(&s.rejected, w, r)
+	s.setRejection(w, r)
+}
+
+// setRejection takes the zero rejection for none.
+func (s *subscription) setRejection(w *watch, r rejection) {
+	s.bytes += r.bytes() - s.rejected[w].bytes()
+	if r.reason == "" {
+		delete(s.rejected, w)
+	} else {
+		put(&s.rejected, w, r)
+	}
+}
+
+func (r rejection) bytes() int {
+	if r.standIn != nil {
+		return len(r.reason) + unknownBytes + len(r.standIn.Named)
+	}
+	return len(r.reason)
 }
 
 func (s *subscription) acceptedOf(name string) *snapshot.Resource {

@@ -46,7 +46,7 @@ func decodeBothWays(t *testing.T, r *reader, data []byte, want commonFields) boo
 	nonce, _ := strconv.ParseUint(want.GetResponseNonce(), nonceBase, 64)
 	if err != nil || len(got.node.GetExtensions()) > 0 || got.node.GetId() != want.GetNode().GetId() ||
 		url != cmp.Or(want.GetTypeUrl(), snapshot.Endpoints.URL()) || got.nonce != nonce ||
-		(got.failure == nil) != (want.GetErrorDetail() == nil) || got.failure.GetMessage() != want.GetErrorDetail().GetMessage() {
+		(got.failure == nil) != (want.GetErrorDetail() == nil) || *cmp.Or(got.failure, new(string)) != want.GetErrorDetail().GetMessage() {
 		t.Fatalf("got %+v, %v; want %v less the node's extensions", got, err, want)
 	}
 	return got.unserved == nil

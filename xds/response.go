@@ -76,14 +76,15 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 	var size, done int
 	var routed *routed
 	for _, w := range s.queue {
-		if !w.state.isQueued() {
+		if w.state == dropped {
+			w.weigh(0)
 			done++
 			continue
 		}
 		resend := w.state == requested
 		resource := s.latest(w)
 		if s.typ == snapshot.Endpoints && resource != nil && (resend || !sameVersion(resource, w.sent)) {
-			if size += len(resource.Body.Value); size > splitBytes && len(batch) > 0 {
+			if size += len(resource.Named); size > splitBytes && len(batch) > 0 {
 				break
 			}
 		}

@@ -21,8 +21,6 @@ import (
 
 // Defaults for the Options of the same names.
 const (
-	DefaultMaxStreams       = 100_000
-	DefaultMaxNames         = 50_000
 	DefaultMaxConnectionAge = 30 * time.Minute
 	DefaultStuckAfter       = 2 * time.Minute
 	DefaultMaxHold          = 5 * time.Second
@@ -61,10 +59,6 @@ type Options struct {
 	Identifier string
 	// Caller names who has authenticated the stream with the given context.
 	Caller func(context.Context) string
-	// MaxStreams limits the discovery streams that are open at once.
-	MaxStreams int
-	// MaxNames limits the names of one type that a stream may subscribe to.
-	MaxNames int
 	// MaxConnectionAge, give or take a tenth, is when a client is made to reconnect, so that clients spread over
 	// replicas again after a rolling restart. Negative means never.
 	MaxConnectionAge time.Duration
@@ -95,8 +89,6 @@ type Server struct {
 // New returns a server that serves nothing until Register is called.
 func New(opts Options) *Server {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
-	opts.MaxStreams = cmp.Or(opts.MaxStreams, DefaultMaxStreams)
-	opts.MaxNames = cmp.Or(opts.MaxNames, DefaultMaxNames)
 	opts.MaxConnectionAge = cmp.Or(opts.MaxConnectionAge, DefaultMaxConnectionAge)
 	opts.StuckAfter = cmp.Or(opts.StuckAfter, DefaultStuckAfter)
 	opts.MaxHold = cmp.Or(opts.MaxHold, DefaultMaxHold)

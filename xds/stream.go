@@ -3,33 +3,39 @@ package xds
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // stream is one discovery RPC. Reading and sending can each block for as long as the client likes, so the handler's
 // own goroutine does neither, and only decides when the stream ends.
 type stream struct {
-	server  *Server
-	wire    grpc.ServerStream
-	variant Variant
-	only    snapshot.Type
-	caller  string
-	ctx     context.Context
-	end     context.CancelCauseFunc
+	server          *Server
+	wire            grpc.ServerStream
+	variant         Variant
+	only            snapshot.Type
+	caller, address string
+	ctx             context.Context
+	end             context.CancelCauseFunc
 
-	inbox inbox
+	inbox     inbox
+	footprint footprint
 
 	// These are set by the first request, before started is.
+	node    *corev3.Node
 	proxy   *proxy
 	scope   snapshot.Scope
 	started atomic.Bool
@@ -42,15 +48,16 @@ type stream struct {
 
 func (d *discovery) serve(wire grpc.ServerStream, variant Variant, only snapshot.Type) error {
 	s := d.server
+	s.open.Add(1)
 	defer s.open.Add(-1)
-	if s.open.Add(1) > int64(s.opts.MaxStreams) {
-		s.refused.Add(1)
-		return status.Errorf(codes.ResourceExhausted, "this server has reached its limit of %d xDS streams", s.opts.MaxStreams)
-	}
 	// A random first nonce keeps one left over from an earlier stream from passing as an answer.
 	st := &stream{server: s, wire: wire, variant: variant, only: only, nonce: uint64(rand.Uint32())}
+	st.footprint.claim = quota.From(wire.Context())
 	if s.opts.Caller != nil {
 		st.caller = s.opts.Caller(wire.Context())
+	}
+	if from, ok := peer.FromContext(wire.Context()); ok {
+		st.address = from.Addr.String()
 	}
 	st.ctx, st.end = context.WithCancelCause(wire.Context())
 	defer st.end(nil)
@@ -114,12 +121,14 @@ func (st *stream) read() error {
 	if req.node == nil {
 		return status.Error(codes.InvalidArgument, "the first discovery request must carry a node")
 	}
-	if st.scope, err = st.server.opts.Source.Open(req.node); err != nil {
-		st.server.refused.Add(1)
-		st.server.opts.Log.Warn("refusing a proxy", zap.String("node", clip(req.node.Id)), zap.Error(err))
-		return status.Error(codes.InvalidArgument, err.Error())
+	if max(len(req.node.Id), len(req.node.Cluster), len(req.node.Locality.GetZone())) > maxNodeText {
+		return st.refuse(codes.ResourceExhausted, fmt.Errorf("a node's id, cluster and zone may each have at most %d bytes", maxNodeText))
 	}
-	st.server.join(st, req.node)
+	st.node = req.node
+	if st.scope, err = st.server.opts.Source.Open(req.node); err != nil {
+		return st.refuse(codes.InvalidArgument, err)
+	}
+	st.server.join(st)
 	defer st.server.leave(st)
 	st.started.Store(true)
 
@@ -151,10 +160,12 @@ func (st *stream) handle(req request) error {
 	}
 	sub := st.subs[t]
 	sub.answer(req.nonce, req.failure)
-	if err := sub.update(req, first); err != nil {
-		st.server.refused.Add(1)
-		st.log().Warn("refusing a subscription", zap.Error(err))
-		return status.Error(codes.ResourceExhausted, err.Error())
+	err := sub.update(req, first)
+	if st.footprint.request = 0; err == nil {
+		err = st.claimSubscriptions()
+	}
+	if err != nil {
+		return st.refuse(codes.ResourceExhausted, err)
 	}
 	sub.wakeIfDue()
 	st.proxy.wakeWaiting()

@@ -15,6 +15,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
@@ -140,8 +141,25 @@ func TestAStreamThatStopsReadingDelaysNoOtherAndIsDropped(t *testing.T) {
 	})
 }
 
+func numbered(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprint(prefix, i))
+	}
+	return names
+}
+
+// withQuota gives each stream a claim on a pool, as the server's guard does.
+func withQuota(pool *quota.Pool) grpc.ServerOption {
+	return grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		claim := (&quota.Connection{Pool: pool}).Claim()
+		defer claim.Release()
+		return handler(service, streamWithContext{stream, quota.With(stream.Context(), claim)})
+	})
+}
+
 func TestRefusals(t *testing.T) {
-	inBothVariants(t, xds.Options{MaxNames: 2, MaxStreams: 1}, func(t *testing.T, r *rig) {
+	const full = "limit of 1 MiB for tests"
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
 		for _, test := range []struct {
 			code codes.Code
 			text string
@@ -150,12 +168,16 @@ func TestRefusals(t *testing.T) {
 			{codes.InvalidArgument, "must carry a node", func(c *client) { c.node = nil; c.want(eds, "a") }},
 			{codes.InvalidArgument, "no such role", func(c *client) { c.node.Cluster = "misconfigured"; c.want(eds, "a") }},
 			{codes.InvalidArgument, "EDS does not serve", func(c *client) { c.want(cds) }},
-			{codes.ResourceExhausted, "at most 2 EDS names", func(c *client) { c.want(eds, "a", "b"); c.want(eds, "a", "b", "c") }},
+			{codes.ResourceExhausted, "at most 4096 bytes", func(c *client) { c.node.Id = strings.Repeat("a", 4097); c.want(eds, "a") }},
+			{codes.ResourceExhausted, "shorten its metadata", func(c *client) { c.node.ClientFeatures = make([]string, 40_000); c.want(eds, "a") }},
+			{codes.ResourceExhausted, full, func(c *client) { c.want(eds, make([]string, 20_000)...) }},
+			{codes.ResourceExhausted, full, func(c *client) { c.want(eds, "a"); c.want(eds, numbered("a", 2000)...) }},
 			{codes.ResourceExhausted, "limit of 1024 bytes", func(c *client) { c.want(eds, strings.Repeat("a", 1025)) }},
 			{codes.ResourceExhausted, "larger than max", func(c *client) { c.want(eds, strings.Repeat("a", 17<<20)) }},
-			{codes.ResourceExhausted, "at most 2 EDS names", func(c *client) {
+			// Names that come and go while the client holds up the response that would clear them.
+			{codes.ResourceExhausted, full, func(c *client) {
 				for i := range 20 {
-					c.want(eds, "a", fmt.Sprint(i))
+					c.want(eds, append(numbered(fmt.Sprint(i, "-"), 100), "a")...)
 					synctest.Wait()
 				}
 			}},
@@ -165,11 +187,31 @@ func TestRefusals(t *testing.T) {
 			c.expectEnd(test.code, test.text)
 		}
 
-		first := r.connect(eds)
-		first.want(eds, "a", "b")
-		first.accept("EDS a@empty b@empty")
-		r.connect(eds).expectEnd(codes.ResourceExhausted, "limit of 1 xDS streams")
-	})
+		// With answers, the same names leave nothing behind.
+		c := r.connect(eds)
+		for i := range 20 {
+			c.want(eds, append(numbered(fmt.Sprint(i, "-"), 100), "a")...)
+			c.settle()
+		}
+		c.expect()
+	}, withQuota(quota.Bytes("tests", 1<<20)))
+}
+
+func TestAProxyWithMoreClustersThanAnyRegistryAllowsIsRidOfThem(t *testing.T) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
+		names, holds := numbered("gone", 52_000), map[string]string{}
+		for _, name := range names {
+			holds[name] = "0123456789abcdef"
+		}
+		c := r.connect(aggregated)
+		c.send(cds, message{holds: holds})
+		c.send(eds, message{names: names, holds: holds})
+		c.settle()
+		time.Sleep(xds.DefaultMaxHold)
+		if got := c.drain(); len(got) != 1 || got[0].typ != cds || len(got[0].items) != len(names) || got[0].items[0] != "-gone0" {
+			t.Errorf("got %.100s, want the removal of every cluster", fmt.Sprint(got))
+		}
+	}, withQuota(quota.Bytes("tests", 256<<20)))
 }
 
 func TestAReconnectLargerThanGRPCsDefaultLimitIsAccepted(t *testing.T) {

@@ -13,11 +13,13 @@ type subscription struct {
 
 	watches map[string]*watch
 	named   int
+	// bytes estimates the memory of the watches and rejections.
+	bytes int
 	// wildcard is nil unless the client wants every resource that is meant for it.
 	wildcard snapshot.Watch
 
 	// queue, held and retained list the watches in those states, so that a change scans no others.
-	// queue and retained may also list watches that have moved on.
+	// They may also list watches that have been dropped.
 	queue, retained []*watch
 	held            []*hold
 	// needsInitialResponse asks for a response even if it is empty: a proxy does not start without one.
@@ -63,6 +65,7 @@ type watch struct {
 	sent, accepted *snapshot.Resource
 	changedAt      time.Time
 
+	bytes int32
 	state watchState
 	// unanswered says that the client has given no verdict on sent. The next change may be in any state meanwhile.
 	unanswered bool
@@ -124,6 +127,7 @@ func (s *subscription) ensure(name string) *watch {
 	if w == nil {
 		w = &watch{sub: s, name: name}
 		s.watches[name] = w
+		w.weigh(watchBytes + len(name))
 	}
 	return w
 }
@@ -143,9 +147,13 @@ func (s *subscription) sendAgain(w *watch) {
 }
 
 func (s *subscription) drop(w *watch) {
+	// A queued watch stays in memory until its turn, which a client can put off by not answering.
+	if !w.state.isQueued() {
+		w.weigh(0)
+	}
 	w.state = dropped
 	delete(s.watches, w.name)
-	delete(s.rejected, w)
+	s.setRejection(w, rejection{})
 	s.stopWarming(w.sent)
 	if s.typ.RoutesTraffic() {
 		s.stream.proxy.reconsiderRemovals()

@@ -128,20 +128,21 @@ func TestClustersOnDemand(t *testing.T) {
 }
 
 func TestMadeUpHostsDoNotLockOutAnOnDemandProxy(t *testing.T) {
-	withServer(t, xds.Delta, xds.Options{MaxNames: 4}, func(t *testing.T, r *rig) {
+	withServer(t, xds.Delta, xds.Options{}, func(t *testing.T, r *rig) {
 		r.set(cluster("lazy", "1"))
 		c := r.connect(aggregated)
 		names := []string{strings.Repeat("long", 1000)}
-		for i := range 50 {
-			c.want(cds, names...)
-			c.accept("CDS -" + names[i])
-			names = append(names[:i+1:i+1], fmt.Sprint("junk", i))
-		}
-		c.want(cds, append(c.names[cds], "lazy")...)
+		c.want(cds, names...)
+		c.accept("CDS -" + names[0])
+		c.names[cds] = nil
+		c.want(cds, numbered("junk", 26_000)...)
+		c.settle()
+		c.names[cds] = nil
+		c.want(cds, "lazy")
 		c.accept("CDS lazy@1")
 		c.expect()
-		if kept := r.Proxies()[0].Types[0].Resources; kept != 3 {
-			t.Errorf("the server keeps %d names, want 3", kept)
+		if kept := r.Proxies()[0].Types[0].Resources; kept != 25_001 {
+			t.Errorf("the server keeps %d names, want the first 25,000 and the one that exists", kept)
 		}
 	})
 }

@@ -80,13 +80,13 @@ func expect(t *testing.T, what string, reply harness.Reply, want int) {
 }
 
 // dial connects to xDS, in plain text if config is nil.
-func dial(t *testing.T, server *harness.Server, config *tls.Config) *grpc.ClientConn {
+func dial(t *testing.T, server *harness.Server, config *tls.Config, options ...grpc.DialOption) *grpc.ClientConn {
 	t.Helper()
 	security := insecure.NewCredentials()
 	if config != nil {
 		security = credentials.NewTLS(config)
 	}
-	conn, err := grpc.NewClient(server.XDSAddr, grpc.WithTransportCredentials(security))
+	conn, err := grpc.NewClient(server.XDSAddr, append(options, grpc.WithTransportCredentials(security))...)
 	harness.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
@@ -94,12 +94,17 @@ func dial(t *testing.T, server *harness.Server, config *tls.Config) *grpc.Client
 
 // subscribe opens an ADS stream and waits for its first response. ended blocks until the stream ends.
 func subscribe(ctx context.Context, conn *grpc.ClientConn) (ended func() error, err error) {
+	return ask(ctx, conn, &discoveryv3.DiscoveryRequest{Node: &corev3.Node{Id: "test"}, TypeUrl: "type.googleapis.com/envoy.config.cluster.v3.Cluster"})
+}
+
+// ask is subscribe with a given first request.
+func ask(ctx context.Context, conn *grpc.ClientConn, request *discoveryv3.DiscoveryRequest) (ended func() error, err error) {
 	stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).StreamAggregatedResources(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// Recv reports why a Send failed.
-	_ = stream.Send(&discoveryv3.DiscoveryRequest{Node: &corev3.Node{Id: "test"}, TypeUrl: "type.googleapis.com/envoy.config.cluster.v3.Cluster"})
+	_ = stream.Send(request)
 	_, err = stream.Recv()
 	return func() error {
 		for {

@@ -17,6 +17,8 @@ type Caller struct {
 	addr    netip.Addr
 	agent   string
 	account *account
+	// conn is set on the xDS port only.
+	conn *limitedConn
 	// claimed is the configured credential that the caller named, rightly or not.
 	claimed string
 	// unchecked says that it sent credentials to a server that has none.

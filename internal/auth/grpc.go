@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -19,13 +20,15 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/refusal"
 )
 
-// GRPCServer returns the xDS port's server, and the listener to pass to its Serve, with TLS and the limit on
-// connections. Every method of every service on it needs the role that roleFor gives.
+// GRPCServer returns the xDS port's server, and the listener to pass to its Serve, with TLS and the limits on
+// connections and memory. Every method of every service on it needs the role that roleFor gives.
 func (g *Guard) GRPCServer(listener net.Listener, options ...grpc.ServerOption) (*grpc.Server, net.Listener) {
-	options = append(options, grpc.StreamInterceptor(g.interceptStream), grpc.UnaryInterceptor(g.interceptUnary))
+	transport := insecure.NewCredentials()
 	if config := g.xds.tlsConfig("h2"); config != nil {
-		options = append(options, grpc.Creds(loggedHandshakes{credentials.NewTLS(config), g.sampled}))
+		transport = credentials.NewTLS(config)
 	}
+	options = append(options, grpc.Creds(meteredCredentials{transport, g}), grpc.InTapHandle(claimCall),
+		grpc.StreamInterceptor(g.interceptStream), grpc.UnaryInterceptor(g.interceptUnary))
 	return grpc.NewServer(options...), g.limit(g.xds, listener, "")
 }
 
@@ -66,9 +69,11 @@ type heldStream struct {
 
 func (s heldStream) Context() context.Context { return s.ctx }
 
+const healthService = "/grpc.health."
+
 // roleFor asks Operate for CSDS, which shows what every proxy holds, and for any method that it does not know.
 func roleFor(method string) Role {
-	if isDiscovery(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, "/grpc.health.") {
+	if isDiscovery(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, healthService) {
 		return Read
 	}
 	return Operate
@@ -85,7 +90,8 @@ func (g *Guard) serveRPC(ctx context.Context, method string, serve func(context.
 	}
 	c := &Caller{guard: g, port: g.xds, agent: firstValue(ctx, "user-agent")}
 	remote, _ := peer.FromContext(ctx) // a server's context always has one
-	c.addr = addrOf(remote.Addr.String())
+	c.conn = connAt(remote.LocalAddr)
+	c.addr = c.conn.input.From
 	if info, ok := remote.AuthInfo.(credentials.TLSInfo); ok {
 		c.chains = info.State.VerifiedChains
 	}
@@ -94,9 +100,9 @@ func (g *Guard) serveRPC(ctx context.Context, method string, serve func(context.
 	if !ok {
 		return err
 	}
-	if local, ok := remote.LocalAddr.(connAddr); ok && len(c.chains) > 0 && refused.Status == http.StatusUnauthorized {
+	if len(c.chains) > 0 && refused.Status == http.StatusUnauthorized {
 		// A proxy retries on the same connection, and only a new handshake can bring its new certificate.
-		time.AfterFunc(lingerTime, func() { local.conn.Close() })
+		time.AfterFunc(lingerTime, func() { c.conn.Close() })
 	}
 	return status.Error(grpcCodes[refused.Status], refused.Message)
 }
@@ -118,9 +124,10 @@ func (c *Caller) serveHeld(ctx context.Context, role Role, serve func(context.Co
 }
 
 var grpcCodes = map[int]codes.Code{
-	http.StatusUnauthorized:    codes.Unauthenticated,
-	http.StatusForbidden:       codes.PermissionDenied,
-	http.StatusTooManyRequests: codes.ResourceExhausted,
+	http.StatusUnauthorized:       codes.Unauthenticated,
+	http.StatusForbidden:          codes.PermissionDenied,
+	http.StatusTooManyRequests:    codes.ResourceExhausted,
+	http.StatusServiceUnavailable: codes.ResourceExhausted,
 }
 
 func firstValue(ctx context.Context, key string) string {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 )
 
 // Options configure a Guard.
@@ -41,6 +42,9 @@ type Guard struct {
 	hostname    string
 	eureka, xds *port
 
+	memory  memoryPools
+	replies largeReplies
+
 	updating  sync.Mutex
 	policy    atomic.Pointer[policy]
 	checker   *checker
@@ -59,6 +63,8 @@ func New(opts Options) (*Guard, error) {
 		})),
 		eureka:    &port{name: "eureka", flags: "--tls", addr: opts.EurekaAddr, files: opts.EurekaTLS},
 		xds:       &port{name: "xds", flags: "--xds-tls", addr: opts.XDSAddr, files: opts.XDSTLS},
+		memory:    newMemoryPools(quota.Memory()),
+		replies:   largeReplies{byStart: map[*byte]*largeReply{}},
 		checker:   newChecker(),
 		sessions:  sessions{open: map[*session]struct{}{}},
 		anonymous: anonymousList{callers: map[anonymousKey]*AnonymousCaller{}},

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"net/netip"
@@ -9,47 +10,65 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 )
 
 const (
-	// mostConnections is two for each instance of the largest fleet that Rollcall is designed for, and some to spare.
+	// mostConnections is two for each of 100,000 instances, and some to spare.
 	mostConnections = 250_000
-	// The last tenth of the connections is kept for sources with fewer than fewConnections,
-	// so that one host cannot lock out the rest.
+	// connectionBytes is about twice what an idle connection takes.
+	connectionBytes = 64 << 10
+	// fewConnections is what one host needs, and so what it may still open when the port is nearly full.
 	fewConnections = 8
 	// A refused connection is kept for a moment, or the reset that closing it sends would overtake the answer.
 	lingerTime   = time.Second
 	maxLingering = 32
+
+	// freeInput covers a registration, and Envoy's first request with its list of extensions.
+	freeInput = 128 << 10
 )
 
 // defaultMaxConnections leaves a fifth of the open files to the store, peers and reloads when both ports are full.
 func defaultMaxConnections() int {
+	most := min(mostConnections, quota.Memory()/connectionBytes)
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
-		return mostConnections
+		return int(most)
 	}
-	return int(min(files.Cur/5*2, mostConnections))
+	return int(min(files.Cur/5*2, uint64(most)))
+}
+
+// memoryPools are shared by both ports. The registry has a third of the memory too.
+type memoryPools struct {
+	// input is for requests from their first byte until they are answered. Honest ones hold it for milliseconds.
+	input *quota.Pool
+	// output is for subscriptions, and for replies that wait to be taken.
+	output *quota.Pool
+}
+
+func newMemoryPools(memory int64) memoryPools {
+	return memoryPools{quota.Bytes("requests being read", min(memory/8, 256<<20)), quota.Bytes("streams and replies", memory/3)}
 }
 
 // limitedListener refuses excess connections at once, where leaving them in the backlog would make clients wait
 // rather than try their next server.
 type limitedListener struct {
 	net.Listener
-	limit int
+	connections *quota.Pool
+	memory      memoryPools
 	// refusal is written to a refused connection, if the protocol allows.
 	refusal   string
 	log       *zap.Logger
 	lingering chan struct{}
-
-	mu       sync.Mutex
-	open     int
-	bySource map[netip.Addr]int
 }
 
-func newLimitedListener(inner net.Listener, limit int, refusal string, log *zap.Logger) *limitedListener {
+func (g *Guard) limit(port *port, listener net.Listener, refusal string) net.Listener {
+	limit := cmp.Or(g.opts.MaxConnections, defaultMaxConnections())
 	return &limitedListener{
-		Listener: inner, limit: limit, refusal: refusal, log: log,
-		lingering: make(chan struct{}, maxLingering), bySource: map[netip.Addr]int{},
+		Listener: listener, memory: g.memory, refusal: refusal, log: g.sampled.With(zap.String("port", port.name)),
+		connections: &quota.Pool{Name: "connections", Limit: int64(limit), Little: fewConnections},
+		lingering:   make(chan struct{}, maxLingering),
 	}
 }
 
@@ -59,34 +78,27 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		tcp := conn.(*net.TCPConn) // both ports are TCP
-		source := sourceOf(tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap())
-		if l.admit(source) {
-			return &limitedConn{TCPConn: tcp, listener: l, source: source}, nil
+		from := addrOf(conn.RemoteAddr().String())
+		if err = l.connections.Take(from, 1); err == nil {
+			return l.admit(conn.(*net.TCPConn), from), nil // both ports are TCP
 		}
-		l.log.Warn("refused a connection: max-connections is reached", zap.Stringer("from", source), zap.Int("limit", l.limit))
+		l.log.Warn("refused a connection: max-connections is reached", zap.Stringer("from", from), zap.Error(err))
 		l.refuse(conn)
 	}
 }
 
-func (l *limitedListener) admit(source netip.Addr) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.open >= l.limit || l.open >= l.limit-l.limit/10 && l.bySource[source] >= fewConnections {
-		return false
+func (l *limitedListener) admit(conn *net.TCPConn, from netip.Addr) *limitedConn {
+	c := &limitedConn{
+		TCPConn: conn, listener: l,
+		input:  quota.Connection{Pool: l.memory.input, From: from, Free: freeInput, OnRefusal: l.logRefusal},
+		output: quota.Connection{Pool: l.memory.output, From: from, OnRefusal: l.logRefusal},
 	}
-	l.open++
-	l.bySource[source]++
-	return true
+	c.unhandled = c.input.Claim()
+	return c
 }
 
-func (l *limitedListener) release(source netip.Addr) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.open--
-	if l.bySource[source]--; l.bySource[source] == 0 {
-		delete(l.bySource, source)
-	}
+func (l *limitedListener) logRefusal(from netip.Addr, err error) {
+	l.log.Warn("refused a caller for lack of memory", zap.Stringer("from", from), zap.Error(err))
 }
 
 func (l *limitedListener) refuse(conn net.Conn) {
@@ -109,20 +121,32 @@ func (l *limitedListener) refuse(conn net.Conn) {
 
 type limitedConn struct {
 	*net.TCPConn
-	listener *limitedListener
-	source   netip.Addr
-	closed   sync.Once
+	listener      *limitedListener
+	input, output quota.Connection
+	// unhandled is the claim for input that no handler has seen yet.
+	unhandled *quota.Claim
+	headers   headerMeter
+	closed    sync.Once
 }
 
 func (c *limitedConn) Close() error {
-	c.closed.Do(func() { c.listener.release(c.source) })
+	c.closed.Do(func() {
+		c.unhandled.Release()
+		c.listener.connections.Add(c.input.From, -1)
+	})
 	return c.TCPConn.Close()
 }
 
-// LocalAddr carries the connection, since gRPC shows an interceptor nothing else of it.
+// LocalAddr carries the connection, since net/http and gRPC show a handler nothing else of it.
 func (c *limitedConn) LocalAddr() net.Addr { return connAddr{c.TCPConn.LocalAddr(), c} }
 
 type connAddr struct {
 	net.Addr
-	conn net.Conn
+	conn *limitedConn
+}
+
+// connAt returns the connection that has a local address, or nil if it did not come through a limitedListener.
+func connAt(local any) *limitedConn {
+	addr, _ := local.(connAddr)
+	return addr.conn
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 )
 
 const (
@@ -124,7 +125,7 @@ func (c *checker) match(ctx context.Context, passwords []*password, guess string
 func (c *checker) check(ctx context.Context, p *password, guess string, from netip.Addr) {
 	ctx, cancel := context.WithTimeout(ctx, maxPasswordWait)
 	defer cancel()
-	held, leave := c.join(sourceOf(from))
+	held, leave := c.join(quota.CallerAt(from))
 	defer leave()
 	for _, slots := range []chan struct{}{held, c.cores} {
 		select {
@@ -157,12 +158,4 @@ func (c *checker) join(source netip.Addr) (held chan struct{}, leave func()) {
 			delete(c.turns, source)
 		}
 	}
-}
-
-// sourceOf groups the addresses that one host can pick from freely.
-func sourceOf(addr netip.Addr) netip.Addr {
-	if addr.Is6() {
-		return netip.PrefixFrom(addr, 64).Masked().Addr()
-	}
-	return addr
 }

@@ -1,13 +1,15 @@
 package auth
 
 import (
-	"cmp"
 	"crypto/tls"
 	"net"
 	"net/http"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/quota"
+	"github.com/rollcall-mesh/rollcall/internal/refusal"
 )
 
 const (
@@ -27,7 +29,8 @@ const (
 func (g *Guard) HTTPServer(handler http.Handler, listener net.Listener) (*http.Server, net.Listener) {
 	errorLog, _ := zap.NewStdLogAt(g.sampled, zap.WarnLevel) // fails only for an unknown level
 	server := &http.Server{
-		Handler:           withWriteDeadlines(handler),
+		Handler:           g.limitRequests(handler),
+		ConnState:         meterHeaders,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout, // net/http lifts it once the body is read, so event streams outlive it
 		IdleTimeout:       idleTimeout,
@@ -45,24 +48,49 @@ func (g *Guard) HTTPServer(handler http.Handler, listener net.Listener) (*http.S
 const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n" +
 	"Content-Type: text/plain\r\n\r\nthe server has as many connections as max-connections allows\n"
 
-func (g *Guard) limit(port *port, listener net.Listener, refusal string) net.Listener {
-	return newLimitedListener(listener, cmp.Or(g.opts.MaxConnections, defaultMaxConnections()), refusal,
-		g.sampled.With(zap.String("port", port.name)))
-}
-
-// withWriteDeadlines stands in for http.Server.WriteTimeout, which would cut off event streams and large replies.
-func withWriteDeadlines(next http.Handler) http.Handler {
+// limitRequests bounds the memory that a request holds, and the time for which its reply may stall.
+func (g *Guard) limitRequests(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		paced := &pacedWriter{w, *http.NewResponseController(w)}
+		paced := &pacedWriter{ResponseWriter: w, control: *http.NewResponseController(w), request: r, replies: &g.replies}
+		defer func() { paced.deadline(time.Now().Add(writeTimeout)) }() // for what is still buffered
+		if r.ContentLength != 0 || r.ProtoMajor > 1 {
+			claim, err := claimInput(r)
+			defer claim.Release()
+			if err != nil {
+				refusal.Busy(err).Answer(paced)
+				return
+			}
+			r = r.WithContext(quota.With(r.Context(), claim))
+		}
 		next.ServeHTTP(paced, r)
-		paced.deadline(time.Now().Add(writeTimeout)) // for what is still buffered
 	})
 }
 
-// pacedWriter has a deadline only while it writes, since in HTTP/2 one that passes resets even an idle stream.
+// pacedWriter stands in for http.Server.WriteTimeout, which would cut off event streams and large replies.
+// It has a deadline only while it writes, since in HTTP/2 one that passes resets even an idle stream.
 type pacedWriter struct {
 	http.ResponseWriter
 	control http.ResponseController
+	request *http.Request
+	replies *largeReplies
+	started bool
+	refused error
+}
+
+func (w *pacedWriter) WriteHeader(status int) {
+	w.started = true
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// refuse answers in the handler's place. A reply that has begun can only be broken off.
+func (w *pacedWriter) refuse(err error) error {
+	if w.started {
+		panic(http.ErrAbortHandler)
+	}
+	w.Header().Del("Content-Encoding")
+	refusal.Busy(err).Answer(w)
+	w.refused = err
+	return err
 }
 
 func (w *pacedWriter) deadline(at time.Time) {
@@ -70,6 +98,17 @@ func (w *pacedWriter) deadline(at time.Time) {
 }
 
 func (w *pacedWriter) Write(data []byte) (written int, err error) {
+	if w.refused != nil {
+		return 0, w.refused
+	}
+	if len(data) > smallReply {
+		release, err := w.replies.claim(w.request, data)
+		if err != nil {
+			return 0, w.refuse(err)
+		}
+		defer release()
+	}
+	w.started = true
 	defer w.deadline(time.Time{})
 	for {
 		w.deadline(time.Now().Add(writeTimeout))

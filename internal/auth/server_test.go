@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -112,21 +111,4 @@ func TestALargeReplyWaitsForASlowReaderButNotAStalledOne(t *testing.T) {
 			t.Errorf("a stalled reader was kept, and got %d bytes", n)
 		}
 	})
-}
-
-func TestOneSourceCannotTakeEveryConnection(t *testing.T) {
-	l := newLimitedListener(nil, 100, "", nil)
-	take := func(source string) (taken int) {
-		for l.admit(netip.MustParseAddr(source)) {
-			taken++
-		}
-		return taken
-	}
-	if got := [...]int{take("127.0.0.1"), take("127.0.0.2"), take("127.0.0.3"), take("127.0.0.4")}; got != [...]int{90, 8, 2, 0} {
-		t.Errorf("got %v", got)
-	}
-	l.release(netip.MustParseAddr("127.0.0.1"))
-	if got := [...]int{take("127.0.0.1"), take("127.0.0.4")}; got != [...]int{0, 1} {
-		t.Errorf("after one closed, got %v", got)
-	}
 }

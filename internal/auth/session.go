@@ -56,3 +56,13 @@ func (g *Guard) endRevoked() {
 		}
 	}
 }
+
+func (g *Guard) endSessionsOn(conn *limitedConn, cause error) {
+	g.sessions.mu.Lock()
+	defer g.sessions.mu.Unlock()
+	for s := range g.sessions.open {
+		if s.caller.conn == conn {
+			s.cancel(cause)
+		}
+	}
+}

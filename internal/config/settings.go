@@ -21,9 +21,9 @@ type Settings struct {
 
 	ServiceNames   string        `yaml:"service-names" enum:"vip,app" help:"what names an instance's services: its VIPs, as Spring and Ribbon callers resolve them, or its app"`
 	SweepInterval  time.Duration `yaml:"sweep-interval" help:"evict expired leases in batches this far apart, as Eureka does; 0 evicts each on time"`
-	MaxInstances   int           `yaml:"max-instances" help:"refuse new instances beyond this many"`
+	MaxInstances   int           `yaml:"max-instances" help:"refuse new instances beyond this many; the last tenth is kept for addresses that have registered few"`
 	WarmUp         time.Duration `yaml:"warm-up" help:"after an empty start, the longest to withhold reads and xDS while a running fleet registers again; 0 never does"`
-	MaxConnections int           `yaml:"max-connections" help:"refuse connections to either port beyond this many (default: 40% of the open-file limit)"`
+	MaxConnections int           `yaml:"max-connections" help:"refuse connections to either port beyond this many (default: 40% of the open-file limit, and at most one for each 64 KiB of memory)"`
 
 	SelfPreservation          bool          `yaml:"self-preservation" help:"hold expired leases when so many fall silent that evicting would not help"`
 	SelfPreservationMinLeases int           `yaml:"self-preservation-min-leases" help:"how many leases must fall silent before any is held"`
@@ -58,7 +58,7 @@ func Defaults() Settings {
 		XDSAddr:             "127.0.0.1:18000",
 		XDSMaxConnectionAge: 30 * time.Minute,
 		ServiceNames:        "vip",
-		MaxInstances:        1_000_000,
+		MaxInstances:        1_200_000,
 		WarmUp:              90 * time.Second,
 
 		SelfPreservation:          true,

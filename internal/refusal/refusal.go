@@ -29,6 +29,11 @@ func (e *Error) Answer(w http.ResponseWriter) {
 	http.Error(w, e.Message, e.Status)
 }
 
+// Busy refuses a request that the node has no room for. On a 503, Eureka's clients and peers try again or elsewhere.
+func Busy(cause error) *Error {
+	return &Error{Status: http.StatusServiceUnavailable, Message: cause.Error(), Close: true}
+}
+
 // Of returns the Error in err's chain, or else a 403 with its text.
 func Of(err error) *Error {
 	if refusal, ok := errors.AsType[*Error](err); ok {

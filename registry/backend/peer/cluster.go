@@ -10,7 +10,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -34,6 +33,8 @@ const (
 	firstCopyWait = 4 * time.Second
 	// maxBody is far above a full batch of Spring registrations, which is 300 KiB.
 	maxBody = 64 << 20
+	// maxItems is twice what a comparison lists in a registry of a million.
+	maxItems = 150_000
 )
 
 // Options configure a Cluster.
@@ -200,13 +201,9 @@ func serve[Request, Reply any](w http.ResponseWriter, r *http.Request, origin re
 	if r.Method != http.MethodPost {
 		return &eureka.Refusal{Status: http.StatusMethodNotAllowed, Message: "replication routes take POST"}
 	}
-	body, err := eureka.ReadBody(r, maxBody)
-	if err != nil {
-		return err
-	}
 	var request Request
-	if err := json.Unmarshal(body, &request); err != nil {
-		return fmt.Errorf("cannot read the replication request: %w", err)
+	if err := eureka.ReadJSON(r, maxBody, maxItems, &request); err != nil {
+		return err
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(answer(request, origin)) // fails only if the peer has gone, and it sends again

@@ -3,6 +3,7 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -11,6 +12,8 @@ import (
 const (
 	MaxBody          = 1 << 20
 	MaxDepth         = 32
+	MaxValues        = 10_000
+	MaxVIPs          = 100 // in each of the two lists
 	MaxMetadataKeys  = 1000
 	MaxMetadataBytes = 256 << 10
 	MaxNameBytes     = 1 << 10 // an app, an id or a metadata key
@@ -24,6 +27,26 @@ var (
 )
 
 var errTooDeep = fmt.Errorf("the body is nested more than %d levels deep", MaxDepth)
+
+// checkSize is called for each value of a document, since even an empty one takes room in the tree.
+func (p *parser) checkSize(depth int) error {
+	switch {
+	case depth > MaxDepth:
+		return errTooDeep
+	case len(p.nodes) > MaxValues:
+		return fmt.Errorf("the instance is %w: the limit is %d values", ErrTooLarge, MaxValues)
+	default:
+		return nil
+	}
+}
+
+// CheckVIPs bounds the services of one instance. Each is a cluster in every proxy.
+func CheckVIPs(instance *registry.Instance) error {
+	if count := 1 + max(strings.Count(instance.VIPAddress, ","), strings.Count(instance.SecureVIPAddress, ",")); count > MaxVIPs {
+		return fmt.Errorf("the list of VIPs is %w: %d names, and the limit is %d", ErrTooLarge, count, MaxVIPs)
+	}
+	return nil
+}
 
 // CheckMetadata enforces the limits on metadata, which errors call by the given name.
 func CheckMetadata(name string, metadata registry.Metadata) error {

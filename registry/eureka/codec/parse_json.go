@@ -33,8 +33,8 @@ func (p *parser) parseJSON(text []byte) (tree, error) {
 }
 
 func (p *parser) readValue(text, name []byte, depth int) error {
-	if depth > MaxDepth {
-		return errTooDeep
+	if err := p.checkSize(depth); err != nil {
+		return err
 	}
 	var err error
 	switch p.json.PeekKind() {

@@ -32,8 +32,8 @@ func (p *parser) parseXML(text []byte, decoded bool) (tree, error) {
 
 // readElement reads up to the end of an element, or of the document at depth 0.
 func (p *parser) readElement(decoder *xml.Decoder, start xml.StartElement, depth int) error {
-	if depth > MaxDepth {
-		return errTooDeep
+	if err := p.checkSize(depth); err != nil {
+		return err
 	}
 	index := p.add(kindObject, []byte(unescapeXMLName(start.Name.Local)), nil)
 	defer p.close(index)
