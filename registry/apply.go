@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"fmt"
 	"maps"
 	"time"
 )
@@ -9,57 +10,80 @@ import (
 func (r *Registry) Apply(record Record, origin Origin) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.apply(record, origin)
+	news := Liveness{}
+	if record.Registered() && !record.Registration.Version.After(r.recordLocked(record.Key).Registration.Version) {
+		news = Unheard
+	}
+	r.apply(State{record, news}, origin)
 }
 
-// Adopt is Apply for a record whose lease another node last saw renewed a given time ago.
-// A lease that has run out is not started here. One that has not withdraws this node's own expiry of it,
-// which only showed that its heartbeats were going elsewhere.
-func (r *Registry) Adopt(record Record, renewedAgo time.Duration, origin Origin) {
+// Adopt merges what another node or a store knows of an instance, with no commit: the records by version, and the
+// times at which it was last heard by taking the later. It fails with ErrFull rather than take a registration past the limits.
+func (r *Registry) Adopt(theirs State, origin Origin) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before := r.leases[record.Key]
-	if before == nil && record.Live() {
-		if renewedAgo >= TimingOf(record.Registration.Instance).Duration {
-			return
-		}
-		if tombstone := r.tombstones.aging.get(record.Key); tombstone != nil &&
-			!tombstone.Registration.Version.After(record.Registration.Version) {
-			tombstone.Expired = record.Expired
-		}
-	}
-	r.apply(record, origin)
-	if l := r.leases[record.Key]; l != nil && record.Live() {
-		if renewed := r.clock.now() - renewedAgo; before == nil {
-			r.renew(l, renewed)
-		} else {
-			r.heardOf(l, renewed)
-		}
-	}
+	_, err := r.adopt(theirs, origin)
+	return err
 }
 
-// apply is the one place where records change. It returns the merged record.
-func (r *Registry) apply(change Record, origin Origin) Record {
+func (r *Registry) adopt(theirs State, origin Origin) (Record, error) {
+	if theirs.Latest().At().After(time.Now().Add(maxClockLead)) {
+		return Record{}, fmt.Errorf("it is dated %s, over a century from now", theirs.Latest().At().UTC().Format(time.DateOnly))
+	}
+	l, current := r.leases[theirs.Key], r.recordLocked(theirs.Key)
+	if merged := Merge(current, theirs.Record); merged.Registered() && theirs.Registered() && origin.Source != FromStore &&
+		(l == nil && r.startsLease(merged, theirs.Liveness) || l != nil && merged.Registration.Version != current.Registration.Version) {
+		if err := r.admit(merged.Registration.Instance, merged.Registration.From); err != nil {
+			// An operator's writes take no room to speak of, and must not wait for it.
+			if theirs.Registration, theirs.Edits = (Registration{}), nil; l != nil {
+				r.apply(theirs, origin)
+			}
+			return Record{}, err
+		}
+	}
+	return r.apply(theirs, origin), nil
+}
+
+// apply is the one place where records change and leases start. It returns the merged record.
+func (r *Registry) apply(change State, origin Origin) Record {
 	l, current := r.leases[change.Key], r.recordLocked(change.Key)
-	merged := Merge(current, change)
-	if merged.Same(current) && merged.Live() == current.Live() {
+	merged, news := Merge(current, change.Record), change.Liveness
+	if merged.Registered() && !change.Registered() {
+		news = Unheard // an operator's write, or an earlier lease's cancel, says nothing of this one
+	}
+	event := Event{Kind: kindOf(current, merged), Origin: origin, State: State{Record: merged}}
+	same := merged.Same(current)
+	switch {
+	case l != nil && same:
+		r.hear(l, news)
 		return current
-	}
-	now := r.clock.now()
-	event := Event{Kind: kindOf(current, merged), Origin: origin, Record: merged}
-	if l != nil {
+	case l != nil && merged.Registered():
+		if event.Kind != Registered {
+			r.hear(l, news)
+		}
 		event.Before = l.entry
-	}
-	if merged.Live() {
-		event.After = r.keepLease(l, merged, event.Kind == Registered, now)
-		if l == nil && origin.Source == FromStore {
-			r.guard.restored(r.leases[merged.Key])
+		event.After = r.updateLease(l, merged, news)
+	case l != nil:
+		event.Before = l.entry
+		r.endLease(l, false)
+		event.Liveness = r.rememberEnded(merged, min(news.Ago, r.opts.TombstoneTTL))
+	case merged.Registered() && r.startsLease(merged, news):
+		event.Kind, event.After = Registered, r.startLease(merged, news, origin)
+	case same:
+		if merged.Registered() {
+			r.remember(merged, news.Ago)
 		}
-	} else {
-		if l != nil {
-			r.endLease(l, event.Kind == Expired)
+		return current
+	default:
+		if origin.Source == FromStore && merged.Override.Version.IsZero() {
+			// However long the stop was, clients have yet to see that it ended.
+			event.Liveness = r.rememberEnded(merged, news.Ago)
+		} else if event.Liveness = r.remember(merged, news.Ago); event.Liveness == Unheard {
+			return merged
 		}
-		r.tombstones.add(merged, now)
+		if event.Kind == Registered {
+			event.Kind = Expired
+		}
 	}
 	r.publish(event)
 	return merged
@@ -68,16 +92,16 @@ func (r *Registry) apply(change Record, origin Origin) Record {
 // kindOf names the most significant difference; one merge can bring several.
 func kindOf(before, after Record) EventKind {
 	switch {
-	case !after.Live() && after.Expired.After(after.Cancelled):
-		return Expired
-	case !after.Live():
+	case !after.Registered() && before.Cancelled != after.Cancelled:
 		return Cancelled
-	case !before.Live() || before.Registration.Version != after.Registration.Version:
+	case after.Registered() && (!before.Registered() || before.Registration.Version != after.Registration.Version):
 		return Registered
-	case before.Override != after.Override && after.Override.Status != "":
+	case before.Override.Version != after.Override.Version && after.Override.Status != "":
 		return Overridden
-	case before.Override != after.Override:
+	case before.Override.Version != after.Override.Version && after.OverrideWritten():
 		return OverrideRemoved
+	case before.Override.Status != after.Override.Status:
+		return OverrideRemoved // by an earlier lease's cancel
 	case !maps.Equal(before.Edits, after.Edits):
 		return MetadataEdited
 	default:

@@ -33,3 +33,6 @@ func (c *clock) now() time.Duration {
 
 // wall converts a lease time to a time of day, as of the last reading.
 func (c *clock) wall(at time.Duration) time.Time { return c.lastRead.Add(at - c.elapsed) }
+
+// uptime is the time that has really passed, as of the last reading. Other nodes went on listening during a freeze.
+func (c *clock) uptime() time.Duration { return c.elapsed + c.frozen }

@@ -12,6 +12,8 @@ type Entry struct {
 	// Status is the own status and the override taken together.
 	Status   Status
 	Override Status
+	// Overridden says who set the override and when. It is nil without one.
+	Overridden *Override
 	// Metadata has operators' edits applied.
 	Metadata Metadata
 	Services []string

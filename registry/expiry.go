@@ -31,7 +31,8 @@ func (r *Registry) reviewDue() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.clock.now()
-	r.tombstones.prune(now)
+	r.forgetDue()
+	r.reviewAbsences()
 	r.guard.refresh(now, len(r.leases))
 	for range reviewBatch {
 		if r.opts.NoLeases || len(r.queue) == 0 {
@@ -69,8 +70,25 @@ func (r *Registry) expire(l *lease, now time.Duration, origin Origin) bool {
 	if r.opts.MayExpire != nil && !r.opts.MayExpire(l.entry, now-l.renewed) {
 		return false
 	}
-	r.apply(Record{Key: l.record.Key, Expired: r.nextVersion(l.record)}, origin)
+	r.lapse(l, origin)
 	return true
+}
+
+// Lapse ends a lease early, on another node's word that nobody is hearing it. Like any expiry it changes no record,
+// and the next heartbeat undoes it. A lease that self-preservation holds is left alone.
+func (r *Registry) Lapse(key Key, origin Origin) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if l := r.leases[key]; l != nil && l.hold == nil {
+		r.clock.now()
+		r.lapse(l, origin)
+	}
+}
+
+func (r *Registry) lapse(l *lease, origin Origin) {
+	r.endLease(l, true)
+	known := r.rememberEnded(l.record, r.stateOf(l).Ago)
+	r.publish(Event{Kind: Expired, Origin: origin, State: State{l.record, known}, Before: l.entry})
 }
 
 // sweptAt is when a deadline takes effect.

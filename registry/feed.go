@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// Origin says where a write came from.
+// Origin says where a write came from. Its JSON form is stored with overrides.
 type Origin struct {
-	Source Source
+	Source Source `json:"source,omitempty"`
 	// Actor is the caller's credential or the peer's name. It is empty for an anonymous caller.
-	Actor string
+	Actor string `json:"actor,omitempty"`
 	// Addr is the IP address of the caller, peer or mirrored server, if it came over the network.
-	Addr string
+	Addr string `json:"addr,omitempty"`
 }
 
 // Source is the kind of an Origin. Followers use it to avoid sending a change back.
@@ -22,6 +22,7 @@ const (
 	FromClient   Source = "client"   // the Eureka API
 	FromOperator Source = "operator" // the admin API
 	FromLease    Source = "lease"    // this node's own clock
+	FromBackup   Source = "backup"   // an operator's restore
 	FromStore    Source = "store"
 	FromPeer     Source = "peer"
 	FromEtcd     Source = "etcd"
@@ -29,13 +30,14 @@ const (
 )
 
 // Local reports whether a caller made the write on this node.
-func (s Source) Local() bool { return s == FromClient || s == FromOperator }
+func (s Source) Local() bool { return s == FromClient || s == FromOperator || s == FromBackup }
 
 // EventKind says what happened to an instance.
 type EventKind string
 
 // The kinds of event in the feed.
 const (
+	// Registered is also a lapsed lease that has been heard again, and Expired is this node's opinion that one has lapsed.
 	Registered      EventKind = "registered"
 	Cancelled       EventKind = "cancelled"
 	Expired         EventKind = "expired"
@@ -55,13 +57,13 @@ type Event struct {
 	At     time.Time
 	Kind   EventKind
 	Origin Origin
-	// Record is the instance's whole versioned state after the event.
-	Record Record
-	// Before is nil for a new lease, After for an ended one, and both for a tombstone that ends nothing here.
+	// State is the instance's whole record after the event. Its Liveness is set only if there is then no lease.
+	State
+	// Before is nil for a lease that starts, After for one that ends, and both for a change to a record with no lease.
 	Before, After *Entry
 }
 
-// ChangesRecord reports whether there is anything to store or replicate.
+// ChangesRecord reports whether the record has changed, or a lease has started or ended.
 func (e Event) ChangesRecord() bool { return e.Kind != FellSilent && e.Kind != Resumed }
 
 // Follow calls start with every live entry, then follow with each later event, in order, until stop is called.

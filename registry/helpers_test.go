@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-var client = Origin{Source: FromClient, Addr: "127.0.0.1"}
+var (
+	client = Origin{Source: FromClient, Addr: "127.0.0.1"}
+	peer   = Origin{Source: FromPeer}
+)
 
 func instance(app, id string) *Instance {
 	return &Instance{Key: NewKey(app, id), HostName: "localhost", IPAddr: "127.0.0.1", Status: Up}

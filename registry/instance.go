@@ -88,4 +88,6 @@ type Instance struct {
 	LastDirty int64 `json:"lastDirty"`
 	// StatusMasked marks a record from Java Eureka, which overwrites the own status with the override.
 	StatusMasked bool `json:"statusMasked,omitempty"`
+	// StatusTied marks a registration that replaced one with the same LastDirty and another status.
+	StatusTied bool `json:"statusTied,omitempty"`
 }

@@ -47,8 +47,10 @@ type lease struct {
 
 	renewed   time.Duration
 	renewedAt *atomic.Int64 // renewed as a time of day, shared with each Entry
-	frozen    time.Duration // the clock's, as of the renewal
-	hold      *hold
+	// heard is the clock's uptime when a node last heard the instance. Unlike renewed, it gets no allowance for
+	// the time in which this node was frozen or stopped.
+	heard time.Duration
+	hold  *hold
 
 	// due is when Run next looks at the lease. Heartbeats leave it alone, so they cost no heap operation.
 	due   time.Duration
@@ -56,6 +58,7 @@ type lease struct {
 
 	siblings int32 // its service's UP instances, as of the renewal
 	beating  bool  // it has sent a heartbeat, which some clients never do
+	assumed  bool  // see Liveness
 }
 
 func (l *lease) silentAt() time.Duration { return l.renewed + l.timing.silentAfter() }
@@ -65,11 +68,14 @@ func (l *lease) deadline() time.Duration { return l.renewed + l.timing.Duration 
 func (r *Registry) Renew(key Key, origin Origin) *Entry {
 	r.mu.Lock()
 	l := r.leases[key]
+	if l == nil && r.opts.Shared {
+		l = r.revive(key, 0, origin)
+	}
 	if l == nil {
 		r.mu.Unlock()
 		return nil
 	}
-	r.heardOf(l, r.clock.now())
+	r.hear(l, Liveness{})
 	record, changed := r.answerChallenge(l, origin)
 	entry := l.entry
 	for _, observe := range r.observers {
@@ -82,29 +88,8 @@ func (r *Registry) Renew(key Key, origin Origin) *Entry {
 	return entry
 }
 
-// RenewedElsewhere records a heartbeat that another node took a given time ago. Observers are not told.
-// It reports whether there is such a lease.
-func (r *Registry) RenewedElsewhere(key Key, ago time.Duration) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	l := r.leases[key]
-	if l != nil {
-		r.heardOf(l, r.clock.now()-ago)
-	}
-	return l != nil
-}
-
-func (r *Registry) heardOf(l *lease, at time.Duration) {
-	if at < l.renewed {
-		return
-	}
-	r.renew(l, at)
-	r.guard.markBeating(l)
-	r.guard.contact(at)
-}
-
 func (r *Registry) renew(l *lease, at time.Duration) {
-	l.renewed, l.frozen = at, r.clock.frozen
+	l.renewed, l.assumed = at, false
 	r.guard.renewed(l)
 	l.renewedAt.Store(r.clock.wall(at).UnixNano())
 	if l.entry.Silent && l.silentAt() > r.clock.elapsed {
@@ -130,28 +115,45 @@ func (r *Registry) setSilent(l *lease, silent bool) {
 	if silent {
 		kind = FellSilent
 	}
-	r.publish(Event{Kind: kind, Origin: Origin{Source: FromLease}, Record: l.record, Before: before, After: l.entry})
+	r.publish(Event{Kind: kind, Origin: Origin{Source: FromLease}, State: State{Record: l.record}, Before: before, After: l.entry})
 }
 
-// keepLease gives a live record its lease, which l is unless it is nil.
-func (r *Registry) keepLease(l *lease, record Record, registered bool, now time.Duration) *Entry {
-	entry := record.Entry(r.opts.Naming)
-	if l == nil {
-		l = &lease{due: now, renewedAt: new(atomic.Int64)}
-		r.leases[record.Key] = l
-		r.tombstones.remove(record.Key)
-		heap.Push(&r.queue, l)
-	} else {
-		r.guard.count(l, -1)
-		entry.Silent = l.entry.Silent && !registered
-	}
-	entry.renewedAt = l.renewedAt
-	l.record, l.entry = record, entry
+// startLease gives a registered record a lease.
+func (r *Registry) startLease(record Record, news Liveness, origin Origin) *Entry {
+	now, ago := r.clock.now(), max(news.Ago, 0)
+	l := &lease{record: record, timing: TimingOf(record.Registration.Instance), due: now, heard: r.clock.uptime() - ago}
+	l.entry, l.renewedAt = record.Entry(r.opts.Naming), new(atomic.Int64)
+	l.entry.renewedAt = l.renewedAt
+	r.ended.remove(record.Key)
+	r.leases[record.Key] = l
+	heap.Push(&r.queue, l)
 	r.guard.count(l, +1)
-	if registered {
-		l.timing = TimingOf(entry.Instance)
+	r.guard.forget(record.Key)
+	if news.Assumed {
+		ago = 0
+	}
+	r.renew(l, now-ago)
+	l.assumed = news.Assumed
+	if origin.Source == FromStore {
+		r.guard.restored(l)
+	}
+	r.warnIfFragile(record.App, l.timing)
+	return l.entry
+}
+
+// updateLease gives a live lease a changed record. A new registration renews it as of when that was heard.
+func (r *Registry) updateLease(l *lease, record Record, news Liveness) *Entry {
+	registered := record.Registration.Version != l.record.Registration.Version
+	entry, at := record.Entry(r.opts.Naming), r.clock.now()-max(news.Ago, 0)
+	renews := registered && at >= l.renewed
+	entry.Silent, entry.renewedAt = l.entry.Silent && !renews, l.renewedAt
+	r.guard.count(l, -1)
+	l.record, l.entry, l.timing = record, entry, TimingOf(entry.Instance)
+	r.guard.count(l, +1)
+	if renews {
 		r.guard.forget(record.Key)
-		r.renew(l, now)
+		l.heard = max(l.heard, r.clock.uptime()-max(news.Ago, 0))
+		r.renew(l, at)
 		r.warnIfFragile(entry.App, l.timing)
 	}
 	return entry
@@ -177,8 +179,6 @@ func (r *Registry) warnIfFragile(app string, timing Timing) {
 type LeaseState struct {
 	Timing
 	RenewedAgo time.Duration
-	// Frozen is the time since the renewal that RenewedAgo leaves out, because this process was frozen.
-	Frozen time.Duration
 	// Deadline is when the lease runs out if no heartbeat comes. It is zero in a registry without leases.
 	Deadline time.Time
 	// Hold is set while self-preservation keeps the lease past its deadline.
@@ -194,7 +194,6 @@ func (r *Registry) Lease(key Key) (LeaseState, bool) {
 		return LeaseState{}, false
 	}
 	state := LeaseState{Timing: l.timing, RenewedAgo: r.clock.now() - l.renewed}
-	state.Frozen = r.clock.frozen - l.frozen
 	if !r.opts.NoLeases {
 		state.Deadline = r.clock.wall(r.sweptAt(l.deadline()))
 	}

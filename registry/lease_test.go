@@ -95,8 +95,8 @@ func TestHeartbeatsElsewhereCountFromWhenTheyHappened(t *testing.T) {
 		r.ObserveHeartbeats(func(*Entry, Origin) { r.t.Error("another node's heartbeat was observed") })
 		key := r.add(instance("a", "1"))
 		r.pass(60 * s)
-		r.RenewedElsewhere(key, 10*s)
-		r.RenewedElsewhere(key, 40*s)
+		r.RenewedElsewhere(key, 10*s, peer)
+		r.RenewedElsewhere(key, 40*s, peer)
 		r.expectExpiry(key, 80*s)
 	})
 }

@@ -6,36 +6,10 @@ import (
 	"time"
 )
 
-// Version orders the writes to one instance, on every node alike. The zero Version is before all others.
-type Version struct {
-	// Time is in epoch nanoseconds, raised where needed to follow the versions that the writer had seen.
-	Time int64 `json:"time"`
-	// Node breaks ties.
-	Node string `json:"node,omitempty"`
-}
-
-// After reports whether v supersedes other.
-func (v Version) After(other Version) bool {
-	return cmp.Or(cmp.Compare(v.Time, other.Time), cmp.Compare(v.Node, other.Node)) > 0
-}
-
-// IsZero reports whether nothing has been written.
-func (v Version) IsZero() bool { return v == Version{} }
-
-// At is roughly when the write was made.
-func (v Version) At() time.Time { return time.Unix(0, v.Time) }
-
-func later(a, b Version) Version {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
 // Registration is the part of a Record that the client writes.
 type Registration struct {
 	Version Version `json:"version"`
-	// Instance may be nil once the lease has ended.
+	// Instance may be nil once the instance has been cancelled.
 	Instance *Instance `json:"instance,omitempty"`
 	// From is the IP address that registered it, if known.
 	From string `json:"from,omitempty"`
@@ -47,6 +21,8 @@ type Registration struct {
 type Override struct {
 	Version Version `json:"version"`
 	Status  Status  `json:"status,omitempty"`
+	// By is who wrote it, as the node that took the write saw them.
+	By Origin `json:"by,omitzero"`
 }
 
 // Edit is an operator's value for one metadata key. The next registration erases it, as in Eureka.
@@ -55,30 +31,30 @@ type Edit struct {
 	Value   string  `json:"value"`
 }
 
-// Record is all that is stored or replicated about an instance. Its parts are versioned apart, so a Record
-// that holds only some of them is a change. Its JSON form is stored, so a field's tag may not change.
+// Record is what clients and operators have written about an instance; whether it is alive is a Liveness.
+// Its parts are versioned apart, so a Record that holds only some of them is a change. Its JSON form is stored,
+// so a field's tag may not change.
 type Record struct {
 	Key
 	Registration Registration    `json:"registration,omitzero"`
 	Override     Override        `json:"override,omitzero"`
 	Edits        map[string]Edit `json:"edits,omitempty"`
 	Sharing      Sharing         `json:"sharing,omitzero"`
-	// Cancelled and Expired are tombstones. They differ in that an expiry is one node's opinion: see Adopt.
+	// Cancelled ends the registration, the override and the edits that came before it.
 	Cancelled Version `json:"cancelled,omitzero"`
-	Expired   Version `json:"expired,omitzero"`
 }
 
-// Ended is the latest tombstone.
-func (r Record) Ended() Version { return later(r.Cancelled, r.Expired) }
-
-// Live reports whether the record holds a registration that nothing has ended.
-func (r Record) Live() bool {
-	return r.Registration.Instance != nil && r.Registration.Version.After(r.Ended())
+// Registered reports whether the record holds a registration that has not been cancelled.
+func (r Record) Registered() bool {
+	return r.Registration.Instance != nil && r.Registration.Version.After(r.Cancelled)
 }
+
+// OverrideWritten reports whether an override has been set or removed since the last cancel.
+func (r Record) OverrideWritten() bool { return r.Override.Version.After(r.Cancelled) }
 
 // Latest is the newest version in the record.
 func (r Record) Latest() Version {
-	latest := later(later(r.Registration.Version, r.Override.Version), later(r.Sharing.Version, r.Ended()))
+	latest := later(later(r.Registration.Version, r.Override.Version), later(r.Sharing.Version, r.Cancelled))
 	for _, edit := range r.Edits {
 		latest = later(latest, edit.Version)
 	}
@@ -87,8 +63,8 @@ func (r Record) Latest() Version {
 
 // Same reports whether two records of one instance hold the same writes.
 func (r Record) Same(other Record) bool {
-	return r.Registration.Version == other.Registration.Version && r.Override == other.Override &&
-		r.Cancelled == other.Cancelled && r.Expired == other.Expired && maps.Equal(r.Edits, other.Edits) &&
+	return r.Registration.Version == other.Registration.Version && r.Override.Version == other.Override.Version &&
+		r.Cancelled == other.Cancelled && maps.Equal(r.Edits, other.Edits) &&
 		r.Sharing.Version == other.Sharing.Version
 }
 
@@ -101,7 +77,6 @@ func Merge(a, b Record) Record {
 		Override:     a.Override,
 		Sharing:      a.Sharing,
 		Cancelled:    later(a.Cancelled, b.Cancelled),
-		Expired:      later(a.Expired, b.Expired),
 	}
 	if ours, theirs := a.Registration, b.Registration; theirs.Version.After(ours.Version) ||
 		theirs.Version == ours.Version && ours.Instance == nil {
@@ -110,13 +85,14 @@ func Merge(a, b Record) Record {
 	if b.Sharing.Version.After(a.Sharing.Version) {
 		merged.Sharing = b.Sharing
 	}
-	if b.Override.Version.After(a.Override.Version) {
+	if ours, theirs := a.Override, b.Override; theirs.Version.After(ours.Version) ||
+		theirs.Version == ours.Version && ours.By == (Origin{}) {
 		merged.Override = b.Override
 	}
-	if !merged.Override.Version.After(merged.Ended()) {
-		merged.Override = Override{}
+	if !merged.Override.Version.IsZero() && !merged.OverrideWritten() {
+		merged.Override = Override{Version: merged.Cancelled} // the cancel is its removal
 	}
-	erased := later(merged.Registration.Version, merged.Ended())
+	erased := later(merged.Registration.Version, merged.Cancelled)
 	for _, edits := range []map[string]Edit{a.Edits, b.Edits} {
 		for name, edit := range edits {
 			if edit.Version.After(later(erased, merged.Edits[name].Version)) {
@@ -146,6 +122,9 @@ func (r Record) Entry(naming Naming) *Entry {
 		SharesPortWith: r.Sharing.Apps,
 		RegisteredAt:   r.Registration.Version.At(),
 		UpdatedAt:      r.Latest().At(),
+	}
+	if r.Override.Status != "" {
+		entry.Overridden = new(r.Override)
 	}
 	switch {
 	case r.Registration.UpAt != 0:

@@ -16,13 +16,13 @@ func randomChange(random *rand.Rand, node int) Record {
 	case 0, 1:
 		change.Registration = Registration{Version: version, Instance: &Instance{HostName: value}}
 	case 2:
-		change.Override = Override{version, []Status{"", Up, OutOfService}[random.IntN(3)]}
+		change.Override = Override{version, []Status{"", Up, OutOfService}[random.IntN(3)], Origin{Actor: value}}
 	case 3:
 		change.Edits = map[string]Edit{strconv.Itoa(random.IntN(2)): {version, value}}
 	case 4:
 		change.Cancelled = version
 	case 5:
-		change.Expired = version
+		change.Sharing = Sharing{version, []string{value}}
 	}
 	return change
 }

@@ -43,33 +43,40 @@ type Options struct {
 	SweepInterval time.Duration
 	// NoLeases stops leases from falling silent or expiring, for a registry that copies another.
 	NoLeases bool
-	// Shared says that other nodes take writes too, so a cancel of an unknown instance leaves a tombstone.
+	// Shared says that other nodes take writes too, so a cancel of an unknown instance leaves a tombstone, and a
+	// heartbeat starts a lapsed lease again: it may have been going to another node.
 	Shared bool
 	// TombstoneTTL is how late a message may be and still not bring an instance back. The default is 5 minutes.
 	TombstoneTTL time.Duration
 	MaxInstances int
-	Log          *zap.Logger
+	// Now is this machine's clock, by which writes are dated. The default is time.Now.
+	Now func() time.Time
+	Log *zap.Logger
 }
 
 // Registry is safe for concurrent use. Leases expire only while Run is running.
 type Registry struct {
-	opts Options
-	node string
+	opts         Options
+	node         string
+	clusterClock clusterClock
 
 	mu          sync.Mutex
 	clock       clock
 	lastVersion int64
 	leases      map[Key]*lease
 	queue       leaseQueue
-	tombstones  tombstones
+	ended       endedLeases
+	absences    map[string]absence
 	guard       guard
 	capacity    capacity
 	challenged  map[Key][]Key
 	fragileApps map[string]bool
 
-	seq       uint64
-	followers []*func(Event)
-	observers []*func(*Entry, Origin)
+	seq                uint64
+	followers          []*func(Event)
+	observers          []*func(*Entry, Origin)
+	forgetters         []*func(Key)
+	partitionObservers []*func([]*Entry)
 }
 
 // New returns an empty registry.
@@ -77,16 +84,21 @@ func New(opts Options) *Registry {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.MaxInstances = cmp.Or(opts.MaxInstances, DefaultMaxInstances)
 	opts.TombstoneTTL = cmp.Or(opts.TombstoneTTL, 5*time.Minute)
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
 	r := &Registry{
-		opts:        opts,
-		node:        rand.Text()[:8],
-		clock:       newClock(),
-		leases:      map[Key]*lease{},
-		tombstones:  newTombstones(opts.TombstoneTTL, opts.MaxInstances),
-		capacity:    newCapacity(opts.MaxInstances, quota.Memory()),
-		guard:       newGuard(opts.Preservation, opts.Log),
-		challenged:  map[Key][]Key{},
-		fragileApps: map[string]bool{},
+		opts:         opts,
+		node:         rand.Text()[:8],
+		clock:        newClock(),
+		leases:       map[Key]*lease{},
+		ended:        endedLeases{byKey: map[Key]*lease{}},
+		absences:     map[string]absence{},
+		clusterClock: clusterClock{members: map[string]memberClock{}},
+		guard:        newGuard(opts.Preservation, opts.Log),
+		challenged:   map[Key][]Key{},
+		fragileApps:  map[string]bool{},
+		capacity:     newCapacity(opts.MaxInstances, quota.Memory()),
 	}
 	r.guard.probe = r.probe
 	return r
@@ -135,19 +147,16 @@ func (r *Registry) Record(key Key) Record {
 }
 
 func (r *Registry) recordLocked(key Key) Record {
-	if l := r.leases[key]; l != nil {
+	if l := r.find(key); l != nil {
 		return l.record
 	}
-	return r.tombstones.get(key)
+	return Record{Key: key}
 }
 
-// Records returns the versioned state of every instance, tombstones included, in no order.
-func (r *Registry) Records() []Record {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	records := make([]Record, 0, len(r.leases))
-	for _, l := range r.leases {
-		records = append(records, l.record)
+// find returns an instance's lease, live or ended, or nil.
+func (r *Registry) find(key Key) *lease {
+	if l := r.leases[key]; l != nil {
+		return l
 	}
-	return r.tombstones.appendTo(records)
+	return r.ended.byKey[key]
 }

@@ -42,7 +42,7 @@ func (r *Registry) answerChallenge(l *lease, origin Origin) (record Record, chan
 	for _, rival := range rivals {
 		sharing.Apps = including(sharing.Apps, rival.App)
 	}
-	return r.apply(Record{Key: l.record.Key, Sharing: sharing}, origin), true
+	return r.apply(State{Record: Record{Key: l.record.Key, Sharing: sharing}}, origin), true
 }
 
 // including adds an item to a copy of a list.

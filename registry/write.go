@@ -3,12 +3,11 @@ package registry
 import (
 	"context"
 	"fmt"
-	"time"
 )
 
 // Register starts or restarts a lease, and takes ownership of the instance. If the stored registration has a
 // later LastDirty it is kept, and only its lease is renewed. A non-empty override, which a record copied from
-// another server may carry, is taken if this lease has had none.
+// another server may carry, is taken if the instance has had none.
 func (r *Registry) Register(ctx context.Context, instance *Instance, override Status, origin Origin) error {
 	r.mu.Lock()
 	record, err := r.register(instance, override, origin)
@@ -27,14 +26,18 @@ func (r *Registry) register(instance *Instance, override Status, origin Origin) 
 	}
 	r.guard.contact(now)
 	if l != nil && supersedes(l.entry.Instance, instance) {
+		l.heard = r.clock.uptime()
 		r.renew(l, now)
 		return l.record, nil
 	}
-	change := r.registration(instance, origin)
-	if override != "" && (l == nil || l.record.Override.Version.IsZero()) {
-		change.Override = Override{Version: change.Registration.Version, Status: override}
+	if l != nil && l.entry.LastDirty == instance.LastDirty && l.entry.Instance.Status != instance.Status && origin.Source.Local() {
+		instance.StatusTied = true
 	}
-	return r.apply(change, origin), nil
+	change := r.registration(instance, origin)
+	if override != "" && !r.recordLocked(instance.Key).OverrideWritten() {
+		change.Override = Override{Version: change.Registration.Version, Status: override, By: origin}
+	}
+	return r.apply(State{Record: change}, origin), nil
 }
 
 // supersedes is false for a masked record, whatever its timestamp, once the client says what its own status is.
@@ -48,10 +51,6 @@ func (r *Registry) registration(instance *Instance, origin Origin) Record {
 	if l := r.leases[instance.Key]; l != nil && !l.entry.UpAt.IsZero() {
 		change.Registration.UpAt = l.entry.UpAt.UnixNano()
 	}
-	if !current.Live() && !current.Ended().IsZero() && !current.Override.Version.IsZero() {
-		// An override that raced the end of the last lease must not pass to this one.
-		change.Expired = r.nextVersion(current)
-	}
 	change.Registration.Version = r.nextVersion(current)
 	return change
 }
@@ -61,32 +60,67 @@ func (r *Registry) Replace(instance *Instance, override Status, origin Origin) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change := r.registration(instance, origin)
-	change.Override = Override{Version: change.Registration.Version, Status: override}
-	r.apply(change, origin)
+	if r.recordLocked(instance.Key).Override.Status != override {
+		change.Override = Override{Version: change.Registration.Version, Status: override, By: origin}
+	}
+	r.apply(State{Record: change}, origin)
 }
 
-// Cancel ends a lease, and its override with it.
+// Restore merges a state from a backup as Adopt does, and commits it. It reports whether the record changed.
+func (r *Registry) Restore(ctx context.Context, saved State, origin Origin) (changed bool, err error) {
+	saved.Assumed = false // only a lease that would still be running starts
+	r.mu.Lock()
+	before := r.recordLocked(saved.Key)
+	_, err = r.adopt(saved, origin)
+	after := r.recordLocked(saved.Key)
+	r.mu.Unlock()
+	if err != nil || after.Same(before) {
+		return false, err
+	}
+	return true, r.commit(ctx, after, origin)
+}
+
+// Cancel ends an instance's lease and its override. It returns ErrNotFound if it has neither.
 func (r *Registry) Cancel(ctx context.Context, key Key, origin Origin) error {
 	var result error
 	r.mu.Lock()
-	if r.leases[key] == nil {
+	if !r.amendable(key) {
 		result = ErrNotFound
 		if !r.opts.Shared {
 			r.mu.Unlock()
 			return result
 		}
 	}
-	record := r.apply(Record{Key: key, Cancelled: r.nextVersion(r.recordLocked(key))}, origin)
+	record := r.apply(State{Record: Record{Key: key, Cancelled: r.nextVersion(r.recordLocked(key))}}, origin)
 	r.mu.Unlock()
 	_ = r.commit(ctx, record, origin) // a lease whose cancel is lost expires
 	return result
 }
 
-// SetOverride sets an operator's status, which lasts until it is removed or the lease ends.
+// amendable reports whether an instance has a lease, or an override that has outlasted one.
+func (r *Registry) amendable(key Key) bool {
+	return r.leases[key] != nil || r.recordLocked(key).Override.Status != ""
+}
+
+// SetOverride sets an operator's status, which lasts until it is removed, the instance is cancelled, or
+// OverrideLife has passed since the instance was last heard.
 func (r *Registry) SetOverride(ctx context.Context, key Key, status Status, origin Origin) error {
 	return r.amend(ctx, key, origin, func(change *Record, version Version) {
-		change.Override = Override{Version: version, Status: status}
+		change.Override = Override{Version: version, Status: status, By: origin}
 	})
+}
+
+// CopyOverride is SetOverride for a change that another server has acknowledged already, so it waits for no commit.
+func (r *Registry) CopyOverride(key Key, status Status, origin Origin) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.amendable(key) {
+		return ErrNotFound
+	}
+	if current := r.recordLocked(key); current.Override.Status != status {
+		r.apply(State{Record: Record{Key: key, Override: Override{r.nextVersion(current), status, origin}}}, origin)
+	}
+	return nil
 }
 
 // RemoveOverride shows the instance's own status again.
@@ -110,14 +144,13 @@ func (r *Registry) EditMetadata(ctx context.Context, key Key, values map[string]
 // amend commits a change before applying it, because nobody would send it again if it were lost.
 func (r *Registry) amend(ctx context.Context, key Key, origin Origin, fill func(*Record, Version)) error {
 	r.mu.Lock()
-	l := r.leases[key]
-	if l == nil {
+	if !r.amendable(key) {
 		r.mu.Unlock()
 		return ErrNotFound
 	}
-	change := Record{Key: key}
-	fill(&change, r.nextVersion(l.record))
-	whole := Merge(l.record, change)
+	current, change := r.recordLocked(key), Record{Key: key}
+	fill(&change, r.nextVersion(current))
+	whole := Merge(current, change)
 	r.mu.Unlock()
 
 	// A caller that hangs up must not leave the change stored but not applied.
@@ -133,10 +166,4 @@ func (r *Registry) commit(ctx context.Context, record Record, origin Origin) err
 		return nil
 	}
 	return r.opts.Committer.Commit(ctx, record, origin)
-}
-
-// nextVersion follows everything known about the instance, even if this node's clock is behind another's.
-func (r *Registry) nextVersion(current Record) Version {
-	r.lastVersion = max(time.Now().UnixNano(), r.lastVersion+1, current.Latest().Time+1)
-	return Version{Time: r.lastVersion, Node: r.node}
 }

@@ -32,7 +32,8 @@ func TestOverrideAndOwnStatusAreKeptApart(t *testing.T) {
 	})
 }
 
-func TestOverrideEndsWithTheLease(t *testing.T) {
+func TestAnOverrideOutlastsItsLeaseButNotACancel(t *testing.T) {
+	operator := Origin{Source: FromOperator, Actor: "deployer", Addr: "127.0.0.2"}
 	simulate(t, Options{}, func(r *running) {
 		ctx, key := r.t.Context(), r.add(instance("a", "1"))
 		r.must(r.SetOverride(ctx, key, OutOfService, client))
@@ -40,14 +41,52 @@ func TestOverrideEndsWithTheLease(t *testing.T) {
 		r.must(r.Cancel(ctx, key, client))
 		r.expectStatus(r.add(instance("a", "1")), Up)
 
-		r.must(r.SetOverride(ctx, key, OutOfService, client))
+		r.must(r.SetOverride(ctx, key, OutOfService, operator))
+		heard := time.Now()
 		r.expectExpiry(key, 90*s)
-		r.expectStatus(r.add(instance("a", "1")), Up)
+		r.pass(10 * time.Minute)
+		if all := r.LapsedOverrides(); len(all) != 1 || all[0].Override.By != operator || !all[0].HeardAt.Equal(heard) || !all[0].Until.Equal(heard.Add(OverrideLife)) {
+			r.t.Errorf("lapsed overrides = %+v", all)
+		}
+		r.expectStatus(r.add(instance("a", "1")), OutOfService)
+		if by := r.Get(key).Overridden.By; by != operator {
+			r.t.Errorf("drained by %+v", by)
+		}
 
-		r.must(r.Cancel(ctx, key, client))
-		late := Version{Time: r.Record(key).Latest().Time + 1}
-		r.Apply(Record{Key: key, Override: Override{late, OutOfService}}, Origin{Source: FromPeer})
-		r.expectStatus(r.add(instance("a", "1")), Up)
+		for _, end := range []func(context.Context, Key, Origin) error{r.RemoveOverride, r.Cancel} {
+			r.must(r.SetOverride(ctx, key, OutOfService, operator))
+			r.expectExpiry(key, 90*s)
+			r.must(end(ctx, key, operator))
+			if err := end(ctx, key, operator); !errors.Is(err, ErrNotFound) {
+				r.t.Errorf("with neither a lease nor an override, error = %v", err)
+			}
+			r.expectStatus(r.add(instance("a", "1")), Up)
+		}
+	})
+}
+
+func TestAnOverrideEndsADayAfterItsInstanceWasLastHeard(t *testing.T) {
+	for ago, want := range map[time.Duration]Status{OverrideLife - 2*s: OutOfService, OverrideLife - s/2: Up} {
+		simulate(t, Options{}, func(r *running) {
+			elsewhere, key := New(Options{}), NewKey("a", "1")
+			r.must(elsewhere.Register(r.t.Context(), instance("a", "1"), OutOfService, client))
+			r.must(r.Adopt(State{elsewhere.Record(key), Liveness{Ago: OverrideLife - s, Lapsed: true}}, peer))
+			r.must(r.Adopt(State{elsewhere.Record(key), Liveness{Ago: ago, Lapsed: true}}, peer))
+			r.pass(s + s/2)
+			r.expectStatus(r.add(instance("a", "1")), want)
+		})
+	}
+}
+
+func TestARecordDatedFarAheadMovesNoOtherInstancesVersions(t *testing.T) {
+	simulate(t, Options{}, func(r *running) {
+		ahead, key := Version{Time: time.Now().Add(48 * time.Hour).UnixNano()}, NewKey("a", "1")
+		r.Apply(Record{Key: key, Registration: Registration{Version: ahead, Instance: instance("a", "1")}}, peer)
+		r.must(r.SetOverride(r.t.Context(), key, OutOfService, client))
+		r.expectStatus(key, OutOfService)
+		if at := r.Get(r.add(instance("a", "2"))).RegisteredAt; at.Sub(time.Now()).Abs() > time.Millisecond {
+			r.t.Errorf("another instance's registration is dated %v", at)
+		}
 	})
 }
 
@@ -131,6 +170,10 @@ func TestTheInstanceLimitRefusesOnlyNewInstances(t *testing.T) {
 		if err := r.Register(r.t.Context(), instance("a", "2"), "", client); !errors.Is(err, ErrFull) {
 			r.t.Errorf("error = %v", err)
 		}
+		replicated := Record{Key: NewKey("a", "3"), Registration: Registration{Version: Version{Time: 1}, Instance: instance("a", "3")}}
+		if err := r.Adopt(State{Record: replicated}, peer); !errors.Is(err, ErrFull) || len(r.States()) != 1 {
+			r.t.Errorf("from a peer, error = %v, with %d records", err, len(r.States()))
+		}
 	})
 }
 
@@ -142,27 +185,32 @@ func TestALateRegistrationDoesNotUndoACancel(t *testing.T) {
 		if err := r.Cancel(r.t.Context(), key, client); !errors.Is(err, ErrNotFound) {
 			r.t.Errorf("error = %v", err)
 		}
-		if r.Adopt(elsewhere.Record(key), 0, Origin{Source: FromPeer}); r.Get(key) != nil {
+		if r.must(r.Adopt(elsewhere.State(key), peer)); r.Get(key) != nil {
 			r.t.Error("the cancelled instance came back")
 		}
-		if r.pass(5*time.Minute + s); len(r.Records()) != 0 {
+		if r.pass(5*time.Minute + s); len(r.States()) != 0 {
 			r.t.Error("the tombstone was never pruned")
 		}
 	})
 }
 
-func TestAdoptWithdrawsAnExpiryOnlyForALivingLease(t *testing.T) {
-	simulate(t, Options{}, func(r *running) {
-		key, peer := r.add(instance("a", "1")), Origin{Source: FromPeer}
+func TestALapsedLeaseStartsAgainOnlyIfItHasBeenHeard(t *testing.T) {
+	simulate(t, Options{Shared: true}, func(r *running) {
+		key := r.add(instance("a", "1"))
 		r.must(r.SetOverride(r.t.Context(), key, OutOfService, client))
 		theirs := r.Record(key)
 		r.expectExpiry(key, 90*s)
+		if !r.Record(key).Same(theirs) {
+			r.t.Error("the expiry changed the record")
+		}
 		r.Apply(theirs, peer)
-		if r.Adopt(theirs, 90*s, peer); r.Get(key) != nil {
+		if r.must(r.Adopt(State{theirs, Liveness{Ago: 90 * s}}, peer)); r.Get(key) != nil {
 			r.t.Fatal("a lease that has run out everywhere came back")
 		}
-		r.Adopt(theirs, 20*s, peer)
+		r.must(r.Adopt(State{theirs, Liveness{Ago: 20 * s}}, peer))
 		r.expectStatus(key, OutOfService)
 		r.expectExpiry(key, 70*s)
+		r.Renew(key, client)
+		r.expectExpiry(key, 90*s)
 	})
 }

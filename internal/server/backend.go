@@ -56,11 +56,7 @@ func (n *node) openStore(dir string) (registry.Backend, error) {
 	if err := views.CheckDir(dir); err != nil {
 		return nil, err
 	}
-	options := store.Options{Log: n.log}
-	if len(n.settings.Peer) > 0 {
-		options.Retention = peer.TombstoneTTL
-	}
-	opened, err := store.Open(dir, options)
+	opened, err := store.Open(dir, store.Options{Log: n.log})
 	return store.Backend{Store: opened}, err
 }
 

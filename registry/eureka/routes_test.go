@@ -79,6 +79,13 @@ func TestAHeartbeatAsksForARegistrationWithAnEmpty404(t *testing.T) {
 	heartbeat(http.StatusOK, "a?lastDirtyTimestamp=4")
 	heartbeat(http.StatusNotFound, "a?lastDirtyTimestamp=6")
 	heartbeat(http.StatusNotFound, "b")
+	for _, overtaking := range []string{"STARTING", "DOWN"} {
+		s.register("cart", "a", `,"lastDirtyTimestamp":5,"status":"`+overtaking+`"`)
+		heartbeat(http.StatusOK, "a?status="+overtaking+"&lastDirtyTimestamp=5")
+		heartbeat(http.StatusNotFound, "a?status=UP&lastDirtyTimestamp=5")
+		s.register("cart", "a", `,"lastDirtyTimestamp":5`)
+		heartbeat(http.StatusOK, "a?status=UP&lastDirtyTimestamp=5")
+	}
 	heartbeat(http.StatusOK, "masked")
 	s.expect(http.StatusOK, "DELETE /eureka/apps/cart/masked/status", "")
 	heartbeat(http.StatusNotFound, "masked")

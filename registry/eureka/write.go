@@ -51,7 +51,7 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, app string) e
 	return nil
 }
 
-// renew answers 404 whenever the client should register again. Its status parameter is ignored, as in Eureka.
+// renew answers 404 whenever the client should register again.
 func (h *Handler) renew(r *http.Request, key registry.Key, origin registry.Origin) error {
 	var dirty int64
 	if text := queryValue(r.URL.RawQuery, "lastDirtyTimestamp"); text != "" {
@@ -68,12 +68,27 @@ func (h *Handler) renew(r *http.Request, key registry.Key, origin registry.Origi
 	if dirty > max(entry.LastDirty, 0) || entry.StatusMasked && entry.Override == "" {
 		return registry.ErrNotFound
 	}
+	if dirty == entry.LastDirty && overtaken(entry, r) {
+		return registry.ErrNotFound
+	}
 	return nil
+}
+
+// overtaken reports whether a heartbeat shows that the stored registration was not the client's last. Two threads can
+// send different statuses with one timestamp, and those arrive in either order. Eureka keeps the wrong one for ever.
+// If they went to two nodes nothing marks the tie, so a stored STARTING is always in doubt.
+func overtaken(entry *registry.Entry, r *http.Request) bool {
+	own := entry.Instance.Status
+	if entry.StatusMasked || !entry.StatusTied && own != registry.Starting {
+		return false
+	}
+	sent, known := registry.ParseStatus(queryValue(r.URL.RawQuery, "status"))
+	return known && sent != own && sent != entry.Override
 }
 
 // changeStatus ignores the value sent with a removal, since the instance's own status is still known.
 func (h *Handler) changeStatus(r *http.Request, key registry.Key, origin registry.Origin) error {
-	if h.opts.Registry.Get(key) == nil {
+	if _, lapsed := h.opts.Registry.LapsedOverride(key); !lapsed && h.opts.Registry.Get(key) == nil {
 		return registry.ErrNotFound
 	}
 	value := r.URL.Query().Get("value")

@@ -80,7 +80,8 @@ const untilSilent = 46 * time.Second
 // restarted returns a fixture with the same records and no memory of heartbeats.
 func (f *fixture) restarted() *fixture {
 	next := newFixtureIn(f.tb, f.dir, "").run()
-	for _, record := range f.reg.Records() {
+	for _, state := range f.reg.States() {
+		record := state.Record
 		next.reg.Apply(record, registry.Origin{Source: registry.FromStore})
 	}
 	synctest.Wait()

@@ -64,7 +64,7 @@ func (b *Backend) reportReadiness(ctx context.Context) {
 			Reason: "the prefix in etcd is new, and a fleet can reach this address",
 			Record: func(complete bool) {
 				if complete {
-					b.Vouch()
+					b.MarkComplete()
 				}
 			},
 		})

@@ -11,7 +11,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-var errOutOfStep = errors.New("this node is out of step with etcd, and `rollcall status` says why")
+var errOutOfSync = errors.New("this node is out of step with etcd, and `rollcall status` says why")
 
 // commit is a write that a caller is waiting for. It is forgotten when the caller stops waiting,
 // so an override that was refused is never sent to etcd afterwards.
@@ -28,12 +28,13 @@ type commit struct {
 func (f *Fleet) Commit(ctx context.Context, record registry.Record, origin registry.Origin) error {
 	ours := f.registry.Record(record.Key)
 	c := &commit{record: record, origin: origin, proposed: !registry.Merge(ours, record).Same(ours), done: make(chan error, 1)}
-	if !c.proposed && record.Live() && time.Since(record.Registration.Version.At()) > reportInterval {
+	if !c.proposed && origin.Source != registry.FromBackup && record.Registered() &&
+		f.registry.Now().Sub(record.Registration.Version.At()).Abs() > reportInterval {
 		// A registration that lost to a later one changes no record, but has renewed the lease.
 		f.heard.heartbeat(record.Key)
 	}
-	if f.inStep() == nil {
-		return errOutOfStep
+	if f.syncedSession() == nil {
+		return errOutOfSync
 	}
 	defer f.backlog.await(c)()
 	select {
@@ -44,8 +45,8 @@ func (f *Fleet) Commit(ctx context.Context, record registry.Record, origin regis
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(patience):
-		return errOutOfStep
+	case <-time.After(maxSilence):
+		return errOutOfSync
 	}
 }
 

@@ -16,7 +16,7 @@ const catchUpLimit = time.Second
 // CatchUp waits until the registry has every write that any node had acknowledged before the call.
 // Where etcd cannot say, it returns all the same: a node that is cut off answers from what it knows.
 func (f *Fleet) CatchUp(ctx context.Context) {
-	s := f.inStep()
+	s := f.syncedSession()
 	if s == nil {
 		return
 	}

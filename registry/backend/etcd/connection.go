@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 )
 
@@ -30,12 +31,14 @@ type Connection struct {
 	TLS       func() (*tls.Config, error)
 	User      string
 	Password  func() (string, error)
+	// InProcess, if set, supplies a client that has no connection, in place of dialling Endpoints.
+	InProcess func(context.Context) *clientv3.Client
 }
 
 func (c Connection) config() (config clientv3.Config, err error) {
 	config = clientv3.Config{
 		Endpoints: c.Endpoints, Username: c.User, Logger: zap.NewNop(),
-		DialTimeout: requestTimeout, DialKeepAliveTime: keepAlive, DialKeepAliveTimeout: patience,
+		DialTimeout: requestTimeout, DialKeepAliveTime: keepAlive, DialKeepAliveTimeout: maxSilence,
 	}
 	if c.TLS != nil {
 		if config.TLS, err = c.TLS(); err != nil {
@@ -57,6 +60,9 @@ type client struct {
 
 // dial returns a client that lasts no longer than ctx. With a password, it waits for etcd to accept it.
 func (c Connection) dial(ctx context.Context) (*client, error) {
+	if c.InProcess != nil {
+		return &client{Client: c.InProcess(ctx)}, nil
+	}
 	config, err := c.config()
 	if err != nil {
 		return nil, err
@@ -82,6 +88,12 @@ func (c *client) noteTimeout(ctx context.Context, method string, request, reply 
 		c.lastTimeout.Store(new(strings.TrimPrefix(status.Convert(err).Message(), "latest balancer error: ")))
 	}
 	return err
+}
+
+// refused reports whether every member refuses connections.
+func (c *client) refused() bool {
+	conn := c.ActiveConnection()
+	return conn != nil && conn.GetState() == connectivity.TransientFailure
 }
 
 func (c *client) explain(err error) error {

@@ -40,12 +40,16 @@ func (f *Fleet) ServeHeartbeats(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(pack(f.heard.since(time.Now().Add(-within))))
 }
 
-// askTheSilent runs whether or not etcd can be reached, so that an outage does not make leases look silent.
-func (f *Fleet) askTheSilent(ctx context.Context) {
+// pollStaleMembers runs whether or not etcd can be reached, so that an outage does not make leases look silent.
+func (f *Fleet) pollStaleMembers(ctx context.Context) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	for wait.For(ctx, reportInterval) {
+		f.registry.SetInTouch("etcd", f.syncedSession() != nil)
 		for _, q := range f.roster.questions() {
+			if q.URL != f.self.URL {
+				f.registry.SetInTouch(q.URL, false)
+			}
 			asking.Go(func() {
 				answer, err := f.ask(ctx, q)
 				f.renew(answer)
@@ -82,8 +86,15 @@ func (f *Fleet) ask(ctx context.Context, q question) (beats, error) {
 // renew passes another node's heartbeats to the registry.
 func (f *Fleet) renew(heartbeats beats) {
 	for digest, age := range heartbeats.all() {
-		if key, found := f.rows.find(digest); found {
-			f.registry.RenewedElsewhere(key, age)
+		if key, found := f.rows.find(digest); found && !f.registry.RenewedElsewhere(key, age, fromEtcd) {
+			// The registry may have forgotten the record, or had no room for it.
+			if record := f.rows.get(key).Record; record.Registered() {
+				f.adopt(registry.State{Record: record, Liveness: registry.Liveness{Ago: age}}, fromEtcd)
+			}
 		}
 	}
+}
+
+func (f *Fleet) adopt(state registry.State, origin registry.Origin) {
+	f.refusals.Note(state.Key, origin, f.registry.Adopt(state, origin))
 }

@@ -3,6 +3,22 @@
 // Each instance is a key. A node merges its changes into those keys by compare-and-swap, many to a transaction,
 // and applies everyone's from one watch. Heartbeats are not stored: twice a second each node overwrites one key
 // of its own with those that it has taken, and a lease expires only when every node has reported past its deadline.
+// Each node decides that for itself. It leaves a note beside the record for nodes that start later (stored.go).
+//
+// # States
+//
+// A node is loading until it has read the prefix, then loaded, and complete once the prefix is marked as holding a
+// whole registry. It never goes back. Apart from that it is in sync while it has a session whose reports come back
+// through the watch, and otherwise out of sync: it then expires nothing, refuses overrides and edits, and queues the
+// keys of other writes. Any fault ends the session, and the next one loads everything again.
+//
+// Another member is reporting, or overdue and asked directly, or lost when it does not answer either, and then
+// forgotten. A lost member delays every expiry by one lease duration.
+//
+// # Lock order
+//
+// The registry's lock comes first: under it the feed and MayExpire take heard.mu, rows.mu, backlog.mu and roster.mu,
+// one at a time. No lock of this package is held while calling the registry or etcd, or while taking another.
 package etcd
 
 import (
@@ -16,7 +32,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"google.golang.org/grpc/connectivity"
 
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -41,7 +56,7 @@ type Options struct {
 	Transport http.RoundTripper
 	// History is the least that compaction leaves of etcd's revisions. With 0, etcd is not compacted.
 	History time.Duration
-	// Retention is how long an ended lease is kept. It should outlast deltas. The default is 5 minutes.
+	// Retention is how long an ended lease is kept, unless it has had an override. It should outlast deltas. The default is 5 minutes.
 	Retention time.Duration
 	Log       *zap.Logger
 }
@@ -60,7 +75,10 @@ type Fleet struct {
 	roster  *roster
 	backlog *backlog
 
-	loaded, complete wait.Milestone
+	refusals registry.Refusals
+
+	// confirmed is reached when another node is seen to be serving this prefix.
+	loaded, complete, confirmed wait.Milestone
 	// trusted is set once this node's view is known to be whole.
 	trusted atomic.Bool
 	// session is nil between connections. previous, which only Run uses, is the last that loaded.
@@ -81,7 +99,7 @@ func New(opts Options) (*Fleet, error) {
 		opts: opts, log: cmp.Or(opts.Log, zap.NewNop()), keys: newLayout(cmp.Or(opts.Prefix, DefaultPrefix)),
 		id: rand.Text(), self: Identity{Name: opts.Name, URL: opts.URL, Key: rand.Text()},
 		rows: newRows(), heard: newHeard(), roster: newRoster(), backlog: newBacklog(),
-		loaded: wait.NewMilestone(), complete: wait.NewMilestone(),
+		loaded: wait.NewMilestone(), complete: wait.NewMilestone(), confirmed: wait.NewMilestone(),
 	}, nil
 }
 
@@ -93,8 +111,12 @@ func (f *Fleet) Configure(options *registry.Options) {
 
 // Attach follows the registry for as long as it lives.
 func (f *Fleet) Attach(reg *registry.Registry) {
-	f.registry = reg
-	reg.ObserveHeartbeats(func(entry *registry.Entry, _ registry.Origin) { f.heard.heartbeat(entry.Key) })
+	f.registry, f.refusals.Log = reg, f.log
+	reg.ObserveHeartbeats(func(entry *registry.Entry, _ registry.Origin) {
+		if f.heard.heartbeat(entry.Key); f.rows.isEnded(entry.Key) {
+			f.backlog.add(entry.Key) // to remove another node's note
+		}
+	})
 	reg.Follow(nil, f.follow)
 }
 
@@ -119,7 +141,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	defer stop()
-	asking.Go(func() { f.askTheSilent(ctx) })
+	asking.Go(func() { f.pollStaleMembers(ctx) })
 	for {
 		err := f.runSession(ctx)
 		if ctx.Err() != nil {
@@ -139,11 +161,11 @@ func (f *Fleet) Key() string { return f.self.Key }
 // Loaded is closed once the registry has first been filled from etcd.
 func (f *Fleet) Loaded() <-chan struct{} { return f.loaded.Reached }
 
-// Complete is closed once what has been loaded is a whole view. On a new prefix that takes a Vouch by some node.
+// Complete is closed once what has been loaded is a whole view. On a new prefix some node must call MarkComplete.
 func (f *Fleet) Complete() <-chan struct{} { return f.complete.Reached }
 
-// Vouch declares this node's view whole, as it is after a warm-up.
-func (f *Fleet) Vouch() {
+// MarkComplete records that this node has the whole registry, as it does after a warm-up.
+func (f *Fleet) MarkComplete() {
 	f.trusted.Store(true)
 	wait.Wake(f.backlog.wake)
 }
@@ -158,8 +180,11 @@ type Status struct {
 
 // Status asks nothing of the network.
 func (f *Fleet) Status() Status {
-	status := Status{SyncedAt: f.roster.syncedAt(), Members: f.roster.list(f.self.URL)}
-	if f.inStep() == nil {
+	status := Status{SyncedAt: f.roster.syncedAt(), Members: f.roster.list(f.self.URL), Problem: f.refusals.Problem()}
+	for i, m := range status.Members {
+		status.Members[i].Problem = cmp.Or(m.Problem, f.registry.ClockProblem(m.URL))
+	}
+	if f.syncedSession() == nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		status.Problem = "out of step with etcd: " + cmp.Or(f.fault, "it does not answer")
@@ -167,10 +192,10 @@ func (f *Fleet) Status() Status {
 	return status
 }
 
-// inStep returns the session, unless etcd is not worth waiting for: it has long gone unheard, or refuses connections.
-func (f *Fleet) inStep() *session {
+// syncedSession returns the session, unless etcd is not worth waiting for: it has long gone unheard, or refuses connections.
+func (f *Fleet) syncedSession() *session {
 	s := f.session.Load()
-	if s == nil || time.Since(f.roster.syncedAt()) > patience || s.client.ActiveConnection().GetState() == connectivity.TransientFailure {
+	if s == nil || time.Since(f.roster.syncedAt()) > maxSilence || s.client.refused() {
 		return nil
 	}
 	return s

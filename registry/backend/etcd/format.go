@@ -24,7 +24,7 @@ var ErrNewerFormat = errors.New("written by a newer release of Rollcall")
 
 // layout names the keys below one prefix.
 type layout struct {
-	root, charter string
+	root, header string
 	// complete exists once a node with a view that it trusts has stored all of it.
 	complete string
 	// head is put with every change to instances, so one read tells a node whether it has seen them all.
@@ -35,7 +35,7 @@ type layout struct {
 func newLayout(prefix string) layout {
 	root := fmt.Sprintf("%s/v%d/", strings.TrimRight(prefix, "/"), formatVersion)
 	return layout{
-		root: root, charter: root + "fleet", complete: root + "complete", head: root + "head",
+		root: root, header: root + "fleet", complete: root + "complete", head: root + "head",
 		instances: root + "instances/", nodes: root + "nodes/",
 	}
 }
@@ -53,15 +53,15 @@ func (l layout) parseInstance(name []byte) (registry.Key, bool) {
 	return key, pathOf(key) == path
 }
 
-// charter is written when a prefix is first used.
-type charter struct {
+// header is written when a prefix is first used.
+type header struct {
 	Format int `json:"format"`
 	// ID differs after etcd has been wiped or replaced.
 	ID string `json:"id"`
 }
 
-func checkCharter(key, value []byte) error {
-	var c charter
+func checkHeader(key, value []byte) error {
+	var c header
 	if err := json.Unmarshal(value, &c); err != nil || c.Format < 1 {
 		return fmt.Errorf("key %s is not Rollcall's: choose another prefix", key)
 	}
@@ -71,15 +71,54 @@ func checkCharter(key, value []byte) error {
 	return nil
 }
 
+// encodedValue is a stored in format 1, in which nodes of the first release may share the prefix.
+type encodedValue struct {
+	Record struct {
+		registry.Record
+		// Expired is written only by the first release, where an expiry also ended the override.
+		Expired registry.Version `json:"expired,omitzero"`
+	} `json:"record"`
+	// Lapsed counts only if it is after the registration.
+	Lapsed registry.Version `json:"lapsed,omitzero"`
+	// OverrideCancelled stands for an override that the record's cancel has removed. The first release would erase
+	// that from the record, and the two would rewrite the key in turn for ever.
+	OverrideCancelled bool      `json:"overrideCancelled,omitempty"`
+	At                time.Time `json:"at"`
+}
+
+func (s stored) encode() string {
+	value := encodedValue{At: s.At}
+	value.Record.Record = s.Record
+	if !s.Record.Override.Version.IsZero() && !s.Record.OverrideWritten() {
+		value.Record.Override, value.OverrideCancelled = registry.Override{}, true
+	}
+	if !s.Lapsed.IsZero() {
+		value.Lapsed.Time = max(s.Lapsed.UnixNano(), s.Record.Registration.Version.Time+1)
+	}
+	return encode(value)
+}
+
 // decodeStored takes the key from the path, since JSON spells all invalid UTF-8 alike.
-func decodeStored(key registry.Key, value []byte) (stored, error) {
-	var s stored
-	if err := json.Unmarshal(value, &s); err != nil {
+func decodeStored(key registry.Key, text []byte) (stored, error) {
+	var value encodedValue
+	if err := json.Unmarshal(text, &value); err != nil {
 		return stored{}, err
 	}
+	s := stored{Record: value.Record.Record, At: value.At}
 	s.Record.Key = key
 	if instance := s.Record.Registration.Instance; instance != nil {
 		instance.Key = key
+	}
+	if value.OverrideCancelled {
+		s.Record.Override = registry.Override{Version: s.Record.Cancelled}
+	}
+	if expired := value.Record.Expired; expired.After(s.Record.Cancelled) && expired.After(s.Record.Override.Version) {
+		s.Record.Override = registry.Override{Version: expired}
+	}
+	for _, lapsed := range []registry.Version{value.Record.Expired, value.Lapsed} {
+		if s.Record.Registered() && lapsed.After(s.Record.Registration.Version) {
+			s.Lapsed = lapsed.At()
+		}
 	}
 	return s, nil
 }
@@ -112,8 +151,10 @@ type report struct {
 	Beats beats `json:"beats,omitempty"`
 	// Left says that it takes no more.
 	Left bool `json:"left,omitempty"`
-	// At is by its own clock, and plays no part in expiry.
-	At time.Time `json:"at"`
+	// Starting says that it has yet to serve, and so has no registry of its own to compare etcd's with.
+	Starting bool `json:"starting,omitempty"`
+	// Its clock plays no part in expiry.
+	registry.ClockReading
 }
 
 // digest stands for an instance in a list of heartbeats.

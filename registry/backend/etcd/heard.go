@@ -41,6 +41,15 @@ func (h *heard) registration(key registry.Key) {
 	h.at[key] = time.Now()
 }
 
+// reportAgain is for a call that another node has shown itself to have missed.
+func (h *heard) reportAgain(key registry.Key) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, called := h.at[key]; called {
+		h.unreported[key] = struct{}{}
+	}
+}
+
 func (h *heard) forget(key registry.Key) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -48,12 +57,12 @@ func (h *heard) forget(key registry.Key) {
 	delete(h.unreported, key)
 }
 
-// hearing reports whether a live record's instance has called within its lease duration.
-func (h *heard) hearing(record registry.Record) bool {
+// hearing reports whether a live instance has called within its lease duration.
+func (h *heard) hearing(ours registry.State) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	at, called := h.at[record.Key]
-	return called && record.Live() && time.Since(at) < registry.TimingOf(record.Registration.Instance).Duration
+	at, called := h.at[ours.Key]
+	return called && !ours.Lapsed && time.Since(at) < registry.TimingOf(ours.Registration.Instance).Duration
 }
 
 // toReport returns one report's worth of calls, and whether they are all.

@@ -38,16 +38,26 @@ func (s *session) load(ctx context.Context) error {
 	lost := s.lostWrites(revision, reports, instances)
 	if lost {
 		s.log.Warn("etcd has been wiped, replaced or restored; storing this node's registry in it", zap.Int("instances", s.registry.Len()))
+		// Nodes that start now must wait until that is done.
+		if s.trusted.Load() {
+			if _, err := s.client.txn(ctx, []clientv3.Cmp{s.sameFleet()}, clientv3.OpDelete(s.keys.complete)); err != nil {
+				return err
+			}
+			s.whole.Store(false)
+		}
 	}
-	missing, running := s.rows.all(), fleetIsRunning(reports)
+	if s.servedWithin(reports, overdue) {
+		s.confirmed.Reach()
+	}
+	missing, running := s.rows.all(), s.servedWithin(reports, giveUpAfter)
 	for _, kv := range instances {
 		key, found, ok := s.decodeInstance(kv)
 		switch {
 		case !ok:
-		case lost && found.live() && found.At.Before(s.roster.syncedAt()) && s.registry.Get(key) == nil:
+		case lost && found.live() && s.registry.Now().Sub(found.At) > time.Since(s.roster.syncedAt()) && s.registry.Get(key) == nil:
 			s.endAgain(key, found)
 		default:
-			s.absorb(key, found, s.loadOrigin(found, running))
+			s.absorb(key, found, registry.Liveness{Assumed: true}, s.loadOrigin(found, running))
 		}
 		delete(missing, key)
 	}
@@ -66,11 +76,11 @@ func (s *session) load(ctx context.Context) error {
 	return nil
 }
 
-// readFleet reads the charter, which it writes if there is none, and the nodes' reports.
+// readFleet reads the header, which it writes if there is none, and the nodes' reports.
 // It tries without the write first, so that a node can load from an etcd that is full.
 func (s *session) readFleet(ctx context.Context) (revision int64, reports []*mvccpb.KeyValue, err error) {
 	reads := []clientv3.Op{
-		clientv3.OpGet(s.keys.charter), clientv3.OpGet(s.keys.complete), clientv3.OpGet(s.keys.nodes, clientv3.WithPrefix()),
+		clientv3.OpGet(s.keys.header), clientv3.OpGet(s.keys.complete), clientv3.OpGet(s.keys.nodes, clientv3.WithPrefix()),
 	}
 	for {
 		response, err := s.client.txn(ctx, nil, reads...)
@@ -79,12 +89,12 @@ func (s *session) readFleet(ctx context.Context) (revision int64, reports []*mvc
 		}
 		read := func(i int) []*mvccpb.KeyValue { return response.Responses[i].GetResponseRange().Kvs }
 		if found := read(0); len(found) > 0 {
-			s.charter = string(found[0].Value)
+			s.header = string(found[0].Value)
 			s.whole.Store(len(read(1)) > 0)
-			return response.Header.Revision, read(2), checkCharter(found[0].Key, found[0].Value)
+			return response.Header.Revision, read(2), checkHeader(found[0].Key, found[0].Value)
 		}
-		founding := clientv3.OpPut(s.keys.charter, encode(charter{Format: formatVersion, ID: rand.Text()}))
-		if _, err := s.client.txn(ctx, []clientv3.Cmp{unchanged(s.keys.charter, 0)}, founding); err != nil {
+		founding := clientv3.OpPut(s.keys.header, encode(header{Format: formatVersion, ID: rand.Text()}))
+		if _, err := s.client.txn(ctx, []clientv3.Cmp{unchanged(s.keys.header, 0)}, founding); err != nil {
 			return 0, nil, err
 		}
 	}
@@ -107,12 +117,13 @@ func (s *session) lostWrites(revision int64, reports, instances []*mvccpb.KeyVal
 			return true
 		}
 	}
-	return s.charter != s.previous.charter || revision < seen
+	return s.header != s.previous.header || revision < seen
 }
 
 // endAgain is for an instance in a backup that has ended since. Its address may be another's by now.
 func (s *session) endAgain(key registry.Key, found row) {
-	s.expire(found.Record)
+	unheard := registry.Liveness{Ago: registry.TimingOf(found.Record.Registration.Instance).Duration, Lapsed: true}
+	s.adopt(registry.State{Record: found.Record, Liveness: unheard}, fromEtcd)
 	s.rows.put(key, found)
 	s.backlog.add(key)
 }
@@ -123,11 +134,13 @@ func (s *session) absorbAbsence(key registry.Key, lostWrites bool) {
 	away := time.Since(s.roster.syncedAt())
 	lease, live := s.registry.Lease(key)
 	switch {
+	case lostWrites:
+		s.backlog.add(key)
 	case !live:
-	case lostWrites || away < s.opts.Retention || lease.RenewedAgo < min(lease.Duration, s.opts.Retention):
+	case away < s.opts.Retention || lease.RenewedAgo < min(lease.Duration, s.opts.Retention):
 		s.backlog.add(key)
 	default:
-		s.expire(s.registry.Record(key))
+		s.registry.Lapse(key, fromEtcd)
 	}
 }
 
@@ -139,31 +152,26 @@ func (s *session) dropUnstoredDead() {
 			continue
 		}
 		if lease, live := s.registry.Lease(entry.Key); live && lease.RenewedAgo > lease.Duration {
-			s.expire(s.registry.Record(entry.Key))
+			s.registry.Lapse(entry.Key, fromEtcd)
 		}
 	}
-}
-
-// expire takes the earliest version that will do, so that any registration made elsewhere outlives it.
-func (s *session) expire(record registry.Record) {
-	record.Expired = registry.Version{Time: record.Latest().Time + 1}
-	s.registry.Apply(record, fromEtcd)
 }
 
 // loadOrigin decides what a new node's deltas list. What comes from the store is listed only if it changed lately,
 // which is right for a record that has long been there for clients to fetch from other nodes.
 func (s *session) loadOrigin(found row, running bool) registry.Origin {
-	if s.previous == nil && (!found.live() || running && time.Since(found.At) > s.opts.Retention) {
+	if s.previous == nil && (!found.live() || running && s.registry.Now().Sub(found.At) > s.opts.Retention) {
 		return registry.Origin{Source: registry.FromStore}
 	}
 	return fromEtcd
 }
 
-// fleetIsRunning reports whether some node has been serving just now. A clock that is off costs only larger deltas.
-func fleetIsRunning(reports []*mvccpb.KeyValue) bool {
+// servedWithin reports whether some node has been serving lately. A clock that is off costs only larger deltas and a
+// slower start.
+func (s *session) servedWithin(reports []*mvccpb.KeyValue, period time.Duration) bool {
 	for _, kv := range reports {
 		var rep report
-		if json.Unmarshal(kv.Value, &rep) == nil && time.Since(rep.At).Abs() < giveUpAfter {
+		if json.Unmarshal(kv.Value, &rep) == nil && !rep.Starting && s.registry.Now().Sub(rep.At.Add(rep.Correction)).Abs() < period {
 			return true
 		}
 	}

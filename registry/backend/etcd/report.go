@@ -39,7 +39,7 @@ func (s *session) keepReporting(ctx context.Context) error {
 func (s *session) report(ctx context.Context, leaving bool) (all bool, err error) {
 	sent, seen := time.Now(), s.applied.get()
 	calls, all := s.heard.toReport()
-	next := report{Identity: s.self, Beats: pack(calls), Left: leaving && all, At: sent.UTC()}
+	next := report{Identity: s.self, Beats: pack(calls), Left: leaving && all, Starting: !wait.Closed(s.loaded.Reached), ClockReading: s.registry.ReadClock()}
 	if all {
 		next.Seen = seen
 	}
@@ -73,7 +73,7 @@ func (s *session) awaitEcho(ctx context.Context, sent time.Time) error {
 // leave hands over the last writes and heartbeats, so that a planned stop delays no eviction.
 // If it fails, the others treat this node as one that has died.
 func (s *session) leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxSilence)
 	defer cancel()
 	for !s.backlog.empty() && wait.For(ctx, 10*time.Millisecond) {
 	}

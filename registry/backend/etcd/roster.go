@@ -15,8 +15,8 @@ const (
 	reportInterval = 500 * time.Millisecond
 	// overdue is the age of a node's latest report at which it is asked directly.
 	overdue = 3 * reportInterval
-	// patience is how long etcd or a node may go unheard before this one carries on without it.
-	patience = 3 * time.Second
+	// maxSilence is how long etcd or a node may go unheard before this one carries on without it.
+	maxSilence = 3 * time.Second
 	// forgetAfter is how long a node that nobody can reach stays listed.
 	forgetAfter = time.Minute
 	// maxMarks lets a report be dated that is half a minute old.
@@ -34,8 +34,8 @@ type roster struct {
 	current time.Time
 	// steadySince is when etcd last came within reach. Nobody's silence before that means anything.
 	steadySince time.Time
-	// blind is the latest time at which a node may have taken a heartbeat that this one will never learn of.
-	blind time.Time
+	// missedUntil is the latest time at which a node may have taken a heartbeat that this one will never learn of.
+	missedUntil time.Time
 }
 
 // mark says that whoever has seen a revision did so after a time.
@@ -49,9 +49,9 @@ type member struct {
 	revision int64
 	// covered is a time before which all its heartbeats are known here.
 	covered time.Time
-	// lastSign is when it was last heard, by either route; lastReport, through etcd.
-	lastSign, lastReport time.Time
-	asking               bool
+	// lastContact is when it was last heard, by either route; lastReport, through etcd.
+	lastContact, lastReport time.Time
+	asking                  bool
 	// lost is set while it neither reports nor answers.
 	lost bool
 }
@@ -69,7 +69,7 @@ func (r *roster) mayExpire(entry *registry.Entry, silentFor time.Duration) bool 
 		}
 	}
 	lag := time.Since(horizon)
-	return lag < patience && min(silentFor, time.Since(r.blind))-lag >= registry.TimingOf(entry.Instance).Duration
+	return lag < maxSilence && min(silentFor, time.Since(r.missedUntil))-lag >= registry.TimingOf(entry.Instance).Duration
 }
 
 // loaded starts again from a read that began at a given time. Reports that came before it have been overwritten.
@@ -81,7 +81,7 @@ func (r *roster) loaded(began time.Time, lostWrites bool) {
 	if !lostWrites {
 		clear(r.members)
 	}
-	r.marks, r.current, r.steadySince, r.blind = nil, began, now, now
+	r.marks, r.current, r.steadySince, r.missedUntil = nil, began, now, now
 }
 
 // mark records the revision of this node's own report.
@@ -107,13 +107,13 @@ func (r *roster) syncedAt() time.Time {
 	return r.current
 }
 
-// reported must follow the renewal of the report's leases.
-func (r *roster) reported(id string, rep report, revision int64) {
+// reported must follow the renewal of the report's leases. It says whether the report is known to be recent.
+func (r *roster) reported(id string, rep report, revision int64) (recent bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rep.Left {
 		delete(r.members, id)
-		return
+		return false
 	}
 	m := r.members[id]
 	if m == nil {
@@ -121,13 +121,14 @@ func (r *roster) reported(id string, rep report, revision int64) {
 		r.members[id] = m
 	}
 	now := time.Now()
-	m.Identity, m.revision, m.lastSign, m.lastReport, m.lost = rep.Identity, revision, now, now, false
+	m.Identity, m.revision, m.lastContact, m.lastReport, m.lost = rep.Identity, revision, now, now, false
 	for _, mark := range slices.Backward(r.marks) {
 		if mark.revision <= rep.Seen {
 			m.covered = wait.Later(m.covered, mark.after)
-			break
+			return time.Since(mark.after) < overdue
 		}
 	}
+	return false
 }
 
 // removed is for a report that has been deleted.
@@ -135,7 +136,7 @@ func (r *roster) removed(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m := r.members[id]; m != nil && !m.lost {
-		r.blind = time.Now()
+		r.missedUntil = time.Now()
 	}
 	delete(r.members, id)
 }
@@ -168,25 +169,25 @@ func (r *roster) settle(q question, answered bool) bool {
 	m := q.member
 	m.asking = false
 	if answered {
-		m.covered, m.lastSign, m.lost = wait.Later(m.covered, q.sent), time.Now(), false
+		m.covered, m.lastContact, m.lost = wait.Later(m.covered, q.sent), time.Now(), false
 		return false
 	}
-	silentSince := wait.Later(m.lastSign, r.steadySince)
-	if m.lost || time.Since(silentSince) < patience || time.Since(r.current) > overdue {
+	silentSince := wait.Later(m.lastContact, r.steadySince)
+	if m.lost || time.Since(silentSince) < maxSilence || time.Since(r.current) > overdue {
 		return false
 	}
-	m.lost, r.blind = true, wait.Later(r.blind, silentSince.Add(reportInterval))
+	m.lost, r.missedUntil = true, wait.Later(r.missedUntil, silentSince.Add(reportInterval))
 	return true
 }
 
-// forget drops the nodes that have long been lost, and returns the revisions of their reports.
-func (r *roster) forget() map[string]int64 {
+// forget drops the nodes that have long been lost, and returns them.
+func (r *roster) forget() map[string]member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	gone := map[string]int64{}
+	gone := map[string]member{}
 	for id, m := range r.members {
-		if m.lost && time.Since(wait.Later(m.lastSign, r.steadySince)) > forgetAfter {
-			gone[id] = m.revision
+		if m.lost && time.Since(wait.Later(m.lastContact, r.steadySince)) > forgetAfter {
+			gone[id] = *m
 			delete(r.members, id)
 		}
 	}
@@ -214,11 +215,11 @@ func (r *roster) list(ownURL string) []Member {
 	delete(newest, ownURL)
 	var list []Member
 	for _, m := range newest {
-		listed := Member{Identity: m.Identity, LastContact: m.lastSign}
+		listed := Member{Identity: m.Identity, LastContact: m.lastContact}
 		switch {
-		case time.Since(m.lastSign) > patience:
+		case time.Since(m.lastContact) > maxSilence:
 			listed.Problem = "it neither reports through etcd nor answers at its URL"
-		case r.current.Sub(m.lastReport) > patience:
+		case r.current.Sub(m.lastReport) > maxSilence:
 			listed.Problem = "it is running, but cut off from etcd"
 		}
 		list = append(list, listed)

@@ -19,7 +19,7 @@ type rows struct {
 	mu       sync.Mutex
 	byKey    map[registry.Key]row
 	byDigest map[digest]registry.Key
-	// ended says when each tombstone was first seen.
+	// ended says when each row that is not live was first seen.
 	ended map[registry.Key]time.Time
 }
 
@@ -69,14 +69,21 @@ func (r *rows) remove(key registry.Key) {
 	delete(r.ended, key)
 }
 
-// endedBefore returns the revisions of the tombstones that were first seen before a time.
-func (r *rows) endedBefore(cutoff time.Time) map[registry.Key]int64 {
+func (r *rows) isEnded(key registry.Key) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	old := map[registry.Key]int64{}
+	_, ended := r.ended[key]
+	return ended
+}
+
+// endedBefore returns the rows that are not live, and were first seen so before a time.
+func (r *rows) endedBefore(cutoff time.Time) map[registry.Key]row {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old := map[registry.Key]row{}
 	for key, since := range r.ended {
 		if since.Before(cutoff) {
-			old[key] = r.byKey[key].revision
+			old[key] = r.byKey[key]
 		}
 	}
 	return old

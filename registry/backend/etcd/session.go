@@ -15,15 +15,18 @@ import (
 // giveUpAfter is how long a session lasts without hearing from etcd. Shorter gaps cost no reload.
 const giveUpAfter = 10 * time.Second
 
+// noticeTime is how long a running node takes to reconnect to a restored etcd, and to find that it has lost writes.
+const noticeTime = 4 * reportInterval
+
 var errReplaced = errors.New("it no longer holds what this node wrote there")
 
 // session is one client, one load and one watch. Whatever goes wrong with it, the cure is a new one.
 type session struct {
 	*Fleet
 	client *client
-	// charter is the value that was loaded, and whole says that the prefix is marked complete.
-	charter string
-	whole   atomic.Bool
+	// header is the value that was loaded, and whole says that the prefix is marked complete.
+	header string
+	whole  atomic.Bool
 	// applied is the revision that the registry has been brought up to.
 	applied progress
 	// lastReport is the revision of this node's latest report.
@@ -44,7 +47,7 @@ func (f *Fleet) runSession(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	if f.previous == nil {
+	if f.previous == nil && f.opts.InProcess == nil {
 		if err := client.checkVersion(alive); err != nil {
 			return err
 		}
@@ -56,16 +59,12 @@ func (f *Fleet) runSession(ctx context.Context) error {
 	f.previous = s
 	f.session.Store(s)
 	defer f.session.Store(nil)
-	if s.whole.Load() {
-		s.noteComplete()
-	}
-	f.loaded.Reach()
 	abandon()
 
 	var all sync.WaitGroup
 	defer all.Wait()
 	defer end(nil)
-	for _, task := range []func(context.Context) error{s.watch, s.write, s.catchUpReaders, s.tidy, s.compact} {
+	for _, task := range []func(context.Context) error{s.announceLoaded, s.watch, s.write, s.catchUpReaders, s.deleteStale, s.compact} {
 		all.Go(func() { end(task(alive)) })
 	}
 	serving, stopServing := context.WithCancel(alive)
@@ -73,15 +72,33 @@ func (f *Fleet) runSession(ctx context.Context) error {
 	defer context.AfterFunc(ctx, stopServing)()
 	if err := s.keepReporting(serving); ctx.Err() == nil {
 		end(err)
-	} else if f.inStep() != nil {
+	} else if f.syncedSession() != nil {
 		s.leave(alive)
 	}
 	return context.Cause(alive)
 }
 
+// announceLoaded lets the node serve what it has loaded. A prefix that no serving node reports to may be a backup that
+// has just been restored, so running nodes first get time to notice, and to withdraw the mark that it is complete.
+func (s *session) announceLoaded(ctx context.Context) error {
+	if s.whole.Load() && !wait.Closed(s.loaded.Reached) {
+		waiting, cancel := context.WithTimeout(ctx, noticeTime)
+		defer cancel()
+		wait.Until(waiting, s.confirmed.Reached)
+	}
+	if ctx.Err() == nil {
+		if s.whole.Load() {
+			s.noteComplete()
+		}
+		s.loaded.Reach()
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
+
 // sameFleet guards every write, since the client reconnects by itself to whatever is at etcd's address.
 func (s *session) sameFleet() clientv3.Cmp {
-	return clientv3.Compare(clientv3.Value(s.keys.charter), "=", s.charter)
+	return clientv3.Compare(clientv3.Value(s.keys.header), "=", s.header)
 }
 
 func (s *session) noteComplete() {

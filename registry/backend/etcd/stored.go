@@ -6,57 +6,56 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
+// notePrecision keeps nodes from rewriting a note over the small differences in when they heard one heartbeat.
+const notePrecision = time.Minute
+
 // stored is an instance's value in etcd.
 type stored struct {
-	Record registry.Record `json:"record"`
-	// Lapsed is an expiry, kept beside the record because merging it would erase the override.
-	// A node that has been hearing the instance can then withdraw it, and nothing is lost.
-	Lapsed registry.Version `json:"lapsed,omitzero"`
-	// At is when the value was written.
-	At time.Time `json:"at"`
+	Record registry.Record
+	// Lapsed is a note beside the record, for nodes that were not listening: the lease ran out at this time, by the
+	// latest heartbeat that any writer knew of. It ends nothing on a node that has heard the instance since, and
+	// that node removes it.
+	Lapsed time.Time
+	// At is when the value was written, by the cluster's clock.
+	At time.Time
 }
 
-// effective is the record that registries hold.
-func (s stored) effective() registry.Record {
-	return registry.Merge(s.Record, registry.Record{Expired: s.Lapsed})
-}
-
-func (s stored) live() bool { return s.Record.Live() && s.Lapsed.IsZero() }
+func (s stored) live() bool { return s.Record.Registered() && s.Lapsed.IsZero() }
 
 func (s stored) same(other stored) bool {
-	return s.Record.Same(other.Record) && s.Lapsed == other.Lapsed && s.live() == other.live()
+	return s.Record.Same(other.Record) && s.Lapsed.Equal(other.Lapsed)
 }
 
-func expired(record registry.Record) bool {
-	return !record.Live() && record.Expired.After(record.Cancelled)
+// ended is the Liveness of a value that is not live.
+func (s stored) ended(now time.Time) registry.Liveness {
+	ago := max(now.Sub(s.At), 0)
+	if s.Record.Registered() {
+		ago = max(ago, now.Sub(s.Lapsed)) + registry.TimingOf(s.Record.Registration.Instance).Duration
+	}
+	return registry.Liveness{Ago: ago, Lapsed: true}
 }
 
-// join returns what etcd should hold, given a node's own record.
+// join returns what etcd should hold, given what one node knows.
 // hearing says that the instance has itself called that node within its lease duration.
-func (s stored) join(ours registry.Record, hearing bool) stored {
-	if expired(ours) {
-		// The first expiry stands, and none touches a registration that its author had not seen.
-		if s.live() && !s.Record.Registration.Version.After(ours.Registration.Version) {
-			s.Lapsed = ours.Expired
+func (s stored) join(ours registry.State, hearing bool, now time.Time) stored {
+	s = s.merge(ours.Record)
+	switch {
+	case hearing:
+		s.Lapsed = time.Time{}
+	case ours.Lapsed && ours.Registered() && s.Record.Registered() && s.Record.Registration.Version == ours.Registration.Version:
+		deadline := now.Add(registry.TimingOf(ours.Registration.Instance).Duration - ours.Ago)
+		if s.Lapsed.IsZero() || deadline.Sub(s.Lapsed) > notePrecision {
+			s.Lapsed = deadline
 		}
-		return s
-	}
-	if hearing && ours.Live() && beganBefore(ours.Registration, s.Lapsed) {
-		s.Lapsed = registry.Version{}
-	}
-	return s.merge(ours)
-}
-
-// merge makes a lapse final once a cancel or a new lease has followed it.
-func (s stored) merge(change registry.Record) stored {
-	s.Record = registry.Merge(s.Record, change)
-	if !s.Record.Live() || s.Record.Registration.Version.After(s.Lapsed) {
-		s.Record, s.Lapsed = s.effective(), registry.Version{}
 	}
 	return s
 }
 
-// beganBefore reports whether a registration belongs to a lease that was already running at a version.
-func beganBefore(registration registry.Registration, version registry.Version) bool {
-	return version.After(registration.Version) || registration.UpAt != 0 && registration.UpAt < version.Time
+// merge drops the note once a cancel or a new registration has followed it.
+func (s stored) merge(change registry.Record) stored {
+	before := s.Record.Registration.Version
+	if s.Record = registry.Merge(s.Record, change); !s.Record.Registered() || s.Record.Registration.Version != before {
+		s.Lapsed = time.Time{}
+	}
+	return s
 }

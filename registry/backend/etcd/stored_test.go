@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -25,46 +26,45 @@ func drainedAt(at int64) registry.Record {
 }
 
 func TestJoin(t *testing.T) {
-	expiredAt := func(at int64) registry.Record { return registry.Record{Expired: version(at)} }
+	now := time.Now()
+	live := func(record registry.Record) registry.State { return registry.State{Record: record} }
+	unheard := func(record registry.Record) registry.State {
+		return registry.State{Record: record, Liveness: registry.Liveness{Ago: registry.DefaultLeaseDuration, Lapsed: true}}
+	}
 	drained := stored{Record: registered(1, drainedAt(2))}
-	lapsed := stored{Record: drained.Record, Lapsed: version(5)}
-	sameLease := registered(7)
-	sameLease.Registration.UpAt = 1
-	undrained := stored{Record: registered(1, registry.Record{Override: registry.Override{Version: version(3)}}), Lapsed: version(5)}
-	const gone = ""
+	lapsed := stored{Record: drained.Record, Lapsed: now.Add(-time.Hour)}
+	cancel := registry.Record{Cancelled: version(3)}
 
 	for name, c := range map[string]struct {
-		held    stored
-		ours    registry.Record
-		hearing bool
-		want    registry.Status
+		held     stored
+		ours     registry.State
+		hearing  bool
+		live     bool
+		override registry.Status
 	}{
-		"a new instance": {stored{}, registered(1), true, registry.Up},
-		"a registration keeps another's override": {drained, registered(3), true, registry.OutOfService},
-		"an expiry":                                 {drained, registered(1, expiredAt(5)), false, gone},
-		"an expiry of an earlier registration":      {stored{Record: registered(4)}, registered(1, expiredAt(5)), false, registry.Up},
-		"a lapse stands where nothing is heard":     {lapsed, registered(1), false, gone},
-		"a lapse is withdrawn, override and all":    {lapsed, registered(1), true, registry.OutOfService},
-		"and by a lease that registered since":      {lapsed, sameLease, true, registry.OutOfService},
-		"without undoing what was done meanwhile":   {undrained, drained.Record, true, registry.Up},
-		"a new lease has no override":               {lapsed, registered(7), true, registry.Up},
-		"nor has one that followed our own expiry":  {lapsed, registered(4, expiredAt(3)), true, registry.Up},
-		"a cancel is not withdrawn by a heartbeat":  {stored{Record: registered(1, registry.Record{Cancelled: version(2)})}, registered(1), true, gone},
-		"an instance that this node has not loaded": {drained, registry.Record{Key: orders}, false, registry.OutOfService},
+		"a new instance": {stored{}, live(registered(1)), true, true, ""},
+		"a registration keeps another's override":     {drained, live(registered(3)), true, true, registry.OutOfService},
+		"a lapse keeps it too":                        {drained, unheard(registered(1)), false, false, registry.OutOfService},
+		"a lapse of an earlier registration":          {stored{Record: registered(4)}, unheard(registered(1)), false, true, ""},
+		"a note stands where nothing is heard":        {lapsed, live(registered(1)), false, false, registry.OutOfService},
+		"a node that hears the instance removes it":   {lapsed, live(registered(1)), true, true, registry.OutOfService},
+		"and so does a new registration":              {lapsed, live(registered(7)), false, true, registry.OutOfService},
+		"a cancel ends the override of a lapsed one":  {lapsed, unheard(registered(1, cancel)), false, false, ""},
+		"a heartbeat does not undo a cancel":          {stored{Record: registered(1, cancel)}, live(registered(1)), true, false, ""},
+		"an instance that this node has never loaded": {drained, unheard(registry.Record{Key: orders}), false, true, registry.OutOfService},
 	} {
 		t.Run(name, func(t *testing.T) {
-			next := c.held.join(c.ours, c.hearing)
-			got := registry.Status(gone)
-			if record := next.effective(); record.Live() {
-				got = record.Entry(registry.ByVIP).Status
+			next, err := decodeStored(orders, []byte(c.held.join(c.ours, c.hearing, now).encode()))
+			if err != nil || next.live() != c.live || next.Record.Override.Status != c.override {
+				t.Errorf("live %v, override %q, %v; want %v and %q", next.live(), next.Record.Override.Status, err, c.live, c.override)
 			}
-			if got != c.want || next.live() != (c.want != gone) {
-				t.Errorf("status %q, live %v; want %q", got, next.live(), c.want)
-			}
-			if !next.join(c.ours, c.hearing).same(next) {
+			if !next.join(c.ours, c.hearing, now.Add(time.Second)).same(next) {
 				t.Error("joining again changes it, so the node would write for ever")
 			}
 		})
+	}
+	if later := lapsed.join(unheard(registered(1)), false, now); !later.Lapsed.Equal(now) {
+		t.Errorf("a later heartbeat left the note at %v", later.Lapsed)
 	}
 }
 
@@ -74,7 +74,7 @@ func TestAKeyOutlivesInvalidUTF8(t *testing.T) {
 	record.Key, record.Registration.Instance.Key = key, key
 	keys := newLayout(DefaultPrefix)
 	parsed, ok := keys.parseInstance([]byte(keys.instance(key)))
-	decoded, err := decodeStored(parsed, []byte(encode(stored{Record: record})))
+	decoded, err := decodeStored(parsed, []byte(stored{Record: record}.encode()))
 	if !ok || err != nil || decoded.Record.Key != key || decoded.Record.Registration.Instance.Key != key {
 		t.Errorf("got %q, %v, %v", decoded.Record.Key, ok, err)
 	}

@@ -10,19 +10,24 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // Every node does this upkeep, and whichever is first spares the others, so none has to be elected.
 
-// tidy deletes old tombstones, and the reports of nodes that are gone.
-func (s *session) tidy(ctx context.Context) error {
+// deleteStale deletes the instances that ended long ago, and the reports of nodes that are gone.
+func (s *session) deleteStale(ctx context.Context) error {
 	for wait.For(ctx, s.opts.Retention/10) {
 		stale := map[string]int64{}
-		for key, revision := range s.rows.endedBefore(time.Now().Add(-s.opts.Retention)) {
-			stale[s.keys.instance(key)] = revision
+		for key, ended := range s.rows.endedBefore(time.Now().Add(-s.opts.Retention)) {
+			overridden := !ended.Record.Override.Version.IsZero()
+			if s.registry.Get(key) == nil && (!overridden || ended.ended(s.registry.Now()).Ago >= registry.OverrideLife) {
+				stale[s.keys.instance(key)] = ended.revision
+			}
 		}
-		for id, revision := range s.roster.forget() {
-			stale[s.keys.nodes+id] = revision
+		for id, gone := range s.roster.forget() {
+			stale[s.keys.nodes+id] = gone.revision
+			s.registry.ForgetClock(gone.URL)
 		}
 		s.deleteUnchanged(ctx, stale)
 	}

@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"errors"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -82,8 +81,8 @@ func (s *session) nextBatch(limit int) batch {
 		if !ok {
 			break
 		}
-		commits, held, ours := s.backlog.awaited(key), s.rows.get(key), s.registry.Record(key)
-		next := held.join(ours, s.heard.hearing(ours))
+		commits, held, ours := s.backlog.awaited(key), s.rows.get(key), s.registry.State(key)
+		next := held.join(ours, s.heard.hearing(ours), s.registry.Now())
 		for _, c := range commits {
 			if c.proposed {
 				next = next.merge(c.record)
@@ -93,8 +92,8 @@ func (s *session) nextBatch(limit int) batch {
 			batch{commits: commits}.finish(nil)
 			continue
 		}
-		next.At = time.Now().UTC()
-		name, value := s.keys.instance(key), encode(next)
+		next.At = s.registry.Now().UTC()
+		name, value := s.keys.instance(key), next.encode()
 		b.keys, b.commits = append(b.keys, key), append(b.commits, commits...)
 		b.conditions, b.ops = append(b.conditions, unchanged(name, held.revision)), append(b.ops, clientv3.OpPut(name, value))
 		size += 2*len(name) + len(value)

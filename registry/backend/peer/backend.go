@@ -3,7 +3,6 @@ package peer
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -55,12 +54,14 @@ func (b backend) Status() registry.BackendStatus {
 	}
 	for _, p := range peers {
 		status.Members = append(status.Members, registry.Member{
-			URL: p.Server.Root(), User: p.Server.User(), Foreign: p.Java, Problem: p.Problem, LastContact: p.LastContact,
+			URL: p.Server.Root(), User: p.Server.User(), Foreign: p.Java, LastContact: p.LastContact,
+			Problem: cmp.Or(p.Problem, b.cluster.Registry.ClockProblem(p.Server.Root())),
 		})
 	}
-	if len(peers) > 0 && !slices.ContainsFunc(peers, func(p Status) bool { return p.Problem == "" }) {
+	if cutOff(peers) {
 		status.Problem = cmp.Or(status.Problem, "no peer can be reached")
 	}
+	status.Problem = cmp.Or(status.Problem, b.cluster.refusals.Problem())
 	return status
 }
 

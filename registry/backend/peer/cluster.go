@@ -1,8 +1,23 @@
 // Package peer replicates a registry with other Eureka servers.
 //
-// Each node sends its own clients' writes to every peer, and passes on nothing that it was sent. Java peers get
-// Eureka's batches (java_*.go). Rollcall peers get versioned records, and each also pulls whatever it finds that
-// it lacks, so that they converge whatever was lost (native_*.go).
+// Each node sends its own clients' writes and heartbeats to every peer, and passes on nothing that it was sent.
+// Java peers get Eureka's batches (java_*.go). Rollcall peers get versioned records, each with the time since its
+// instance was last heard, and also compare checksums and pull whatever differs, so that they converge whatever was
+// lost (native_*.go). No expiry is sent: each node ends a lease by its own clock, and starts it again if a peer
+// has heard the instance since.
+//
+// # States
+//
+// A link's peer is unknown until it answers, and is then this node itself, native or java. A link that fails asks
+// again, since another kind of server may have taken the address. Its queue keeps filling meanwhile.
+//
+// A node is syncing until it has copied a peer that is serving instances, when it is synced. If every peer has
+// answered and none is serving, or Options.Wait has passed, it is unconfirmed, and the gate decides (startup.go).
+//
+// # Lock order
+//
+// The registry's lock comes first: under it the feed takes index.mu, queue.mu and sentDrains.mu, one at a time.
+// Cluster.cutOffMu comes before link.mu and queue.mu. None is held while waiting for the registry or the network.
 package peer
 
 import (
@@ -11,8 +26,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -62,19 +77,21 @@ type Cluster struct {
 	Local
 	log *zap.Logger
 	// id tells this process from its peers, under whatever address it is listed.
-	id       string
-	links    []*link
-	index    *index
-	restored restoredLeases
-	start    *startup
-	unfollow []func()
-	// lastVersion keeps apart the versions that this package makes.
-	lastVersion atomic.Int64
+	id        string
+	links     []*link
+	index     *index
+	startedAt time.Time
+	refusals  registry.Refusals
+	start     *startup
+	unfollow  []func()
+	// cutOffMu keeps a link that has just failed from overruling one that has just recovered.
+	cutOffMu sync.Mutex
 }
 
 // New returns a cluster, which needs Attach and then Run.
 func New(opts Options) *Cluster {
 	c := &Cluster{log: cmp.Or(opts.Log, zap.NewNop()), id: rand.Text()[:12], index: newIndex()}
+	c.refusals.Log = c.log
 	c.start = newStartup(len(opts.Peers), cmp.Or(opts.Wait, DefaultWait))
 	for _, server := range opts.Peers {
 		c.links = append(c.links, newLink(c, server))
@@ -86,15 +103,15 @@ func New(opts Options) *Cluster {
 func (c *Cluster) Attach(local Local) {
 	c.Local = local
 	c.start.source = local.Gate.AddSource("syncing with peers")
-	c.restored.renewedBy = map[registry.Key]time.Time{}
-	c.restored.startedAt = time.Now()
-	for _, record := range local.Registry.Records() {
-		c.index.note(record)
-		if record.Live() && local.Downtime > 0 {
-			c.restored.mark(record.Key, local.Downtime)
-		}
+	c.startedAt = time.Now()
+	reg := local.Registry
+	for _, state := range reg.States() {
+		c.index.set(state.Key, sumOf(state))
 	}
-	c.unfollow = []func(){local.Registry.Follow(nil, c.follow), local.Registry.ObserveHeartbeats(c.observe)}
+	c.unfollow = []func(){
+		reg.Follow(nil, c.follow), reg.ObserveHeartbeats(c.observe),
+		reg.ObserveForgetting(func(key registry.Key) { c.index.set(key, 0) }),
+	}
 }
 
 // Vouched is closed once the registry has been copied from a peer that is serving instances.
@@ -103,7 +120,7 @@ func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched.Reached }
 // AwaitFirstCopy waits a little for a starting node to have heard from its peers.
 func (c *Cluster) AwaitFirstCopy(ctx context.Context) {
 	if !wait.Closed(c.start.ended.Reached) {
-		ctx, cancel := context.WithDeadline(ctx, c.restored.startedAt.Add(firstCopyWait))
+		ctx, cancel := context.WithDeadline(ctx, c.startedAt.Add(firstCopyWait))
 		defer cancel()
 		wait.Until(ctx, c.start.ended.Reached)
 	}
@@ -135,14 +152,10 @@ func (c *Cluster) follow(event registry.Event) {
 	if !event.ChangesRecord() {
 		return
 	}
-	c.index.note(event.Record)
-	local := event.Origin.Source.Local()
-	if event.After == nil || local && event.Kind == registry.Registered {
-		c.restored.forget(key)
-	}
+	c.index.set(key, sumOf(event.State))
 	// An expiry is this node's opinion, even when an operator hastens it.
-	if local && event.Kind != registry.Expired {
-		c.broadcast(task{key: key, what: workFor(event), record: new(event.Record)})
+	if event.Origin.Source.Local() && event.Kind != registry.Expired {
+		c.broadcast(task{key: key, what: workFor(event), size: sizeOf(event.Record)})
 	} else if event.Before != nil && event.After != nil && event.Before.Override != event.After.Override {
 		c.uncross(key)
 	}
@@ -160,7 +173,6 @@ func workFor(event registry.Event) work {
 }
 
 func (c *Cluster) observe(entry *registry.Entry, origin registry.Origin) {
-	c.restored.forget(entry.Key)
 	if origin.Source.Local() {
 		c.broadcast(task{key: entry.Key, what: sendHeartbeat})
 	}
@@ -169,17 +181,6 @@ func (c *Cluster) observe(entry *registry.Entry, origin registry.Origin) {
 func (c *Cluster) broadcast(t task) {
 	for _, l := range c.links {
 		l.enqueue(t)
-	}
-}
-
-// versionAfter makes a version for a write that is applied with no commit.
-func (c *Cluster) versionAfter(current registry.Record) registry.Version {
-	for {
-		last := c.lastVersion.Load()
-		next := max(time.Now().UnixNano(), last+1, current.Latest().Time+1)
-		if c.lastVersion.CompareAndSwap(last, next) {
-			return registry.Version{Time: next, Node: c.id}
-		}
 	}
 }
 
@@ -226,4 +227,15 @@ func (c *Cluster) Peers() []Status {
 		}
 	}
 	return peers
+}
+
+// cutOff reports whether this node has peers and can reach none of them.
+func cutOff(peers []Status) bool {
+	return len(peers) > 0 && !slices.ContainsFunc(peers, func(p Status) bool { return p.Problem == "" })
+}
+
+func (c *Cluster) updateCutOff() {
+	c.cutOffMu.Lock()
+	defer c.cutOffMu.Unlock()
+	c.Registry.SetCutOff(cutOff(c.Peers()))
 }

@@ -12,8 +12,8 @@ import (
 // buckets is part of the protocol, as are bucketOf and sumOf.
 const buckets = 256
 
-// index summarises the live records, so that two nodes find where they differ without listing everything.
-// Tombstones need no place in it: one matters only where the other node still has the instance, and then they differ.
+// index summarises the records, so that two nodes find where they differ without listing everything. It covers those
+// with no lease too, so that a new node learns of cancels and lapsed drains before the nodes that know them are gone.
 type index struct {
 	mu     sync.Mutex
 	sums   [buckets]map[registry.Key]uint64
@@ -43,12 +43,16 @@ func bucketOf(key registry.Key) uint8 {
 	return uint8(hashOf(registry.Version{}, key.App, key.ID) % buckets)
 }
 
-// sumOf covers what readers see of a record. It is zero if the record is not live.
-func sumOf(record registry.Record) uint64 {
-	if !record.Live() {
-		return 0
+// sumOf covers what readers see of a live instance, and every write to one that has no lease.
+func sumOf(state registry.State) uint64 {
+	record, override := state.Record, state.Override.Version
+	sum := hashOf(record.Registration.Version, record.App, record.ID)
+	if state.Lapsed {
+		sum += hashOf(record.Cancelled, record.App, record.ID, "lapsed")
+	} else if !record.OverrideWritten() {
+		override = registry.Version{}
 	}
-	sum := hashOf(record.Registration.Version, record.App, record.ID) + hashOf(record.Override.Version, record.ID)
+	sum += hashOf(override, record.ID)
 	if sharing := record.Sharing.Version; !sharing.IsZero() {
 		sum += hashOf(sharing, record.App)
 	}
@@ -58,15 +62,16 @@ func sumOf(record registry.Record) uint64 {
 	return sum
 }
 
-func (x *index) note(record registry.Record) {
-	bucket, sum := bucketOf(record.Key), sumOf(record)
+// set takes a sum of 0 for a record that has been forgotten.
+func (x *index) set(key registry.Key, sum uint64) {
+	bucket := bucketOf(key)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.totals[bucket] += sum - x.sums[bucket][record.Key]
+	x.totals[bucket] += sum - x.sums[bucket][key]
 	if sum == 0 {
-		delete(x.sums[bucket], record.Key)
+		delete(x.sums[bucket], key)
 	} else {
-		x.sums[bucket][record.Key] = sum
+		x.sums[bucket][key] = sum
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 
 var errReplaced = errors.New("the peer is no longer a Java server")
 
-// pullJava copies the peer's registry until some peer has vouched for this node's. After that, as in Eureka,
+// pullJava copies the peer's registry until this node is synced. After that, as in Eureka,
 // heartbeats repair it: a list carries no versions, so one from a cache would undo later writes.
 func (l *link) pullJava(ctx context.Context) error {
 	for warned := false; ; {
@@ -46,7 +46,7 @@ func (l *link) pullJava(ctx context.Context) error {
 	}
 }
 
-func (l *link) copyJava(ctx context.Context) (vouches bool, err error) {
+func (l *link) copyJava(ctx context.Context) (serving bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
 	defer cancel()
 	ctx, peerIP := client.TraceIP(ctx)
@@ -66,45 +66,44 @@ func (c *Cluster) importList(list codec.List, origin registry.Origin) {
 	listed := make(map[registry.Key]bool, len(list.Instances))
 	for _, sent := range list.Instances {
 		listed[sent.Instance.Key] = true
-		own := c.Registry.Record(sent.Instance.Key)
-		if !own.Live() {
-			c.importNew(own, sent, origin)
+		own := c.Registry.State(sent.Instance.Key)
+		if own.Lapsed {
+			c.refusals.Note(own.Key, origin, c.importNew(own, sent, origin))
 			continue
 		}
-		_, restored := c.restored.age(own.Key)
+		restored := own.Assumed && c.Downtime > 0
 		if !restored && sent.Instance.LastDirty <= own.Registration.Instance.LastDirty {
 			c.seedOverride(own.Key, sent.Override, origin)
 			continue // etcd or a Rollcall peer supplied it, and is fresher than Java's cache
 		}
 		// Java had heard of the stored override, so if it shows another, that was set while this node was stopped.
-		if restored && own.Override.Version.At().Before(c.restored.startedAt.Add(-c.Downtime-javaLag)) {
-			c.backdateOverride(own, sent.Override, origin)
+		if restored && own.Override.Version.At().Before(c.startedAt.Add(-c.Downtime-javaLag)) {
+			c.backdateOverride(own.Record, sent.Override, origin)
 		}
 		_ = c.takeRegistration(sent, origin) // only a new instance can be refused
 	}
 	for _, entry := range c.Registry.Entries() {
 		if len(listed) > 0 && !listed[entry.Key] {
-			c.dropIfStale(entry.Key, origin)
+			c.lapseIfStale(entry.Key, origin)
 		}
 	}
 }
 
 // importNew dates a registration by its client's timestamp, so that a cancel which the list is too old to show
 // still ends it, here or on a Rollcall peer.
-func (c *Cluster) importNew(own registry.Record, sent codec.Decoded, origin registry.Origin) {
+func (c *Cluster) importNew(own registry.State, sent codec.Decoded, origin registry.Origin) error {
 	dirty := min(max(sent.Instance.LastDirty, 1), time.Now().UnixMilli())
 	version := registry.Version{Time: time.UnixMilli(dirty).UnixNano(), Node: c.id}
-	// Java lists an instance for minutes after this node has evicted it. Its RenewedAt is ahead only while heartbeats come.
-	outlived := time.Since(own.Cancelled.At()) > javaLag && (own.Expired.IsZero() || sent.RenewedAt.After(time.Now()))
-	if ended := own.Ended(); ended.After(version) && outlived {
-		version.Time = ended.Time + 1
+	if own.Cancelled.After(version) && time.Since(own.Cancelled.At()) > javaLag {
+		version.Time = own.Cancelled.Time + 1
 	}
 	record := registry.Record{Key: own.Key, Registration: registry.Registration{Version: version, Instance: sent.FromServer(), From: origin.Addr}}
 	if sent.Override != "" {
-		record.Override = registry.Override{Version: version, Status: sent.Override}
+		record.Override = registry.Override{Version: version, Status: sent.Override, By: origin}
 	}
-	c.Registry.Apply(record, origin)
-	if c.Registry.Get(own.Key) != nil {
-		c.restored.mark(own.Key, 0)
+	// Java lists an instance for minutes after its lease has lapsed here. Its RenewedAt is ahead only while heartbeats come.
+	if own.Registered() && !version.After(own.Registration.Version) && !sent.RenewedAt.After(time.Now()) {
+		return nil
 	}
+	return c.Registry.Adopt(registry.State{Record: record, Liveness: registry.Liveness{Assumed: true}}, origin)
 }

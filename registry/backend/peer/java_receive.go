@@ -61,9 +61,10 @@ var noWait = func() context.Context {
 func (c *Cluster) takeBatch(request batch, origin registry.Origin) batchReply {
 	reply := batchReply{Results: make([]result, len(request.Items))}
 	var refusal error
+	sentBack := map[registry.Key]bool{} // a small batch must not be able to ask for one large instance many times
 	for i, it := range request.Items {
 		var err error
-		if reply.Results[i], err = c.takeItem(it, origin); errors.Is(err, registry.ErrNotFound) {
+		if reply.Results[i], err = c.takeItem(it, origin, sentBack); errors.Is(err, registry.ErrNotFound) {
 			reply.Results[i].Code = http.StatusNotFound
 		} else if err != nil {
 			reply.Results[i].Code, refusal = http.StatusBadRequest, err
@@ -75,7 +76,7 @@ func (c *Cluster) takeBatch(request batch, origin registry.Origin) batchReply {
 	return reply
 }
 
-func (c *Cluster) takeItem(it item, origin registry.Origin) (result, error) {
+func (c *Cluster) takeItem(it item, origin registry.Origin, sentBack map[registry.Key]bool) (result, error) {
 	key, ok := it.key(), result{Code: http.StatusOK}
 	if key.App == "" || key.ID == "" || len(key.App) > codec.MaxNameBytes || len(key.ID) > codec.MaxNameBytes {
 		return result{}, errors.New("an item's appName or id is missing or too long")
@@ -88,14 +89,14 @@ func (c *Cluster) takeItem(it item, origin registry.Origin) (result, error) {
 		}
 		return ok, c.takeRegistration(sent, origin)
 	case actionHeartbeat:
-		return c.takeHeartbeat(it, origin)
+		return c.takeHeartbeat(it, origin, sentBack)
 	case actionCancel:
 		return ok, c.Registry.Cancel(noWait, key, origin)
 	case actionSetOverride:
 		if !isStatus(it.Status) {
 			return result{}, errors.New("a StatusUpdate has no known status")
 		}
-		return ok, c.setOverride(key, it.Status, origin)
+		return ok, c.Registry.CopyOverride(key, it.Status, origin)
 	case actionRemoveOverride:
 		return ok, c.takeRemoval(key, it.Status, origin)
 	default:
@@ -105,16 +106,16 @@ func (c *Cluster) takeItem(it item, origin registry.Origin) (result, error) {
 
 func (c *Cluster) takeRegistration(sent codec.Decoded, origin registry.Origin) error {
 	instance := sent.FromServer()
+	if c.Registry.Record(instance.Key).Override.Status != "" && sent.Override == "" {
+		// Java forgets overrides when it restarts or evicts, and would put a drained instance back in service.
+		defer c.remindJava(instance.Key)
+	}
 	if held := c.Registry.Get(instance.Key); held != nil {
 		if held.LastDirty == instance.LastDirty && instance.StatusMasked && !held.StatusMasked {
 			instance.Status, instance.StatusMasked = held.Instance.Status, false
 		}
 		if held.IPAddr == instance.IPAddr && held.HostName == instance.HostName && isLocal(origin.Addr) {
 			origin.Addr = held.Registrant // a Java node on this host does not make a remote registrant local
-		}
-		if held.Override != "" && sent.Override == "" {
-			// Java forgets overrides when it restarts, and would put a drained instance back in service.
-			c.remindJava(instance.Key)
 		}
 		// Batches come twice, and an instance that this node sent comes back in the replies to heartbeats.
 		if *held.Instance == *instance && held.Metadata == instance.Metadata {
@@ -123,7 +124,6 @@ func (c *Cluster) takeRegistration(sent codec.Decoded, origin registry.Origin) e
 			return nil
 		}
 	}
-	c.restored.forget(instance.Key)
 	return c.Registry.Register(noWait, instance, sent.Override, origin)
 }
 
@@ -136,12 +136,16 @@ func (c *Cluster) remindJava(key registry.Key) {
 }
 
 // takeHeartbeat answers 404 to be sent the instance, and 409 with this node's if that is the newer.
-func (c *Cluster) takeHeartbeat(it item, origin registry.Origin) (result, error) {
+func (c *Cluster) takeHeartbeat(it item, origin registry.Origin, sentBack map[registry.Key]bool) (result, error) {
 	held := c.Registry.Renew(it.key(), origin)
 	if held == nil {
 		return result{}, registry.ErrNotFound
 	}
 	if it.Dirty != nil && *it.Dirty < held.LastDirty {
+		if sentBack[held.Key] {
+			return result{Code: http.StatusOK}, nil
+		}
+		sentBack[held.Key] = true
 		return result{Code: http.StatusConflict, Instance: encode(held)}, nil
 	}
 	if isStatus(it.Override) && it.Override != registry.Unknown {
@@ -163,32 +167,20 @@ func (c *Cluster) takeRemoval(key registry.Key, shown registry.Status, origin re
 			return err
 		}
 	}
-	return c.setOverride(key, "", origin)
+	return c.Registry.CopyOverride(key, "", origin)
 }
 
-// setOverride does not wait for a commit, as the registry's own does: the peer has acknowledged it already.
-func (c *Cluster) setOverride(key registry.Key, status registry.Status, origin registry.Origin) error {
-	record := c.Registry.Record(key)
-	if !record.Live() {
-		return registry.ErrNotFound
-	}
-	if record.Override.Status != status {
-		c.Registry.Apply(registry.Record{Key: key, Override: registry.Override{Version: c.versionAfter(record), Status: status}}, origin)
-	}
-	return nil
-}
-
-// seedOverride takes an override that came in passing, which may be stale, only for a lease that has had none.
+// seedOverride takes an override that came in passing, which may be stale, only for an instance that has had none.
 func (c *Cluster) seedOverride(key registry.Key, status registry.Status, origin registry.Origin) {
-	if record := c.Registry.Record(key); record.Override.Version.IsZero() {
+	if record := c.Registry.Record(key); !record.OverrideWritten() {
 		c.backdateOverride(record, status, origin)
 	}
 }
 
 // backdateOverride sets an override of unknown age so that any change which a Rollcall peer has seen still wins.
 func (c *Cluster) backdateOverride(record registry.Record, status registry.Status, origin registry.Origin) {
-	if record.Live() && record.Override.Status != status {
+	if record.Registered() && record.Override.Status != status {
 		version := registry.Version{Time: record.Latest().Time + 1, Node: c.id}
-		c.Registry.Apply(registry.Record{Key: record.Key, Override: registry.Override{Version: version, Status: status}}, origin)
+		c.Registry.Apply(registry.Record{Key: record.Key, Override: registry.Override{Version: version, Status: status, By: origin}}, origin)
 	}
 }

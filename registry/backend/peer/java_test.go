@@ -158,7 +158,7 @@ func TestBadReplicationChangesNothing(t *testing.T) {
 		}
 		record := `{"offers":[{"record":{"app":"CART","id":"a","registration":{"version":{"time":%d},"instance":{"app":"CART","id":%q,"status":%q}}}}]}`
 		for _, body := range []string{
-			fmt.Sprintf(record, 1, "b", "UP"), fmt.Sprintf(record, 1, "a", "SIDEWAYS"), fmt.Sprintf(record, time.Now().AddDate(1, 0, 0).UnixNano(), "a", "UP"),
+			fmt.Sprintf(record, 1, "b", "UP"), fmt.Sprintf(record, 1, "a", "SIDEWAYS"), fmt.Sprintf(record, time.Now().AddDate(200, 0, 0).UnixNano(), "a", "UP"),
 		} {
 			rollcall.post("rollcall/push", body)
 			expect(t, instance("a").Key, absent, rollcall)
@@ -291,7 +291,7 @@ func TestJavasCachedListBringsNoCancelledInstanceBack(t *testing.T) {
 		expect(t, key, registry.Up, b)
 		a.stop() // and with it the queued cancel
 		n.setCut(a, b, false)
-		n.start(a, a.Records(), time.Millisecond)
+		n.start(a, a.States(), time.Millisecond)
 		pass(repair)
 		expect(t, key, absent, a, b)
 	})

@@ -101,6 +101,8 @@ func (l *link) session(ctx context.Context) error {
 	}
 	l.kind.Store(int32(found))
 	if found == self {
+		l.Registry.SetInTouch(l.server.Root(), true)
+		l.updateCutOff()
 		return l.start.copyFrom(l, func() (bool, error) { return false, nil })
 	}
 	pull := l.pullNative
@@ -115,7 +117,7 @@ func (l *link) session(ctx context.Context) error {
 
 // identify tries the route that only Rollcall has.
 func (l *link) identify(ctx context.Context) (kind, error) {
-	reply, _, err := call[pushReply](ctx, l, pushRoute, push{}, sendTimeout)
+	reply, _, err := l.push(ctx, push{})
 	switch {
 	case client.HasStatus(err, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusUnauthorized, http.StatusForbidden):
 		// Whatever guards a Java server may refuse an unknown route in any of these ways.
@@ -202,16 +204,25 @@ func (l *link) origin(ip string) registry.Origin {
 	return registry.Origin{Source: registry.FromPeer, Actor: l.server.Root(), Addr: ip}
 }
 
-// note records the outcome of an exchange. Of a run of failures it logs each new kind, and then one a minute.
+// note records the outcome of an exchange, and tells the registry when the link has gone down or come back.
 func (l *link) note(err error) {
+	if wasUp := l.noteHealth(err); !wasUp || err != nil {
+		l.Registry.SetInTouch(l.server.Root(), err == nil)
+		l.updateCutOff()
+	}
+}
+
+// noteHealth logs each new kind of failure in a run of them, and then one a minute.
+func (l *link) noteHealth(err error) (wasUp bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	wasUp = l.health.Problem == ""
 	if err == nil {
 		if l.health.Problem != "" {
 			l.log.Info("replicating with a peer", zap.Stringer("peer", l.server), zap.Bool("java", l.currentKind() == java))
 		}
 		l.health.Problem, l.health.LastContact, l.warnedAt = "", time.Now(), time.Time{}
-		return
+		return wasUp
 	}
 	code := 0
 	if refusal, ok := errors.AsType[*client.StatusError](err); ok {
@@ -222,6 +233,7 @@ func (l *link) note(err error) {
 		l.log.Warn("cannot replicate with a peer", zap.Stringer("peer", l.server), zap.Error(err))
 	}
 	l.health.Problem = err.Error()
+	return wasUp
 }
 
 func (l *link) status() Status {

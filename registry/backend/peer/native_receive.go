@@ -2,9 +2,6 @@ package peer
 
 import (
 	"net/netip"
-	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -12,111 +9,91 @@ import (
 func (c *Cluster) takePush(request push, origin registry.Origin) pushReply {
 	reply := pushReply{Node: c.id}
 	c.absorbAll(request.Offers, origin)
+	answered := map[registry.Key]bool{} // a small request must not be able to ask for one large record many times
 	for _, theirs := range request.Beats {
-		c.heard(theirs.Key, theirs.leaseAge, origin)
+		if answered[theirs.Key] {
+			continue
+		}
+		answered[theirs.Key] = true
+		c.takeBeat(theirs, origin)
 		if c.index.sum(theirs.Key) != theirs.Sum {
 			reply.Want = append(reply.Want, theirs.Key)
-			reply.Offers = append(reply.Offers, c.offerOf(theirs.Key, nil))
+			reply.Offers = append(reply.Offers, c.offerOf(theirs.Key))
 		} else if theirs.Age > justNow {
-			if ours := c.ageOf(theirs.Key); !ours.Restored && ours.Age < theirs.Age-justNow {
-				reply.Fresher = append(reply.Fresher, beat{theirs.summary, ours})
+			if ours := c.Registry.State(theirs.Key); !ours.Assumed && ours.Ago < theirs.Age-justNow {
+				reply.Fresher = append(reply.Fresher, beat{theirs.summary, ageOf(ours.Liveness)})
 			}
 		}
 	}
+	reply.Clock = c.Registry.ReadClock()
 	return reply
 }
 
+// justNow is the age up to which a peer's heartbeat is taken as this node's own, which an etcd fleet then shares.
+const justNow = 2 * linger
+
+// takeBeat renews a lease as of the time that a peer gives.
+func (c *Cluster) takeBeat(theirs beat, origin registry.Origin) {
+	switch {
+	case theirs.Assumed:
+	case theirs.Age <= justNow:
+		c.Registry.Renew(theirs.Key, origin)
+	default:
+		c.Registry.RenewedElsewhere(theirs.Key, theirs.Age, origin)
+	}
+}
+
 func (c *Cluster) compare(request comparison, _ registry.Origin) comparisonReply {
-	reply := comparisonReply{Vouches: c.Gate.Ready() && c.Registry.Len() > 0}
+	reply := comparisonReply{Serving: c.Gate.Ready() && c.Registry.Len() > 0}
 	if len(request.Buckets) == 0 {
 		reply.Totals = new(c.index.allTotals())[:]
 		return reply
 	}
+	// What is left in ours after this is the keys that differ, each once.
 	ours := c.index.within(request.Buckets)
 	for _, theirs := range request.Have {
-		if ours[theirs.Key] != theirs.Sum {
-			reply.Offers = append(reply.Offers, c.offerOf(theirs.Key, nil))
+		if sum, known := ours[theirs.Key]; !known {
+			ours[theirs.Key] = 0
+		} else if sum == theirs.Sum {
+			delete(ours, theirs.Key)
 		}
-		delete(ours, theirs.Key)
 	}
 	for key := range ours {
-		reply.Offers = append(reply.Offers, c.offerOf(key, nil))
+		reply.Offers = append(reply.Offers, c.offerOf(key))
 	}
 	return reply
 }
 
 func (c *Cluster) absorbAll(offers []offer, origin registry.Origin) {
-	logged := false
 	for _, o := range offers {
-		if err := o.check(); err == nil {
-			c.absorb(o, origin)
-		} else if !logged {
-			logged = true
-			c.log.Warn("ignoring a peer's record", zap.String("from", origin.Addr), zap.String("app", o.Record.App), zap.Error(err))
+		err := o.check()
+		if err == nil {
+			err = c.absorb(registry.State{Record: o.Record, Liveness: o.liveness(o.Record)}, origin)
 		}
+		c.refusals.Note(o.Record.Key, origin, err)
 	}
 }
 
-// absorb merges a peer's record. Only a lease that is being renewed somewhere starts here, so a dead instance
-// is not handed back and forth.
-func (c *Cluster) absorb(o offer, origin registry.Origin) {
-	record, own := o.Record, c.Registry.Record(o.Record.Key)
-	if !record.Live() {
-		c.Registry.Apply(registry.Record{Key: record.Key, Cancelled: record.Cancelled}, origin)
-		return
+// absorb merges what a peer knows of an instance. A lease that nobody has heard within its duration starts here only
+// while this node is starting, so a dead instance is not handed back and forth.
+func (c *Cluster) absorb(theirs registry.State, origin registry.Origin) error {
+	if theirs.Registration.Instance != nil && isLocal(theirs.Registration.From) && !isLocal(origin.Addr) {
+		theirs.Registration.From = origin.Addr // the peer's loopback is not this node's
 	}
-	if isLocal(record.Registration.From) && !isLocal(origin.Addr) {
-		record.Registration.From = origin.Addr // the peer's loopback is not this node's
+	if ours := c.Registry.State(theirs.Key); ours.Lapsed && !theirs.Lapsed && (theirs.Assumed || theirs.Overdue()) {
+		lapsedHere := ours.Registered() && !theirs.Registration.Version.After(ours.Registration.Version)
+		// The peer serves it, from its store or under self-preservation, so a first copy without it would be partial.
+		theirs.Assumed, theirs.Lapsed = true, lapsedHere || theirs.Overdue() && c.Gate.Ready()
 	}
-	duration := registry.TimingOf(record.Registration.Instance).Duration
-	evicted := own.Expired.After(own.Cancelled) && own.Expired.After(record.Registration.Version)
-	switch {
-	case own.Live():
-		c.Registry.Adopt(c.keepOverride(own, record), lapsed.Age, origin)
-		if c.Registry.Get(record.Key) != nil {
-			c.heard(record.Key, o.leaseAge, origin)
-		}
-	case !c.Gate.Ready() && o.leaseAge != lapsed && (o.Restored || o.Age >= duration) && !evicted:
-		// The peer serves it, from its store or under self-preservation, so a view without it would be partial.
-		c.Registry.Apply(record, origin)
-		if c.Registry.Get(record.Key) != nil {
-			c.restored.mark(record.Key, o.Age)
-		}
-	case evicted && (o.Restored || o.Age > duration-min(duration/4, time.Second)):
-		// Nothing shows that the eviction was wrong: the peer is about to do the same.
-	default:
-		if evicted && own.Registration.Version.After(record.Registration.Version) && record.Registration.Version.After(own.Cancelled) {
-			// The later registration went with the eviction, and the instance lives on under the earlier one.
-			record.Registration.Version = registry.Version{Time: own.Registration.Version.Time + 1, Node: c.id}
-		}
-		c.Registry.Adopt(record, max(o.Age, 0), origin)
-		if o.Restored && c.Registry.Get(record.Key) != nil {
-			c.restored.mark(record.Key, o.Age)
-		}
-	}
+	return c.Registry.Adopt(theirs, origin)
 }
 
-// keepOverride carries a drain over a peer's wrong eviction. A live record's Expired marks the end of an earlier
-// lease, and erases that lease's override. But this node may know that the lease never ended.
-func (c *Cluster) keepOverride(own, theirs registry.Record) registry.Record {
-	set := own.Override.Version
-	if own.Override.Status == "" || !theirs.Expired.After(set) || theirs.Cancelled.After(set) || theirs.Override.Version.After(set) {
-		return theirs
+// lapseIfStale ends an assumed lease that a serving peer does not hold, once it is overdue. It most likely ended
+// while this node was stopped. A younger one may be a write that the peer never got.
+func (c *Cluster) lapseIfStale(key registry.Key, origin registry.Origin) {
+	if ours := c.Registry.State(key); ours.Assumed && ours.Overdue() {
+		c.Registry.Lapse(key, origin)
 	}
-	if c.outlived(own, theirs) {
-		// Just after the eviction, so that any later change by an operator still wins.
-		theirs.Override = registry.Override{Version: registry.Version{Time: theirs.Expired.Time + 1, Node: set.Node}, Status: own.Override.Status}
-	}
-	return theirs
-}
-
-// outlived reports whether this node had a heartbeat that the peer missed before it evicted the lease.
-func (c *Cluster) outlived(own, theirs registry.Record) bool {
-	ours, duration := c.ageOf(own.Key), registry.TimingOf(own.Registration.Instance).Duration
-	evictedAt := theirs.Expired.At()
-	// After a stop that outlasted the lease, a heartbeat may well be its successor's.
-	lapsedInStop := c.restored.startedAt.After(evictedAt) && c.Downtime >= duration
-	return !ours.Restored && !lapsedInStop && time.Now().Add(-ours.Age).After(evictedAt.Add(2*justNow-duration))
 }
 
 func isLocal(ip string) bool {

@@ -22,18 +22,18 @@ func (l *link) sendNative(ctx context.Context, batch []task) error {
 	var request push
 	for _, t := range batch {
 		if t.what&changeWork != 0 {
-			request.Offers = append(request.Offers, l.offerOf(t.key, t.record))
-		} else if sum := l.index.sum(t.key); sum != 0 {
-			request.Beats = append(request.Beats, beat{summary{t.key, sum}, l.ageOf(t.key)})
+			request.Offers = append(request.Offers, l.offerOf(t.key))
+		} else if ours := l.Registry.State(t.key); !ours.Lapsed {
+			request.Beats = append(request.Beats, beat{summary{t.key, l.index.sum(t.key)}, ageOf(ours.Liveness)})
 		}
 	}
-	reply, origin, err := call[pushReply](ctx, l, pushRoute, request, sendTimeout)
+	reply, origin, err := l.push(ctx, request)
 	if err != nil {
 		return err
 	}
 	l.absorbAll(reply.Offers, origin)
 	for _, fresher := range reply.Fresher {
-		l.heard(fresher.Key, fresher.leaseAge, origin)
+		l.takeBeat(fresher, origin)
 	}
 	for _, key := range reply.Want {
 		l.enqueue(task{key: key, what: sendRegistration})
@@ -41,19 +41,19 @@ func (l *link) sendNative(ctx context.Context, batch []task) error {
 	return nil
 }
 
-// offerOf is what this node knows of an instance, with a queued change if there is one, less its own expiry of it.
-func (c *Cluster) offerOf(key registry.Key, queued *registry.Record) offer {
-	record := c.Registry.Record(key)
-	if !record.Live() {
-		record = registry.Record{Key: key, Cancelled: record.Cancelled}
+// push also compares the peer's clock with this node's, unless the reply took too long to be dated.
+func (l *link) push(ctx context.Context, request push) (pushReply, registry.Origin, error) {
+	sent := time.Now()
+	reply, origin, err := call[pushReply](ctx, l, pushRoute, request, sendTimeout)
+	if err == nil && reply.Node != l.id && !reply.Clock.At.IsZero() && time.Since(sent) < registry.SkewTolerance/2 {
+		l.Registry.CompareClock(l.server.Root(), reply.Clock)
 	}
-	if queued != nil {
-		record = registry.Merge(record, *queued)
-	}
-	if !record.Live() {
-		return offer{Record: registry.Record{Key: key, Cancelled: record.Cancelled}}
-	}
-	return offer{record, c.ageOf(key)}
+	return reply, origin, err
+}
+
+func (c *Cluster) offerOf(key registry.Key) offer {
+	ours := c.Registry.State(key)
+	return offer{ours.Record, ageOf(ours.Liveness)}
 }
 
 func (l *link) pullNative(ctx context.Context) error {
@@ -65,7 +65,7 @@ func (l *link) pullNative(ctx context.Context) error {
 		// Nodes can differ for long, as when one holds leases that the other has evicted.
 		interval := min(max(reconcileInterval, 10*time.Since(began)), maxReconcileInterval)
 		if !l.start.isVouched() && !l.Gate.Ready() {
-			interval = linger // the peer may be about to open, and to vouch for this node
+			interval = linger // the peer may be about to start serving
 		}
 		if !wait.For(ctx, interval) {
 			return ctx.Err()
@@ -88,21 +88,21 @@ func (l *link) reconcile(ctx context.Context) error {
 			differing = append(differing, uint8(bucket))
 		}
 	}
-	return l.start.copyFrom(l, func() (vouches bool, err error) {
-		vouches = theirs.Vouches
+	return l.start.copyFrom(l, func() (serving bool, err error) {
+		serving = theirs.Serving
 		for some := range slices.Chunk(differing, bucketsPerCall) {
 			// A balancer may send the next call to another node, or the peer may restart.
 			still, err := l.pullBuckets(ctx, some)
 			if err != nil {
 				return false, err
 			}
-			vouches = vouches && still
+			serving = serving && still
 		}
-		return vouches, nil
+		return serving, nil
 	})
 }
 
-func (l *link) pullBuckets(ctx context.Context, some []uint8) (vouches bool, err error) {
+func (l *link) pullBuckets(ctx context.Context, some []uint8) (serving bool, err error) {
 	request := comparison{Buckets: some}
 	for key, sum := range l.index.within(some) {
 		request.Have = append(request.Have, summary{key, sum})
@@ -115,9 +115,9 @@ func (l *link) pullBuckets(ctx context.Context, some []uint8) (vouches bool, err
 	reply, origin, err := call[comparisonReply](ctx, l, compareRoute, request, timeout)
 	l.absorbAll(reply.Offers, origin)
 	for _, o := range reply.Offers {
-		if reply.Vouches && !o.Record.Live() {
-			l.dropIfStale(o.Record.Key, origin)
+		if reply.Serving && o.liveness(o.Record).Lapsed {
+			l.lapseIfStale(o.Record.Key, origin)
 		}
 	}
-	return reply.Vouches, err
+	return reply.Serving, err
 }

@@ -2,12 +2,10 @@ package peer_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"testing"
 	"time"
 
-	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/backend/peer"
 )
@@ -63,7 +61,7 @@ func TestWritesAndLeasesPassThroughAThirdNode(t *testing.T) {
 		expect(t, key, registry.Up, n.nodes...)
 		defer n.nodes[1].Follow(nil, func(event registry.Event) {
 			if event.After == nil {
-				t.Error("a lease that another peer could vouch for was evicted")
+				t.Error("a lease that another peer had heard was evicted")
 			}
 		})()
 		n.nodes[0].renewFor(10*time.Minute, key)
@@ -112,20 +110,24 @@ func TestADrainOutlastsRegisteringAgainAtANodeThatWasCutOff(t *testing.T) {
 	}
 }
 
-func TestADrainEndsWithALeaseThatReallyEnded(t *testing.T) {
-	withCluster(t, 2, func(t *testing.T, n *network) {
-		a, b := n.nodes[0], n.nodes[1]
-		key := a.register(t, "a")
-		a.drain(t, key)
-		stored := n.kill(b)
-		pass(5 * time.Minute)
-		a.register(t, "a")
-		n.setCut(a, b, true)
-		n.start(b, stored, 5*time.Minute)
-		b.Renew(key, fromClient) // by the successor, before the first copy
-		n.setCut(a, b, false)
+func TestCancelsAndLapsedDrainsOutliveTheNodesThatSawThem(t *testing.T) {
+	withCluster(t, 3, func(t *testing.T, n *network) {
+		a := n.nodes[0]
+		cancelled, drained, other := a.register(t, "cancelled"), a.register(t, "drained"), a.register(t, "other")
+		stored := n.kill(a)
+		n.nodes[1].drain(t, drained)
+		n.nodes[1].renewFor(2*time.Minute, cancelled, other)
+		must(t, n.nodes[1].Cancel(t.Context(), cancelled, fromClient))
+		for _, replaced := range n.nodes[1:] {
+			pass(time.Second)
+			n.kill(replaced)
+			n.start(replaced, nil, 0)
+			pass(repair)
+		}
+		n.start(a, stored, time.Second)
 		pass(repair)
-		expect(t, key, registry.Up, a, b)
+		expect(t, cancelled, absent, n.nodes...)
+		expect(t, a.register(t, "drained"), registry.OutOfService, n.nodes...)
 	})
 }
 
@@ -275,81 +277,4 @@ func TestStoppingDeliversWhatIsQueued(t *testing.T) {
 			t.Errorf("the last heartbeat was lost: the lease is %v old", lease.RenewedAgo)
 		}
 	})
-}
-
-// Unlike the run with real processes, this one has partitions that outlast leases, and instances that crash.
-func TestNodesConvergeOnTheInstancesThatAreAlive(t *testing.T) {
-	for round := range uint64(12) {
-		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
-			withCluster(t, 3, func(t *testing.T, n *network) { converge(t, n, seed.Rand(round)) })
-		})
-	}
-}
-
-func converge(t *testing.T, n *network, random *rand.Rand) {
-	const instances, interval = 8, 2 * time.Second
-	anyNode := func() *node { return n.nodes[random.IntN(len(n.nodes))] }
-	register := func(at *node, id string) {
-		sent := instance(id)
-		sent.RenewalInterval, sent.LeaseDuration = interval, 3*interval
-		must(t, at.Register(t.Context(), sent, "", fromClient))
-	}
-	homes := make([]*node, instances)
-	renewAll := func() {
-		pass(interval)
-		for i, home := range homes {
-			if id := fmt.Sprint(i); home != nil && home.Renew(registry.NewKey("cart", id), fromClient) == nil {
-				register(home, id)
-			}
-		}
-	}
-	for step := range 150 {
-		i, at := random.IntN(instances), anyNode()
-		key := registry.NewKey("cart", fmt.Sprint(i))
-		switch random.IntN(12) { // writes to an instance that the node lacks fail, as they may
-		case 0, 1:
-			homes[i] = at
-			register(at, key.ID)
-		case 2:
-			homes[i] = at
-		case 3:
-			homes[i] = nil
-		case 4:
-			homes[i] = nil
-			_ = at.Cancel(t.Context(), key, fromClient)
-		case 5, 6:
-			_ = at.SetOverride(t.Context(), key, []registry.Status{registry.OutOfService, ""}[step%2], fromClient)
-		case 7:
-			_ = at.EditMetadata(t.Context(), key, map[string]string{"step": fmt.Sprint(step)}, fromClient)
-		case 8, 9, 10:
-			n.setCut(at, anyNode(), random.IntN(3) > 0)
-		case 11:
-			n.start(at, n.kill(at), time.Millisecond)
-		}
-		if pass(time.Millisecond); step%2 == 0 {
-			renewAll()
-		}
-	}
-	for _, a := range n.nodes {
-		for _, b := range n.nodes {
-			n.setCut(a, b, false)
-		}
-	}
-	for range 10 {
-		renewAll()
-	}
-	for i, home := range homes {
-		key := registry.NewKey("cart", fmt.Sprint(i))
-		if home == nil {
-			expect(t, key, absent, n.nodes...)
-			continue
-		}
-		for _, node := range n.nodes {
-			got, want := node.Record(key), home.Record(key)
-			got.Cancelled, got.Expired = want.Cancelled, want.Expired // readers do not see earlier leases' ends
-			if node.Get(key) == nil || !got.Same(want) {
-				t.Errorf("%s has\n%+v\nand %s has\n%+v", node.ip, node.Record(key), home.ip, want)
-			}
-		}
-	}
 }

@@ -1,10 +1,12 @@
 package peer
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
 // The routes between Rollcall nodes. Nodes of different releases meet during an upgrade, so fields may only be added.
@@ -26,20 +28,21 @@ type pushReply struct {
 	Want   []registry.Key `json:"want,omitempty"`
 	Offers []offer        `json:"offers,omitempty"`
 	// Fresher has the leases that the peer has heard of more lately than the sender.
-	Fresher []beat `json:"fresher,omitempty"`
+	Fresher []beat                `json:"fresher,omitempty"`
+	Clock   registry.ClockReading `json:"clock,omitzero"`
 }
 
-// comparison lists a node's live records in some buckets. With no buckets it asks for every bucket's total.
+// comparison lists a node's records in some buckets. With no buckets it asks for every bucket's total.
 type comparison struct {
 	Buckets []uint8   `json:"buckets,omitempty"`
 	Have    []summary `json:"have,omitempty"`
 }
 
 type comparisonReply struct {
-	// Vouches says that the peer is serving a registry that holds instances.
-	Vouches bool     `json:"vouches,omitempty"`
+	// Serving says that the peer is serving a registry that holds instances.
+	Serving bool     `json:"vouches,omitempty"`
 	Totals  []uint64 `json:"totals,omitempty"`
-	// Offers has each record that differs. One that is not live says that the peer has no such lease.
+	// Offers has each record that differs. One that is only a key says that the peer knows nothing of it.
 	Offers []offer `json:"offers,omitempty"`
 }
 
@@ -59,8 +62,28 @@ type offer struct {
 	leaseAge
 }
 
-// maxClockLead is how far ahead of this node's clock a version may be. Later writes would all have to follow it.
-const maxClockLead = 24 * time.Hour
+// leaseAge is a registry.Liveness on the wire.
+type leaseAge struct {
+	// Age is that of registry.Unheard if the node holds no lease, so that it starts and renews none on a node of
+	// any release. LapsedAge then has the real one.
+	Age       time.Duration  `json:"age,omitempty"`
+	LapsedAge *time.Duration `json:"lapsedAge,omitempty"`
+	Assumed   bool           `json:"restored,omitempty"`
+}
+
+func ageOf(known registry.Liveness) leaseAge {
+	if known.Lapsed {
+		return leaseAge{Age: registry.Unheard.Ago, LapsedAge: &known.Ago}
+	}
+	return leaseAge{Age: known.Ago, Assumed: known.Assumed}
+}
+
+func (a leaseAge) liveness(record registry.Record) registry.Liveness {
+	if a.LapsedAge != nil {
+		return registry.Liveness{Ago: *a.LapsedAge, Lapsed: true}
+	}
+	return registry.Liveness{Ago: a.Age, Assumed: a.Assumed, Lapsed: a.Age >= registry.Unheard.Ago || !record.Registered()}
+}
 
 func (o offer) check() error {
 	instance := o.Record.Registration.Instance
@@ -69,8 +92,8 @@ func (o offer) check() error {
 		return errors.New("it does not name one instance")
 	case instance != nil && !isStatus(instance.Status) || o.Record.Override.Status != "" && !isStatus(o.Record.Override.Status):
 		return errors.New("it has an unknown status")
-	case o.Record.Latest().At().After(time.Now().Add(maxClockLead)):
-		return errors.New("it was written over a day from now: check both nodes' clocks")
+	case instance != nil:
+		return cmp.Or(codec.CheckVIPs(instance), codec.CheckMetadata("metadata", instance.Metadata))
 	default:
 		return nil
 	}

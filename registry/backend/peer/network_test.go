@@ -69,7 +69,7 @@ func withCluster(t *testing.T, size int, test func(*testing.T, *network)) {
 	})
 }
 
-func (n *network) start(node *node, stored []registry.Record, downtime time.Duration) {
+func (n *network) start(node *node, stored []registry.State, downtime time.Duration) {
 	var urls []string
 	for _, other := range n.nodes {
 		urls = append(urls, "http://"+other.ip)
@@ -77,8 +77,12 @@ func (n *network) start(node *node, stored []registry.Record, downtime time.Dura
 	peers, err := client.NewAll(urls, transport{n, node.ip})
 	must(n.t, err)
 	reg := registry.New(registry.Options{Shared: true, TombstoneTTL: peer.TombstoneTTL})
-	for _, record := range stored {
-		reg.Apply(record, registry.Origin{Source: registry.FromStore})
+	for _, state := range stored {
+		if !state.Lapsed {
+			state.Liveness = registry.Liveness{Assumed: true}
+		}
+		state.Ago += downtime
+		must(n.t, reg.Adopt(state, registry.Origin{Source: registry.FromStore}))
 	}
 	cluster := peer.New(peer.Options{Peers: peers})
 	node.Registry, node.gate, node.cluster = reg, new(readiness.Gate), cluster
@@ -103,10 +107,10 @@ func (n *network) start(node *node, stored []registry.Record, downtime time.Dura
 }
 
 // kill stops a node with no last word, and returns what its store would hold.
-func (n *network) kill(node *node) []registry.Record {
+func (n *network) kill(node *node) []registry.State {
 	n.serve(node, nil)
 	node.stop()
-	return node.Records()
+	return node.States()
 }
 
 func (n *network) serve(node *node, handler http.Handler) {

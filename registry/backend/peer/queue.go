@@ -35,30 +35,22 @@ const (
 type task struct {
 	key  registry.Key
 	what work
-	// record is the state after the latest change. It keeps an override for the peer even if this node,
-	// cut off from the heartbeats, evicts the instance meanwhile.
-	record *registry.Record
-	at     time.Time
+	// size estimates the record as of the latest change. What is sent is the record as it is by then.
+	size int
+	at   time.Time
 }
 
 func (t task) absorb(other task) task {
-	t.what |= other.what
-	if t.record == nil {
-		t.record = other.record
-	} else if other.record != nil {
-		t.record = new(registry.Merge(*t.record, *other.record))
-	}
-	t.at = wait.Later(t.at, other.at)
+	t.what, t.size, t.at = t.what|other.what, max(t.size, other.size), wait.Later(t.at, other.at)
 	return t
 }
 
-// size estimates the part of a task that can be large.
-func (t task) size() (bytes int) {
-	if t.record == nil || t.record.Registration.Instance == nil {
-		return 0
+// sizeOf counts the parts of a record that can be large.
+func sizeOf(record registry.Record) (bytes int) {
+	if instance := record.Registration.Instance; instance != nil {
+		bytes = instance.Metadata.Size()
 	}
-	bytes = t.record.Registration.Instance.Metadata.Size()
-	for name, edit := range t.record.Edits {
+	for name, edit := range record.Edits {
 		bytes += len(name) + len(edit.Value)
 	}
 	return bytes
@@ -140,7 +132,7 @@ func (q *queue) take() []task {
 	for _, l := range []*lane{&q.changes, &q.beats} {
 		for taken, bytes := 0, 0; len(l.order) > 0 && taken < batchTasks && bytes < batchBytes; taken++ {
 			t := l.pop()
-			batch, bytes = append(batch, t), bytes+t.size()
+			batch, bytes = append(batch, t), bytes+t.size
 		}
 	}
 	q.announce()

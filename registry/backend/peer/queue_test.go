@@ -39,7 +39,7 @@ func TestLargeInstancesMakeSmallBatches(t *testing.T) {
 	q := newQueue()
 	large := &registry.Instance{Metadata: registry.MetadataOf(map[string]string{"": strings.Repeat("x", batchBytes/16)})}
 	for i := range batchTasks {
-		q.add(task{key: keyOf(i), what: sendRegistration, record: &registry.Record{Registration: registry.Registration{Instance: large}}})
+		q.add(task{key: keyOf(i), what: sendRegistration, size: sizeOf(registry.Record{Registration: registry.Registration{Instance: large}})})
 	}
 	if got := len(q.take()); got != 16 {
 		t.Errorf("a batch has %d instances, want 16", got)

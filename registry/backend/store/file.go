@@ -119,7 +119,7 @@ func (s *Store) writeRows(rows []row, now state, urgent bool) error {
 				continue
 			}
 			count++
-			value, err := s.values.seal(key, &rows[i].record)
+			value, err := s.values.seal(key, rows[i].encoded())
 			if err == nil {
 				err = records.Put(key, value)
 			}

@@ -183,7 +183,7 @@ func sampleRecords() []registry.Record {
 			Override: registry.Override{Version: version(3), Status: registry.OutOfService},
 			Edits:    map[string]registry.Edit{"owner": {Version: version(4), Value: "Zoë <ops>"}},
 		},
-		{Key: key("expired"), Registration: registration("expired"), Expired: version(6)},
+		{Key: key("expired"), Registration: registration("expired")},
 		{Key: key("cancelled"), Registration: registration("cancelled"), Cancelled: version(5)},
 	}
 }
@@ -198,6 +198,7 @@ func TestEverySampleStoreOpens(t *testing.T) {
 			for _, record := range sampleRecords() {
 				n.Apply(record, peer)
 			}
+			n.Lapse(key("expired"), peer)
 			n.stop()
 			must(t, os.CopyFS(sample(formatVersion), os.DirFS(n.dir))) // which never overwrites
 		})

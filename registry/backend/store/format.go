@@ -7,6 +7,10 @@ import (
 	"errors"
 	"hash/crc32"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // formatVersion goes up with any change that an older release would misread. Every later release must open
@@ -26,6 +30,37 @@ type state struct {
 	Alive time.Time `json:"alive"`
 	// ServedUntil becomes Restored.ServedUntil.
 	ServedUntil time.Time `json:"servedUntil,omitzero"`
+}
+
+// encodedRow is a record, and this node's own note that the instance has no lease. The note is never replicated.
+type encodedRow struct {
+	*registry.Record
+	// Expired, if it is after the registration, says that the lease has lapsed.
+	Expired registry.Version `json:"expired,omitzero"`
+	// HeardAt is row.heardAt. The first release did not write it.
+	HeardAt int64 `json:"heardAt,omitempty"`
+}
+
+func (r *row) encoded() encodedRow {
+	encoded := encodedRow{Record: &r.record, HeardAt: r.heardAt}
+	if r.heardAt != 0 && r.record.Registered() {
+		encoded.Expired.Time = max(r.heardAt, r.record.Latest().Time+1)
+	}
+	return encoded
+}
+
+func (r *row) decode(payload []byte) error {
+	encoded := encodedRow{Record: &r.record}
+	err := jsonv2.Unmarshal(payload, &encoded, asWritten)
+	switch {
+	case encoded.HeardAt != 0:
+		r.heardAt = encoded.HeardAt
+	case !r.record.Registered():
+		r.heardAt = max(r.record.Latest().Time, encoded.Expired.Time, 1)
+	case encoded.Expired.After(r.record.Registration.Version):
+		r.heardAt = encoded.Expired.Time - int64(registry.TimingOf(r.record.Registration.Instance).Duration)
+	}
+	return err
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

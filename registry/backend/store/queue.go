@@ -2,14 +2,10 @@ package store
 
 import (
 	"context"
-	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
-
-// maxEnded bounds the tombstones under a flood of cancels.
-const maxEnded = 100_000
 
 // batch is a group of rows that are written together.
 type batch struct {
@@ -26,12 +22,6 @@ type batch struct {
 
 func newBatch() *batch {
 	return &batch{proposed: map[*row]registry.Record{}, done: make(chan struct{})}
-}
-
-// ending is a row's place in the queue for pruning.
-type ending struct {
-	row *row
-	at  time.Time
 }
 
 // Commit returns once the record is on disk. It returns the fault at once for a registration while writes are
@@ -84,7 +74,7 @@ func (s *Store) enqueue(record registry.Record) (write *batch, giveUp <-chan str
 }
 
 // endsStoredLease reports whether a restart would bring the instance back if the row were not written.
-func (r *row) endsStoredLease() bool { return r.stored && (r.removed || !r.record.Live()) }
+func (r *row) endsStoredLease() bool { return r.stored && (r.removed || r.heardAt != 0) }
 
 // follow queues a change that the registry has applied.
 func (s *Store) follow(event registry.Event) {
@@ -99,23 +89,23 @@ func (s *Store) follow(event registry.Event) {
 		r = &row{id: s.lastID}
 		s.rows[event.Record.Key] = r
 	}
-	// The feed has the last word on whether a lease is live, since the registry can withdraw an expiry. The row
-	// adds what is committed but not yet applied, and the instance that the registry's tombstones leave out.
-	known := registry.Record{Override: r.record.Override, Edits: r.record.Edits}
-	if r.record.Registration.Version == event.Record.Registration.Version {
-		known.Registration = r.record.Registration
+	// The row may hold a change that is committed but not yet applied, and the instance that a tombstone leaves out.
+	record, heardAt := registry.Merge(event.Record, r.record), int64(0)
+	if event.After == nil {
+		heardAt = event.At.Add(-event.Ago).UnixNano()
 	}
-	if record := registry.Merge(event.Record, known); !record.Same(r.record) || record.Live() != r.record.Live() {
-		s.update(r, record)
+	if !record.Same(r.record) || (heardAt == 0) != (r.heardAt == 0) {
+		r.record, r.heardAt = record, heardAt
 		s.queue(r)
 	}
 }
 
-func (s *Store) update(r *row, record registry.Record) {
-	r.record = record
-	if !record.Live() {
-		r.endings++
-		s.ended = append(s.ended, ending{r, time.Now()})
+// forget removes a record that the registry has dropped.
+func (s *Store) forget(key registry.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.rows[key]; r != nil {
+		s.remove(r)
 	}
 }
 
@@ -139,15 +129,4 @@ func (s *Store) remove(r *row) {
 	delete(s.rows, r.record.Key)
 	r.removed = true
 	s.queue(r)
-}
-
-func (s *Store) prune() {
-	for len(s.ended) > 0 && (time.Since(s.ended[0].at) >= s.opts.Retention || len(s.ended) > maxEnded) {
-		r := s.ended[0].row
-		if r.endings--; r.endings == 0 && !r.record.Live() {
-			s.remove(r)
-		}
-		s.ended[0] = ending{}
-		s.ended = s.ended[1:]
-	}
 }

@@ -130,7 +130,7 @@ func (c *contents) readRecords(records *bolt.Bucket) error {
 	for first := 0; first < len(payloads); first += decodeShare {
 		decoders.Go(func() error {
 			for i := first; i < min(first+decodeShare, len(payloads)); i++ {
-				if err := json.Unmarshal(payloads[i], &c.rows[i].record, asWritten); err != nil {
+				if err := c.rows[i].decode(payloads[i]); err != nil {
 					return err
 				}
 			}

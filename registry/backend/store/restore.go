@@ -3,6 +3,8 @@ package store
 import (
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -11,7 +13,7 @@ const staleAfter = 15 * time.Minute
 
 // Restored says what a start found.
 type Restored struct {
-	// Instances were given a full lease. Dropped ones were not, because of the Downtime.
+	// Instances were given a full lease. Dropped ones have lapsed, because of the Downtime.
 	Instances, Dropped int
 	Downtime           time.Duration
 	// Complete is set if the registry now holds all that it did when it stopped, and that view was trusted.
@@ -34,18 +36,20 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 		restored.Downtime = max(0, s.opened.Sub(s.found.Alive))
 	}
 	s.mu.Lock()
-	records := make([]registry.Record, 0, len(s.rows))
+	states := make([]registry.State, 0, len(s.rows))
 	for _, r := range s.rows {
-		if r.record.Live() {
-			if restored.Downtime-staleAfter > registry.TimingOf(r.record.Registration.Instance).Duration {
-				restored.Dropped++
-				s.remove(r)
-				continue
-			}
-			restored.Instances++
+		if r.heardAt == 0 && restored.Downtime-staleAfter > registry.TimingOf(r.record.Registration.Instance).Duration {
+			restored.Dropped++
+			r.heardAt = s.found.Alive.UnixNano()
+			s.queue(r)
 		}
-		s.update(r, r.record)
-		records = append(records, r.record)
+		state := registry.State{Record: r.record, Liveness: registry.Liveness{Ago: restored.Downtime, Assumed: true}}
+		if r.heardAt == 0 {
+			restored.Instances++
+		} else {
+			state.Liveness = registry.Liveness{Ago: time.Since(time.Unix(0, r.heardAt)), Lapsed: true}
+		}
+		states = append(states, state)
 	}
 	s.mu.Unlock()
 
@@ -54,11 +58,20 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 		s.SetTrusted(false)
 	}
 	restored.Vacated = restored.Complete && restored.Instances == 0 && restored.Downtime < staleAfter &&
-		(len(records) > 0 || !s.found.ServedUntil.IsZero())
-	for _, record := range records {
-		reg.Apply(record, registry.Origin{Source: registry.FromStore})
+		(len(states) > 0 || !s.found.ServedUntil.IsZero())
+	for _, state := range states {
+		if err := reg.Adopt(state, registry.Origin{Source: registry.FromStore}); err != nil {
+			s.opts.Log.Warn("dropping a stored record", zap.Stringer("instance", state.Key), zap.Error(err))
+		}
+		if reg.Record(state.Key).Latest().IsZero() {
+			s.forget(state.Key)
+		}
 	}
-	s.unfollow = reg.Follow(nil, s.follow)
+	stopFeed, stopForgetting := reg.Follow(nil, s.follow), reg.ObserveForgetting(s.forget)
+	s.unfollow = func() {
+		stopFeed()
+		stopForgetting()
+	}
 	s.writer.Go(s.write)
 	return restored
 }

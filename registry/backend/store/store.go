@@ -37,7 +37,7 @@ var (
 
 // Options configure a Store.
 type Options struct {
-	// Retention is how long an ended lease is kept. It should outlast deltas. The default is 5 minutes.
+	// Retention is how long a run must last for every client to have fetched from it. The default is 5 minutes.
 	Retention time.Duration
 	// HungAfter is how long a write may take. The default, 5 s, is within the 8 s that Eureka's client waits.
 	HungAfter time.Duration
@@ -67,7 +67,6 @@ type Store struct {
 	mu     sync.Mutex
 	rows   map[registry.Key]*row
 	lastID uint64
-	ended  []ending
 	next   *batch
 	health Health
 	// failing is closed while health has an error.
@@ -85,8 +84,8 @@ type row struct {
 	removed bool
 	// stored is set once some version of the record is on disk.
 	stored bool
-	// endings counts the row's places in the queue for pruning, of which the last counts.
-	endings int32
+	// heardAt is when an instance that has no lease was last heard, in epoch nanoseconds. It is 0 if it has one.
+	heardAt int64
 	// batch is the write that will bring the disk up to date, or nil if it is.
 	batch *batch
 }

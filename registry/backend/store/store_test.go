@@ -104,8 +104,8 @@ func (n *node) fill(count int) {
 
 func (n *node) records() map[registry.Key]registry.Record {
 	records := map[registry.Key]registry.Record{}
-	for _, record := range n.Records() {
-		records[record.Key] = record
+	for _, state := range n.States() {
+		records[state.Key] = state.Record
 	}
 	return records
 }
@@ -207,19 +207,43 @@ func TestHeartbeatsNeverWriteAndEvictionsDo(t *testing.T) {
 	})
 }
 
-func TestAWithdrawnExpiryIsWithdrawnOnDisk(t *testing.T) {
+func TestALeaseThatStartsAgainDoesSoOnDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startTrusted(t)
 		go n.Run(t.Context())
 		n.register(t, "a")
 		elsewhere := n.Record(key("a"))
 		time.Sleep(91 * time.Second)
-		n.Adopt(elsewhere, time.Second, peer)
+		must(t, n.Adopt(registry.State{Record: elsewhere}, peer))
 		synctest.Wait()
 		if n.crashCopy(t).Get(key("a")) == nil {
 			t.Error("the adopted lease was not restored")
 		}
 	})
+}
+
+func TestADrainIsKeptThroughStopsForADayAfterItsInstanceWasHeard(t *testing.T) {
+	for _, lapsesFirst := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			n, operator := startTrusted(t), registry.Origin{Source: registry.FromOperator, Actor: "deployer"}
+			n.register(t, "a")
+			must(t, n.SetOverride(ctx, key("a"), registry.OutOfService, operator))
+			if lapsesFirst {
+				n.Lapse(key("a"), peer)
+			}
+			for hours := 5; hours <= 25; hours += 5 {
+				n.stop()
+				time.Sleep(5 * time.Hour)
+				n = start(t, n.dir)
+				if kept, ok := n.LapsedOverride(key("a")); ok != (hours < 24) || ok && kept.Override.By != operator {
+					t.Errorf("after %d hours the drain is %+v, %v", hours, kept, ok)
+				}
+			}
+			if records := n.store.Health().Records; records != 0 {
+				t.Errorf("the store still holds %d records", records)
+			}
+		})
+	}
 }
 
 func TestDowntime(t *testing.T) {
@@ -304,9 +328,14 @@ func TestServedUntil(t *testing.T) {
 func TestChurnLeavesTheSizeFlat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startTrusted(t)
-		n.register(t, "returns", "stays")
-		must(t, n.Cancel(ctx, key("returns"), client))
-		n.register(t, "returns")
+		go n.Run(t.Context())
+		for _, id := range []string{"returns", "stays"} {
+			lasting := instance(id)
+			lasting.LeaseDuration = 2 * time.Hour
+			n.register(t, id)
+			must(t, n.Cancel(ctx, key(id), client))
+			must(t, n.Register(ctx, lasting, "", client))
+		}
 		var sizes []int64
 		for round := range 12 {
 			for i := range 300 {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// chorePeriod is how often tombstones are pruned and failed writes retried.
+	// chorePeriod is how often failed writes are retried.
 	chorePeriod = time.Second
 	// alivePeriod is how often an idle node records that it is running.
 	alivePeriod = 30 * time.Second
@@ -35,9 +35,6 @@ func (s *Store) write() {
 		case <-s.wake:
 			runtime.Gosched() // requests that are ready to run join this write, rather than wait for the next
 		case <-chores.C:
-			s.mu.Lock()
-			s.prune()
-			s.mu.Unlock()
 			due = s.marker.isFailing() || time.Since(lastWrite) >= alivePeriod
 		}
 		if s.flush(due) {
@@ -58,7 +55,7 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	applied, proposed, urgent := make([]row, 0, len(b.rows)), []row(nil), map[*row]bool{}
 	for _, r := range b.rows {
 		if change, ok := b.proposed[r]; ok {
-			proposed, urgent[r] = append(proposed, row{id: r.id, removed: r.removed, record: registry.Merge(r.record, change)}), true
+			proposed, urgent[r] = append(proposed, row{id: r.id, removed: r.removed, heardAt: r.heardAt, record: registry.Merge(r.record, change)}), true
 			continue
 		}
 		if applied = append(applied, *r); r.endsStoredLease() {
@@ -134,7 +131,7 @@ func (s *Store) settle(b *batch, urgent map[*row]bool, took time.Duration, size 
 			continue
 		}
 		if change, ok := b.proposed[r]; ok && !r.removed {
-			s.update(r, registry.Merge(r.record, change))
+			r.record = registry.Merge(r.record, change)
 		}
 		if r.stored = true; r.batch == b {
 			r.batch = nil

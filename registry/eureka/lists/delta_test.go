@@ -219,7 +219,7 @@ func TestASwapJustBeforeARestartReachesClients(t *testing.T) {
 				second, cache := registry.New(registry.Options{}), New()
 				cache.Follow(second, servedUntil)
 				for _, record := range stored {
-					if record.Live() || c.tombstone {
+					if record.Registered() || c.tombstone {
 						second.Apply(record, registry.Origin{Source: registry.FromStore})
 					}
 				}
@@ -240,8 +240,8 @@ func TestAModifiedInstanceIsStillModifiedAfterARestart(t *testing.T) {
 	}
 	after, cache := registry.New(registry.Options{}), New()
 	defer cache.Follow(after, time.Now())()
-	for _, record := range before.Records() {
-		after.Apply(record, registry.Origin{Source: registry.FromStore})
+	for _, state := range before.States() {
+		after.Apply(state.Record, registry.Origin{Source: registry.FromStore})
 	}
 	expectDelta(t, cache, "MODIFIED drained", "ADDED new", "MODIFIED repeated")
 }

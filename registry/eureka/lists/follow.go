@@ -23,7 +23,7 @@ func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop f
 			c.Put(entry)
 		}
 	}
-	return source.Follow(func(entries []*registry.Entry) {
+	stopFeed := source.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			restore(entry)
 		}
@@ -37,12 +37,31 @@ func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop f
 			c.Put(event.After)
 		case event.Before != nil:
 			c.Remove(event.Before)
-		case restored && !event.Record.Latest().At().Before(seenByAll):
+		case restored && !endOf(event).Before(seenByAll):
 			if ended := event.Record.Entry(source.Naming()); ended != nil {
 				c.Remove(ended)
 			}
 		}
 	})
+	// A client that comes from a member which was cut off may hold any list. With every instance in the delta its copy
+	// contains this node's, so anything more shows in the hash.
+	stopPartitions := source.ObservePartitions(func(entries []*registry.Entry) {
+		for _, entry := range entries {
+			c.Put(entry)
+		}
+	})
+	return func() {
+		stopFeed()
+		stopPartitions()
+	}
+}
+
+// endOf is when a restored record was cancelled, or when its lease ran out.
+func endOf(event registry.Event) time.Time {
+	if !event.Registered() {
+		return event.Latest().At()
+	}
+	return event.At.Add(registry.TimingOf(event.Registration.Instance).Duration - event.Ago)
 }
 
 // hasChanged reports whether clients may hold an earlier state of the lease, so that a delta must call it modified.
