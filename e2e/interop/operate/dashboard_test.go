@@ -145,7 +145,7 @@ func emptySubsetIsShown(t *testing.T, b browser) {
 	operate.StartOrders(t, server)
 	b.open(server.URL, "Subset stable of orders is empty, so its requests go to the service's other instances.", "orders Degraded")
 	server.WriteConfig("services: {orders: {subsets: {stable: {track: stable}}, routes: [{to: stable}]}}")
-	b.open(server.URL+"/#/events", "Policy changed", `subsets.stable.track: "stabel" -> "stable"`)
+	b.open(server.URL+"/#/events", "services.orders", `subsets.stable.track: "stabel" -> "stable"`)
 }
 
 func membersAndViews(t *testing.T, b browser) {

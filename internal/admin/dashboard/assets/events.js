@@ -9,7 +9,7 @@ const eventsShown = 200;
 const tones = { registered: "good", resumed: "good", undrained: "good", drained: "info", overridden: "info", "policy-changed": "info", "fell-silent": "warn", expired: "bad", evicted: "bad" };
 
 /** @param {RegistryEvent} event */
-const kind = (event) => sentence(event.kind.replace("-", " "));
+const kind = (event) => (event.subject ? "Policy" : sentence(event.kind.replace("-", " ")));
 
 /** @param {RegistryEvent} event */
 const subject = (event) => (event.subject ? h("span.name", {}, event.subject) : instanceLink(event));
