@@ -114,8 +114,8 @@ func (c *Cluster) Attach(local Local) {
 	}
 }
 
-// Vouched is closed once the registry has been copied from a peer that is serving instances.
-func (c *Cluster) Vouched() <-chan struct{} { return c.start.vouched.Reached }
+// Synced is closed once the registry has been copied from a peer that is serving instances.
+func (c *Cluster) Synced() <-chan struct{} { return c.start.synced.Reached }
 
 // AwaitFirstCopy waits a little for a starting node to have heard from its peers.
 func (c *Cluster) AwaitFirstCopy(ctx context.Context) {

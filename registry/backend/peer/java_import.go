@@ -27,7 +27,7 @@ var errReplaced = errors.New("the peer is no longer a Java server")
 func (l *link) pullJava(ctx context.Context) error {
 	for warned := false; ; {
 		interval := identifyInterval
-		if !l.start.isVouched() {
+		if !l.start.isSynced() {
 			// A server that refuses reads while it starts still takes batches, so the session goes on.
 			if err := l.start.copyFrom(l, func() (bool, error) { return l.copyJava(ctx) }); err != nil && !warned && ctx.Err() == nil {
 				warned = true

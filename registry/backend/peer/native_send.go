@@ -64,7 +64,7 @@ func (l *link) pullNative(ctx context.Context) error {
 		}
 		// Nodes can differ for long, as when one holds leases that the other has evicted.
 		interval := min(max(reconcileInterval, 10*time.Since(began)), maxReconcileInterval)
-		if !l.start.isVouched() && !l.Gate.Ready() {
+		if !l.start.isSynced() && !l.Gate.Ready() {
 			interval = linger // the peer may be about to start serving
 		}
 		if !wait.For(ctx, interval) {
@@ -109,7 +109,7 @@ func (l *link) pullBuckets(ctx context.Context, some []uint8) (serving bool, err
 	}
 	// A timeout that suits a first copy would leave a dead connection to hold up repairs.
 	timeout := 2 * sendTimeout
-	if !l.start.isVouched() {
+	if !l.start.isSynced() {
 		timeout = copyTimeout
 	}
 	reply, origin, err := call[comparisonReply](ctx, l, compareRoute, request, timeout)

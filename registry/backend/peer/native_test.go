@@ -224,7 +224,7 @@ func TestAStoreReachesANodeThatStoppedWaitingForIt(t *testing.T) {
 		}
 		b.gate.Hold("warming up, as an empty node does")
 		n.start(a, stored, 11*time.Minute)
-		<-b.cluster.Vouched()
+		<-b.cluster.Synced()
 		expect(t, key, registry.Up, a, b)
 	})
 }

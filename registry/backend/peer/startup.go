@@ -19,7 +19,7 @@ import (
 type startup struct {
 	limit   time.Duration
 	source  *readiness.Source
-	vouched wait.Milestone
+	synced  wait.Milestone
 	ended   wait.Milestone
 	changed chan struct{}
 
@@ -32,26 +32,26 @@ type startup struct {
 func newStartup(peers int, limit time.Duration) *startup {
 	return &startup{
 		limit: limit, peers: peers, answered: map[*link]bool{},
-		vouched: wait.NewMilestone(), ended: wait.NewMilestone(), changed: make(chan struct{}, 1),
+		synced: wait.NewMilestone(), ended: wait.NewMilestone(), changed: make(chan struct{}, 1),
 	}
 }
 
-func (s *startup) isVouched() bool { return wait.Closed(s.vouched.Reached) }
+func (s *startup) isSynced() bool { return wait.Closed(s.synced.Reached) }
 
 func (s *startup) markSynced() {
-	if !s.isVouched() {
+	if !s.isSynced() {
 		s.source.Synced()
-		s.vouched.Reach()
+		s.synced.Reach()
 	}
 }
 
 // copyFrom runs a transfer from a peer. The wait does not end during one, which would show half of it.
-func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) error {
+func (s *startup) copyFrom(l *link, transfer func() (serving bool, err error)) error {
 	s.mu.Lock()
 	s.copying++
 	s.mu.Unlock()
-	vouches, err := transfer()
-	if err == nil && vouches {
+	serving, err := transfer()
+	if err == nil && serving {
 		s.markSynced()
 	}
 	s.mu.Lock()
@@ -66,7 +66,7 @@ func (s *startup) copyFrom(l *link, transfer func() (vouches bool, err error)) e
 
 func (s *startup) run(ctx context.Context, log *zap.Logger) {
 	deadline, waited := time.After(s.limit), false
-	for !s.isVouched() {
+	for !s.isSynced() {
 		s.mu.Lock()
 		silent, copying := s.peers-len(s.answered), s.copying
 		s.mu.Unlock()
