@@ -42,10 +42,12 @@ linters:
           files:
             - "!$test"
             - ${base-path}/registry/*.go
+            - ${base-path}/internal/quota/**
             - ${base-path}/internal/readiness/**
             - ${base-path}/internal/wait/**
             - ${base-path}/internal/workload/**
           allow:
+            - github.com/rollcall-mesh/rollcall/internal/quota$
             - github.com/rollcall-mesh/rollcall/internal/readiness$
             - github.com/rollcall-mesh/rollcall/internal/wait$
             - github.com/rollcall-mesh/rollcall/internal/workload$
@@ -61,10 +63,12 @@ linters:
             - ${base-path}/xds/**
             - ${base-path}/snapshot/**
             - ${base-path}/internal/atomicfile/**
+            - ${base-path}/internal/quota/**
             - ${base-path}/internal/wait/**
             - ${base-path}/internal/workload/**
           allow:
             - github.com/rollcall-mesh/rollcall/internal/atomicfile$
+            - github.com/rollcall-mesh/rollcall/internal/quota$
             - github.com/rollcall-mesh/rollcall/internal/wait$
             - github.com/rollcall-mesh/rollcall/internal/workload$
             - github.com/rollcall-mesh/rollcall/snapshot
