@@ -44,7 +44,21 @@ func (s *subscription) pin(h *hold, resource *snapshot.Resource) {
 		step := snapshot.Preload(w.sent, resource)
 		h.resource, h.preloaded = cmp.Or(step, resource), step == nil
 	}
-	eachNeed(h.resource, snapshot.Clusters, func(name string) { h.waitsFor = append(h.waitsFor, name) })
+	// Envoy keeps a cluster's old version while the new one warms, which a suspect that hangs can draw out.
+	// So a cluster that these routes already lead to holds up no change to them.
+	inUse := map[string]bool{}
+	if p := s.stream.proxy; p.profile.Client == snapshot.Envoy {
+		eachNeed(w.accepted, snapshot.Clusters, func(name string) { inUse[name] = p.hasCluster(name) })
+	}
+	eachNeed(h.resource, snapshot.Clusters, func(name string) {
+		if !inUse[name] {
+			h.waitsFor = append(h.waitsFor, name)
+		}
+	})
+}
+
+func (p *proxy) hasCluster(name string) bool {
+	return slices.ContainsFunc(p.clusters, func(sub *subscription) bool { return sub.acceptedOf(name) != nil })
 }
 
 func (s *subscription) hold(w *watch, resource *snapshot.Resource, now time.Time) {

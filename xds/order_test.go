@@ -58,12 +58,24 @@ func TestAChangedParentIsFollowedByItsUnchangedChildren(t *testing.T) {
 func TestEndpointsSentBeforeAClusterChangeDoNotCountAsWarmingIt(t *testing.T) {
 	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
 		c := r.sidecar()
+		r.set(resource(rds, "table", "empty"))
+		c.accept("RDS table@empty")
 		r.set(resource(eds, "a", "2"))
 		c.expect("EDS a@2")
 		r.set(cluster("a", "2"), resource(rds, "table", "2", "a"))
 		c.accept("CDS a@2")
 		c.ack(eds)
 		c.accept("EDS a@2")
+		c.expect("RDS table@2")
+	})
+}
+
+func TestARouteDoesNotWaitForAChangeToAClusterThatItAlreadyLeadsTo(t *testing.T) {
+	inBothVariants(t, xds.Options{}, func(t *testing.T, r *rig) {
+		c := r.sidecar()
+		r.set(cluster("a", "2"))
+		c.expect("CDS a@2", "EDS a@1")
+		r.set(resource(rds, "table", "2", "a"))
 		c.expect("RDS table@2")
 	})
 }

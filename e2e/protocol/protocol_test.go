@@ -181,3 +181,41 @@ func TestAMissingClusterOnDemandIsAnsweredAndFollowed(t *testing.T) {
 	envoy.WaitRoute("late")
 	harness.Must(t, statIs(envoy, `cds\.update_failure$`, 0))
 }
+
+func TestARouteDoesNotWaitForTheCheckOfASuspectThatHangs(t *testing.T) {
+	t.Parallel()
+	const policy = "services: {orders: {timeouts: {connect: %s}, subsets: {v1: {version: v1}, v2: {version: v2}}, routes: [%s]}}"
+	server := harness.NewServer(t).WriteConfig(fmt.Sprintf(policy, "10m", "{path-prefix: /old, to: v2}, {to: v1}")).Start()
+	register(t, server, "orders", harness.StartBackend(t, "v1"), "v1")
+	register(t, server, "orders", harness.StartBackend(t, "v2"), "v2")
+	envoy := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}})
+	envoy.WaitRoute("orders")
+
+	frozen, err := net.Listen("tcp", harness.FreeAddr(t))
+	harness.Must(t, err)
+	defer frozen.Close()
+	silent := harness.Instance{App: "orders", Addr: frozen.Addr().String(), Interval: time.Second, Duration: 30 * time.Second}
+	harness.Must(t, server.Eureka().Post(silent).OK())
+	harness.Eventually(t, func() error { return statIs(envoy, `^cluster\.orders\.health_check\.attempt$`, 1) })
+
+	// Every cluster of the service changes, and Envoy acknowledges none until the suspect has been checked again.
+	server.WriteConfig(fmt.Sprintf(policy, "11m", "{path-prefix: /old, to: v1}, {to: v2}"))
+	harness.Eventually(t, func() error { return harness.Contains(envoy.Get("orders", "/").Backend(), "v2") })
+	harness.Must(t, statIs(envoy, `^cluster_manager\.warming_clusters$`, 1))
+}
+
+func TestAProxyThatRejectsANewClusterGetsAStandIn(t *testing.T) {
+	overEachTransport(t, func(t *testing.T, tr transport) {
+		server := harness.NewServer(t).WriteConfig(fmt.Sprintf("services: {orders: {tls: {ca-file: %q}}}", t.TempDir()+"/missing.pem")).Start()
+		register(t, server, "orders", harness.StartBackend(t, "plain"), "")
+		register(t, server, "cart", harness.StartBackend(t, "cart"), "")
+		secure := harness.Object{"securePort": harness.Object{"$": 9, "@enabled": "true"}}
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", Addr: "127.0.0.1:9", Fields: secure}).OK())
+		envoy := harness.LaunchEnvoy(t, tr.options(server.XDSAddr))
+		envoy.ExpectRejections()
+		server.WaitLog(`"resources":["orders"]`)
+		envoy.WaitReady()
+		envoy.WaitRoute("cart")
+		envoy.WaitRoute("orders")
+	})
+}

@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/refusal"
 )
@@ -13,6 +14,10 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			forbidEmbedding(w.Header())
+		}
+		// A busy connection would otherwise outlive its certificate for good. The next handshake needs a valid one.
+		if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 && time.Now().After(r.TLS.PeerCertificates[0].NotAfter) {
+			w.Header().Set("Connection", "close")
 		}
 		caller, err := g.httpCaller(r)
 		if err != nil {

@@ -93,7 +93,7 @@ func (l *limitedListener) admit(conn *net.TCPConn, from netip.Addr) *limitedConn
 		input:  quota.Connection{Pool: l.memory.input, From: from, Free: freeInput, OnRefusal: l.logRefusal},
 		output: quota.Connection{Pool: l.memory.output, From: from, OnRefusal: l.logRefusal},
 	}
-	c.unhandled = c.input.Claim()
+	c.unhandled, c.local = c.input.Claim(), connAddr{conn.LocalAddr(), c}
 	return c
 }
 
@@ -126,6 +126,7 @@ type limitedConn struct {
 	// unhandled is the claim for input that no handler has seen yet.
 	unhandled *quota.Claim
 	headers   headerMeter
+	local     net.Addr
 	closed    sync.Once
 }
 
@@ -138,7 +139,7 @@ func (c *limitedConn) Close() error {
 }
 
 // LocalAddr carries the connection, since net/http and gRPC show a handler nothing else of it.
-func (c *limitedConn) LocalAddr() net.Addr { return connAddr{c.TCPConn.LocalAddr(), c} }
+func (c *limitedConn) LocalAddr() net.Addr { return c.local }
 
 type connAddr struct {
 	net.Addr

@@ -2,10 +2,13 @@ package auth
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -111,4 +114,46 @@ func TestALargeReplyWaitsForASlowReaderButNotAStalledOne(t *testing.T) {
 			t.Errorf("a stalled reader was kept, and got %d bytes", n)
 		}
 	})
+}
+
+func TestAConnectionEndsOnceItsCertificateHasExpired(t *testing.T) {
+	g := newGuard(t, onLoopback(access.Config{}))
+	for left, want := range map[time.Duration]string{time.Hour: "", -time.Second: "close"} {
+		r := newRequest(http.MethodGet, local, "")
+		r.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{{NotAfter: time.Now().Add(left)}}}
+		if w := serve(g, Read, r); w.Code != http.StatusOK || w.Header().Get("Connection") != want {
+			t.Errorf("with %v left: got %d and %v", left, w.Code, w.Header())
+		}
+	}
+}
+
+func TestStalledRepliesAreBoundedAndASharedOneCountsOnce(t *testing.T) {
+	g := newGuard(t, onLoopback(access.Config{}))
+	g.memory = newMemoryPools(120 << 20) // 40 MiB for replies
+	shared := make([]byte, 16<<20)       // more than the kernel takes
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, listener := g.HTTPServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/shared" {
+			_, _ = w.Write(shared)
+		} else {
+			_, _ = w.Write(make([]byte, len(shared)))
+		}
+	}), listener)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	var got []int
+	for _, path := range []string{"/shared", "/shared", "/shared", "/own", "/own", "/shared"} {
+		response, err := new(http.Transport).RoundTrip(&http.Request{URL: &url.URL{Scheme: "http", Host: listener.Addr().String(), Path: path}, Header: http.Header{}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		got = append(got, response.StatusCode)
+	}
+	if want := "[200 200 200 200 503 200]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
 }
