@@ -21,9 +21,8 @@ import (
 
 // Defaults for the Options of the same names.
 const (
-	DefaultMaxConnectionAge = 30 * time.Minute
-	DefaultStuckAfter       = 2 * time.Minute
-	DefaultMaxHold          = 5 * time.Second
+	DefaultStuckAfter = 2 * time.Minute
+	DefaultMaxHold    = 5 * time.Second
 )
 
 const (
@@ -60,7 +59,7 @@ type Options struct {
 	// Caller names who has authenticated the stream with the given context.
 	Caller func(context.Context) string
 	// MaxConnectionAge, give or take a tenth, is when a client is made to reconnect, so that clients spread over
-	// replicas again after a rolling restart. Negative means never.
+	// replicas again after a rolling restart. Zero means never.
 	MaxConnectionAge time.Duration
 	// StuckAfter is how long a stream may leave a response unanswered before it is dropped.
 	StuckAfter time.Duration
@@ -89,7 +88,6 @@ type Server struct {
 // New returns a server that serves nothing until Register is called.
 func New(opts Options) *Server {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
-	opts.MaxConnectionAge = cmp.Or(opts.MaxConnectionAge, DefaultMaxConnectionAge)
 	opts.StuckAfter = cmp.Or(opts.StuckAfter, DefaultStuckAfter)
 	opts.MaxHold = cmp.Or(opts.MaxHold, DefaultMaxHold)
 	s := &Server{opts: opts, proxies: map[proxyKey]*proxy{}, departed: map[string]bool{}}
@@ -116,7 +114,7 @@ func (s *Server) ServerOptions() []grpc.ServerOption {
 			Time:                  30 * time.Second,
 			Timeout:               20 * time.Second,
 			MaxConnectionIdle:     s.opts.StuckAfter,
-			MaxConnectionAge:      max(s.opts.MaxConnectionAge, 0),
+			MaxConnectionAge:      s.opts.MaxConnectionAge,
 			MaxConnectionAgeGrace: closeGrace,
 		}),
 	}

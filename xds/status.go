@@ -37,8 +37,8 @@ type Identity struct {
 	Since      time.Time
 }
 
-// Proxy is one aggregated stream, or all the separate streams that a node has on one connection.
-type Proxy struct {
+// ProxyStatus describes one aggregated stream, or all the separate streams that a node has on one connection.
+type ProxyStatus struct {
 	Identity
 	// State is the worst of Types.
 	State State
@@ -88,10 +88,10 @@ func (s *Server) Stats() Stats {
 }
 
 // Proxies lists the connected proxies by node id.
-func (s *Server) Proxies() []Proxy {
-	var proxies []Proxy
+func (s *Server) Proxies() []ProxyStatus {
+	var proxies []ProxyStatus
 	s.eachProxy(func(p *proxy) {
-		described := Proxy{Identity: p.identity()}
+		described := ProxyStatus{Identity: p.identity()}
 		for t := range snapshot.TypeCount {
 			if summary, subscribed := p.summarise(t); subscribed {
 				described.Types = append(described.Types, summary)

@@ -122,7 +122,7 @@ func (n *node) serveMesh() {
 
 	options := xds.Options{
 		Source: n.catalog, Gate: n.gate, Log: n.log, Identifier: n.name,
-		MaxConnectionAge: cmp.Or(n.settings.XDSMaxConnectionAge, -1), OnAcknowledged: n.metrics.Acknowledged,
+		MaxConnectionAge: n.settings.XDSMaxConnectionAge, OnAcknowledged: n.metrics.Acknowledged,
 		Caller: auth.ActorOf,
 	}
 	if !n.backend.standalone {

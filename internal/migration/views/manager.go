@@ -42,7 +42,7 @@ type Mesh interface {
 
 // Proxies is the part of an xds.Server that views use.
 type Proxies interface {
-	Proxies() []xds.Proxy
+	Proxies() []xds.ProxyStatus
 	Absent() []xds.Holding
 	Watchers(snapshot.Ref) []xds.Watcher
 }

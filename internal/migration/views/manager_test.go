@@ -38,10 +38,10 @@ type oneSidecar struct{ second *atomic.Bool }
 
 func (oneSidecar) Absent() []xds.Holding { return nil }
 
-func (s oneSidecar) Proxies() (proxies []xds.Proxy) {
+func (s oneSidecar) Proxies() (proxies []xds.ProxyStatus) {
 	if s.second.Load() {
 		identity := xds.Identity{ID: 2, Node: "second", Address: "127.0.0.7:1", Profile: snapshot.Profile{Role: snapshot.Sidecar}}
-		proxies = append(proxies, xds.Proxy{Identity: identity, Types: []xds.TypeStatus{{Type: snapshot.Listeners}}})
+		proxies = append(proxies, xds.ProxyStatus{Identity: identity, Types: []xds.TypeStatus{{Type: snapshot.Listeners}}})
 	}
 	return proxies
 }
