@@ -52,19 +52,19 @@ func (b *bench) propagateOnce(result *propagation, s *server, expect expectation
 
 func (b *bench) connect(s *server, mesh load.Mesh, xdsAddrs ...string) *load.Proxies {
 	mesh.Each = min(mesh.Each, len(s.Services))
-	proxies := load.NewProxies(b, mesh, s.Services)
+	proxies := load.NewProxies(about{b, s.name}, mesh, s.Services)
 	if len(xdsAddrs) == 0 {
 		xdsAddrs = []string{s.xdsAddr}
 	}
 	proxies.Connect(xdsAddrs...)
-	harness.Eventually(b, func() error { return proxies.Hold(s.All()) })
+	harness.Eventually(about{b, s.name}, func() error { return proxies.Hold(s.All()) })
 	b.settle(s)
 	return proxies
 }
 
 // dismiss checks that the proxies ended up right, and frees the machine for the next server.
 func (b *bench) dismiss(s *server, proxies *load.Proxies) {
-	harness.Must(b, proxies.Hold(s.All()))
+	harness.Must(about{b, s.name}, proxies.Hold(s.All()))
 	proxies.Disconnect()
 	s.Close()
 	s.Kill()

@@ -32,6 +32,19 @@ type server struct {
 	rollcall *harness.Server
 }
 
+// about names a server in each failure, since a part drives several in the same way.
+type about struct {
+	harness.T
+	server string
+}
+
+func (a about) Errorf(format string, args ...any) {
+	a.T.Errorf("%s: %s", a.server, fmt.Sprintf(format, args...))
+}
+func (a about) Fatalf(format string, args ...any) {
+	a.T.Fatalf("%s: %s", a.server, fmt.Sprintf(format, args...))
+}
+
 func (b *bench) newRollcall(args ...string) *harness.Server {
 	if b.profiles != "" {
 		args = append(args, "--pprof")
@@ -40,7 +53,7 @@ func (b *bench) newRollcall(args ...string) *harness.Server {
 }
 
 func (b *bench) measured(r *harness.Server) *server {
-	return &server{Process: r.Process, Client: load.NewClient(b, r.EurekaAddr), name: "Rollcall", xdsAddr: r.XDSAddr, rollcall: r}
+	return &server{Process: r.Process, Client: load.NewClient(about{b, "Rollcall"}, r.EurekaAddr), name: "Rollcall", xdsAddr: r.XDSAddr, rollcall: r}
 }
 
 func (b *bench) startRollcall() *server { return b.measured(b.newRollcall().Start()) }
@@ -56,13 +69,13 @@ func (b *bench) startBaseline(name, kind string) *server {
 	addr, xdsAddr := harness.FreeAddr(b), harness.FreeAddr(b)
 	process := harness.Start(b, harness.Command{Name: name, Path: path, Args: []string{kind, addr, xdsAddr}})
 	process.Await(harness.Patience, func() error { return harness.Listening(addr) })
-	return &server{Process: process, Client: load.NewClient(b, addr), name: name, xdsAddr: xdsAddr}
+	return &server{Process: process, Client: load.NewClient(about{b, name}, addr), name: name, xdsAddr: xdsAddr}
 }
 
 func (b *bench) startEureka(name string, java *programs.EurekaServer) *server {
 	java.LaunchUntuned()
 	java.WaitReady()
-	return &server{Process: java.Process, Client: load.NewClient(b, java.Addr), name: name}
+	return &server{Process: java.Process, Client: load.NewClient(about{b, name}, java.Addr), name: name}
 }
 
 // fill registers a population.

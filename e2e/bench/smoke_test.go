@@ -23,7 +23,7 @@ func TestEveryPartRuns(t *testing.T) {
 				t.Fatal("it measured nothing")
 			}
 			for _, line := range section.Lines {
-				if figure := line.Ours.Median(); !(figure > 0) || math.IsInf(figure, 0) {
+				if figure := line.Ours.Median(); !(figure > 0 || line.Unit == report.Calls && figure == 0) || math.IsInf(figure, 0) {
 					t.Errorf("%s is %v", line.Work, figure)
 				}
 				if !strings.Contains(section.Markdown(), line.Work) {

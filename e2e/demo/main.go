@@ -1,5 +1,5 @@
-// Command demo starts Rollcall, Envoy and three backends, sends requests, kills
-// a backend, and shows what callers notice.
+// Command demo starts Rollcall, Envoy and three backends, sends requests, freezes
+// one backend, kills another, and shows what callers notice.
 package main
 
 import (
@@ -23,7 +23,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	d := &demo{screen: newScreen()}
-	for _, step := range []func(context.Context){d.start, d.register, d.send, d.kill, d.evict, d.conclude} {
+	for _, step := range []func(context.Context){d.start, d.register, d.send, d.freeze, d.kill, d.evict, d.conclude} {
 		if ctx.Err() == nil {
 			step(ctx)
 		}
@@ -52,6 +52,7 @@ type demo struct {
 	load      *harness.Load
 	shown     int // requests already in a row
 
+	held                      int // requests that waited for the frozen backend
 	killed, deadline, evicted time.Time
 }
 
@@ -90,9 +91,20 @@ func (d *demo) send(ctx context.Context) {
 	d.showRows(ctx, 3)
 }
 
+func (d *demo) freeze(ctx context.Context) {
+	frozen := d.instances[2]
+	d.screen.heading(fmt.Sprintf("4. kill -STOP %s: it accepts connections and its heartbeats go on, but Envoy sees it hang", frozen.Name))
+	frozen.process.Freeze()
+	d.showRows(ctx, 3)
+	frozen.process.Resume()
+	d.screen.item("", "kill -CONT %s: it answers what it was holding, and gets its share again", frozen.Name)
+	d.showRows(ctx, 2)
+	d.held = len(d.load.Calls().FailedOrSlow(time.Second))
+}
+
 func (d *demo) kill(ctx context.Context) {
 	victim := d.victim()
-	d.screen.heading(fmt.Sprintf("4. kill -9 %s: it stays registered, but Envoy retries and steers around it", victim.Name))
+	d.screen.heading(fmt.Sprintf("5. kill -9 %s: it stays registered, but Envoy retries and steers around it", victim.Name))
 	d.killed = victim.process.Kill()
 	d.deadline, _ = victim.lease.Pause()
 	d.showRows(ctx, int(time.Until(d.deadline).Seconds()))
@@ -102,7 +114,7 @@ func (d *demo) evict(ctx context.Context) {
 	d.envoy.WaitHosts(service, d.instances[0].Addr, d.instances[2].Addr)
 	d.evicted = time.Now()
 	d.shown = len(d.load.Calls()) // so that each row is still one second
-	d.screen.heading(fmt.Sprintf("5. Its lease ends: Rollcall evicts %s and pushes the change", d.victim().Name))
+	d.screen.heading(fmt.Sprintf("6. Its lease ends: Rollcall evicts %s and pushes the change", d.victim().Name))
 	d.showRows(ctx, 2)
 }
 
@@ -115,6 +127,7 @@ func (d *demo) conclude(context.Context) {
 	} else if calls.OK() != nil {
 		d.screen.item("", "those were in progress at the kill, and Envoy repeats nothing that may have run")
 	}
+	d.screen.item("Freeze", "%d of them waited for %s while it was frozen", d.held, d.instances[2].Name)
 	d.screen.item("Eviction", "%s left Envoy %v after the kill, %v after its lease ended",
 		d.victim().Name, since(d.killed, d.evicted), since(d.deadline, d.evicted))
 }

@@ -46,11 +46,13 @@ func TestDemoTellsTheStory(t *testing.T) {
 	expectCleanExit()
 
 	for what, pattern := range map[string]string{
-		"three backends answering":       `(?m)^( +[1-9]\d* ■*){3} +0 +3$`,
-		"a dead one still registered":    `(?m)^ +[1-9]\d* ■+ +0 +[1-9]\d* ■+ +0 +3$`,
-		"two endpoints after eviction":   `(?m)^ +[1-9]\d* ■+ +0 +[1-9]\d* ■+ +0 +2$`,
-		"the time the eviction took":     `orders-2 left Envoy [\d.]+s after the kill`,
-		"that it has cleaned everything": `cleaned up`,
+		"three backends answering":         `(?m)^( +[1-9]\d* ■*){3} +0 +3$`,
+		"a frozen one avoided":             `(?m)^( +[1-9]\d* ■+){2} +0 +0 +3$`,
+		"how few requests the freeze held": `[1-4] of them waited for orders-3`,
+		"a dead one still registered":      `(?m)^ +[1-9]\d* ■+ +0 +[1-9]\d* ■+ +0 +3$`,
+		"two endpoints after eviction":     `(?m)^ +[1-9]\d* ■+ +0 +[1-9]\d* ■+ +0 +2$`,
+		"the time the eviction took":       `orders-2 left Envoy [\d.]+s after the kill`,
+		"that it has cleaned everything":   `cleaned up`,
 	} {
 		if !regexp.MustCompile(pattern).MatchString(demo.Log()) {
 			t.Errorf("the demo does not show %s", what)

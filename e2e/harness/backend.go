@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -59,7 +60,9 @@ func StartBackend(t T, name string) *Backend {
 // Serve starts the backend in this process with a handler, or nil for the default.
 func (b *Backend) Serve(handler http.Handler) *Backend {
 	b.t.Helper()
-	listener, err := net.Listen("tcp", b.Addr)
+	var plainTCP net.ListenConfig
+	plainTCP.SetMultipathTCP(false) // whose sockets take no filter, which Vanish needs
+	listener, err := plainTCP.Listen(context.Background(), "tcp", b.Addr)
 	Must(b.t, err)
 	journal, err := os.OpenFile(b.journal, os.O_WRONLY|os.O_APPEND, 0)
 	Must(b.t, err)

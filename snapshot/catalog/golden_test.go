@@ -22,7 +22,7 @@ func TestGoldens(t *testing.T) {
 		policy, node string
 		refs         []snapshot.Ref
 	}{
-		"sidecar":   {"", sidecarNode, []snapshot.Ref{cds("orders"), eds("orders"), lds("sidecar"), rds("sidecar")}},
+		"sidecar":   {"defaults: {timeouts: {unacknowledged: 20s}}", sidecarNode, []snapshot.Ref{cds("orders"), eds("orders"), lds("sidecar"), rds("sidecar")}},
 		"proxyless": {canary, "{user_agent_name: gRPC Go, locality: {zone: b}}", []snapshot.Ref{lds("Orders:90"), rds("orders"), cds("orders/canary"), eds("orders/canary")}},
 		"view":      {"", sidecarNode, []snapshot.Ref{lds("view/15101"), rds("view/15101")}},
 		"view-tcp":  {"services: {orders: {protocol: tcp}}", sidecarNode, []snapshot.Ref{lds("view/15101")}},

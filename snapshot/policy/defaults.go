@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"reflect"
+	"runtime"
 	"time"
 )
 
@@ -21,7 +22,7 @@ var builtIn = Settings{
 		Request:        new(time.Duration(0)),
 		PerTry:         new(time.Duration(0)),
 		Idle:           new(time.Hour),
-		Unacknowledged: new(20 * time.Second),
+		Unacknowledged: new(defaultUnacknowledged()),
 		// Gunicorn closes after 2 s, and a request that crosses their close cannot safely be retried.
 		IdleConnection: new(time.Second),
 	},
@@ -33,6 +34,15 @@ var builtIn = Settings{
 	Limits:   Limits{Connections: new(noLimit), Requests: new(noLimit), Pending: new(noLimit)},
 	Outliers: Outliers{ConnectFailures: new(2), ServerErrors: new(5), EjectFor: new(10 * time.Second)},
 	TLS:      UpstreamTLS{CAFile: "/etc/ssl/certs/ca-certificates.crt"},
+}
+
+// defaultUnacknowledged is off on a developer's Mac, whose Envoy would fail to set Linux's socket option and then
+// could not connect at all. A proxy does not say what it runs on.
+func defaultUnacknowledged() time.Duration {
+	if runtime.GOOS != "linux" {
+		return 0
+	}
+	return 20 * time.Second
 }
 
 var builtInHealthCheck = HealthCheck{

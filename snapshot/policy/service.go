@@ -71,7 +71,7 @@ type Timeouts struct {
 	Request        *time.Duration `yaml:"request,omitempty" help:"For the whole response, retries included. It cuts streams and downloads too. The default is 0s, no limit."`
 	PerTry         *time.Duration `yaml:"per-try,omitempty" help:"For each attempt's response to begin. The default is 0s, no limit."`
 	Idle           *time.Duration `yaml:"idle,omitempty" help:"For a request or stream on which nothing is sent either way. The default is 1h."`
-	Unacknowledged *time.Duration `yaml:"unacknowledged,omitempty" help:"For an instance's machine to take data sent to it, which ends requests to one that has vanished. It needs an Envoy on Linux. The default is 20s."`
+	Unacknowledged *time.Duration `yaml:"unacknowledged,omitempty" help:"For an instance's machine to take data sent to it, which ends requests to one that has vanished. Envoys must run on Linux. The default is 20s where Rollcall does, and otherwise 0s."`
 	IdleConnection *time.Duration `yaml:"idle-connection,omitempty" help:"Close an unused connection after this long. Keep it under the instances' own keep-alive time. The default is 1s."`
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
@@ -46,6 +47,9 @@ func (p *proxy) request(node *corev3.Node, typeURL, version, nonce string) proto
 	return &discoveryv3.DiscoveryRequest{Node: node, TypeUrl: typeURL, ResponseNonce: nonce, VersionInfo: version, ResourceNames: names}
 }
 
+// sidecarRole is in every bootstrap that Rollcall prints, and makes each endpoint a few bytes longer.
+var sidecarRole = &structpb.Struct{Fields: map[string]*structpb.Value{"rollcall.role": structpb.NewStringValue("sidecar")}}
+
 // envoyExtensions is as many and as long as those in the node of Envoy 1.40, marshalled: about 60 KB.
 var envoyExtensions = sync.OnceValue(func() []byte {
 	const extensions, withType = 516, 428
@@ -68,7 +72,7 @@ func (p *proxy) run(conn net.Conn) error {
 		method = discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResources_FullMethodName
 	}
 	s := openStream(conn, method, p.buffers)
-	node := &corev3.Node{Id: p.id, Cluster: "bench", UserAgentName: "envoy"}
+	node := &corev3.Node{Id: p.id, Cluster: "bench", UserAgentName: "envoy", Metadata: sidecarRole}
 	if p.fleet.ListExtensions {
 		node.ProtoReflect().SetUnknown(envoyExtensions())
 	}

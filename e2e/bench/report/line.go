@@ -29,6 +29,8 @@ const (
 	PerSecond Unit = "/s"
 	MiB       Unit = "MiB"
 	Percent   Unit = "%"
+	// Calls counts bad ones, of which there may be none.
+	Calls Unit = "calls"
 )
 
 // Line is one row of the table.
@@ -50,14 +52,19 @@ func (l Line) Advantage() float64 {
 	if l.Unit == PerSecond {
 		return l.Ours.Median() / l.Theirs.Median()
 	}
+	if l.Unit == Calls {
+		return l.Theirs.Median() / max(l.Ours.Median(), 1) // which understates the advantage of none
+	}
 	return l.Theirs.Median() / l.Ours.Median()
 }
 
-func (l Line) compared() bool { return len(l.Theirs) > 0 && l.Unit != Percent }
+func (l Line) compared() bool {
+	return len(l.Theirs) > 0 && l.Unit != Percent && (l.Unit != Calls || l.Theirs.Median() > 0)
+}
 
 // Met reports whether every target that could be judged was reached.
 func (l Line) Met() bool {
-	return (l.Under == 0 || l.Ours.Median() < l.Under) && (!l.compared() || l.Advantage() >= l.Times)
+	return (l.Under == 0 || l.Ours.Median() < l.Under) && (!l.compared() || l.Advantage() >= l.Times || l.Ours.Median() == 0)
 }
 
 func (l Line) cells() []string {

@@ -11,7 +11,9 @@ func TestLinesAreJudgedByTheirMedians(t *testing.T) {
 		"12,300/s | peer: 24,700/s | 2× worse | 2× better | **missed**":          {Unit: PerSecond, Ours: Series{12345}, Theirs: Series{24690}, Times: 2},
 		"12 µs | peer: 10 µs | 1.2× worse | within 1.25× | met":                  {Unit: Seconds, Ours: Series{12e-6}, Theirs: Series{10e-6}, Times: 0.8},
 		"100 MiB | peer: 900 MiB | 9× better | 5× better, under 100 MiB | **mis": {Unit: MiB, Ours: Series{100}, Theirs: Series{900}, Times: 5, Under: 100},
-		"1.5 s |  |  |  | ": {Unit: Seconds, Ours: Series{1.5}, Times: 10},
+		"0 calls | peer: 2 calls | 2× better | 5× better | met":                  {Unit: Calls, Ours: Series{0}, Theirs: Series{2}, Times: 5},
+		"1 calls | peer: 0 calls |  |  | ":                                       {Unit: Calls, Ours: Series{1}, Theirs: Series{0}, Times: 5},
+		"1.5 s |  |  |  | ":                                                      {Unit: Seconds, Ours: Series{1.5}, Times: 10},
 	} {
 		line.Peer = "peer"
 		if got := strings.Join(line.cells()[1:], " | "); !strings.HasPrefix(got, want) {
