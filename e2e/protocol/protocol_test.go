@@ -201,7 +201,10 @@ func TestARouteDoesNotWaitForTheCheckOfASuspectThatHangs(t *testing.T) {
 	// Every cluster of the service changes, and Envoy acknowledges none until the suspect has been checked again.
 	server.WriteConfig(fmt.Sprintf(policy, "11m", "{path-prefix: /old, to: v1}, {to: v2}"))
 	harness.Eventually(t, func() error { return harness.Contains(envoy.Get("orders", "/").Backend(), "v2") })
-	harness.Must(t, statIs(envoy, `^cluster\.orders\.warming_state$`, 1))
+	harness.Eventually(t, func() error { return statIs(envoy, `^cluster\.orders\.health_check\.attempt$`, 2) })
+	if envoy.Stat(`^cluster_manager\.warming_clusters$`) == 0 {
+		t.Error("the routes changed only once the clusters were warm")
+	}
 }
 
 func TestAProxyThatRejectsANewClusterGetsAStandIn(t *testing.T) {
