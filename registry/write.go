@@ -74,10 +74,11 @@ func (r *Registry) Restore(ctx context.Context, saved State, origin Origin) (cha
 	_, err = r.adopt(saved, origin)
 	after := r.recordLocked(saved.Key)
 	r.mu.Unlock()
-	if err != nil || after.Same(before) {
+	if err != nil || after.Latest().IsZero() {
 		return false, err
 	}
-	return true, r.commit(ctx, after, origin)
+	// An unchanged record is committed too, since an earlier restore may have applied it and failed to store it.
+	return !after.Same(before), r.commit(ctx, after, origin)
 }
 
 // Cancel ends an instance's lease and its override. It returns ErrNotFound if it has neither.

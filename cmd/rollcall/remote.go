@@ -108,14 +108,20 @@ func post[T any](ctx context.Context, r *remote, route string, query url.Values)
 	return callAny(ctx, r, route, query, jsonapi.Post[T])
 }
 
-// callAny moves on from a server that cannot answer, and stays with the one that does.
 func callAny[T any](ctx context.Context, r *remote, route string, query url.Values,
 	call func(context.Context, *jsonapi.Client, string, url.Values) (T, error),
-) (reply T, err error) {
-	for range r.clients {
+) (T, error) {
+	return tryServers(ctx, r, func(server *jsonapi.Client) (T, error) {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		reply, err = call(attempt, r.clients[0], route, query)
-		cancel()
+		defer cancel()
+		return call(attempt, server, route, query)
+	})
+}
+
+// tryServers moves on from a server that cannot answer, and stays with the one that does.
+func tryServers[T any](ctx context.Context, r *remote, call func(*jsonapi.Client) (T, error)) (reply T, err error) {
+	for range r.clients {
+		reply, err = call(r.clients[0])
 		if err == nil || jsonapi.IsFinal(err) || ctx.Err() != nil {
 			break
 		}

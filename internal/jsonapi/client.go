@@ -54,9 +54,22 @@ func Post[T any](ctx context.Context, c *Client, route string, query url.Values)
 
 // Call is Get or Post, by method.
 func Call[T any](ctx context.Context, c *Client, method, route string, query url.Values) (reply T, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+Prefix+route+"?"+query.Encode(), nil)
+	body, err := c.Send(ctx, method, route, query, nil)
 	if err != nil {
 		return reply, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(io.LimitReader(body, maxReplyBytes)).Decode(&reply); err != nil {
+		return reply, fmt.Errorf("%s did not answer as Rollcall does: %w", c.URL, err)
+	}
+	return reply, nil
+}
+
+// Send is Call for a route that takes or gives a file. The caller closes the reply.
+func (c *Client) Send(ctx context.Context, method, route string, query url.Values, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+Prefix+route+"?"+query.Encode(), body)
+	if err != nil {
+		return nil, err
 	}
 	c.identify(request)
 	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -65,16 +78,13 @@ func Call[T any](ctx context.Context, c *Client, method, route string, query url
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			err = failure.Err
 		}
-		return reply, fmt.Errorf("no answer from %s: %w", c.URL, err)
+		return nil, fmt.Errorf("no answer from %s: %w", c.URL, err)
 	}
-	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return reply, c.refusal(response)
+		defer response.Body.Close()
+		return nil, c.refusal(response)
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(&reply); err != nil {
-		return reply, fmt.Errorf("%s did not answer as Rollcall does: %w", c.URL, err)
-	}
-	return reply, nil
+	return response.Body, nil
 }
 
 func (c *Client) identify(request *http.Request) {

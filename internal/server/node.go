@@ -108,6 +108,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 		return err
 	}
 	n.serveViews(eurekaOptions)
+	n.serveBackups()
 	n.serveHTTP()
 	n.spawn(trimMemory)
 	n.spawn(n.followConfig)

@@ -93,7 +93,7 @@ func (c *Cluster) takeItem(it item, origin registry.Origin, sentBack map[registr
 	case actionCancel:
 		return ok, c.Registry.Cancel(noWait, key, origin)
 	case actionSetOverride:
-		if !isStatus(it.Status) {
+		if !codec.IsStatus(it.Status) {
 			return result{}, errors.New("a StatusUpdate has no known status")
 		}
 		return ok, c.Registry.CopyOverride(key, it.Status, origin)
@@ -148,7 +148,7 @@ func (c *Cluster) takeHeartbeat(it item, origin registry.Origin, sentBack map[re
 		sentBack[held.Key] = true
 		return result{Code: http.StatusConflict, Instance: encode(held)}, nil
 	}
-	if isStatus(it.Override) && it.Override != registry.Unknown {
+	if codec.IsStatus(it.Override) && it.Override != registry.Unknown {
 		c.seedOverride(held.Key, it.Override, origin)
 	}
 	if it.Dirty != nil && *it.Dirty > held.LastDirty || held.StatusMasked && held.Override == "" && it.Status != held.Status {
@@ -159,7 +159,7 @@ func (c *Cluster) takeHeartbeat(it item, origin registry.Origin, sentBack map[re
 
 // takeRemoval is told the status that Java now shows. UNKNOWN makes the client register its own; any other stays.
 func (c *Cluster) takeRemoval(key registry.Key, shown registry.Status, origin registry.Origin) error {
-	if held := c.Registry.Get(key); held != nil && held.StatusMasked && isStatus(shown) && shown != registry.Unknown {
+	if held := c.Registry.Get(key); held != nil && held.StatusMasked && codec.IsStatus(shown) && shown != registry.Unknown {
 		instance := *held.Instance
 		instance.Status, instance.StatusMasked = shown, false
 		origin.Addr = held.Registrant

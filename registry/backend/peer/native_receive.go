@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
 func (c *Cluster) takePush(request push, origin registry.Origin) pushReply {
@@ -66,7 +67,7 @@ func (c *Cluster) compare(request comparison, _ registry.Origin) comparisonReply
 
 func (c *Cluster) absorbAll(offers []offer, origin registry.Origin) {
 	for _, o := range offers {
-		err := o.check()
+		err := codec.CheckRecord(o.Record)
 		if err == nil {
 			err = c.absorb(registry.State{Record: o.Record, Liveness: o.liveness(o.Record)}, origin)
 		}

@@ -1,12 +1,9 @@
 package peer
 
 import (
-	"cmp"
-	"errors"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
-	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
 // The routes between Rollcall nodes. Nodes of different releases meet during an upgrade, so fields may only be added.
@@ -83,23 +80,4 @@ func (a leaseAge) liveness(record registry.Record) registry.Liveness {
 		return registry.Liveness{Ago: *a.LapsedAge, Lapsed: true}
 	}
 	return registry.Liveness{Ago: a.Age, Assumed: a.Assumed, Lapsed: a.Age >= registry.Unheard.Ago || !record.Registered()}
-}
-
-func (o offer) check() error {
-	instance := o.Record.Registration.Instance
-	switch {
-	case o.Record.App == "" || o.Record.ID == "" || instance != nil && instance.Key != o.Record.Key:
-		return errors.New("it does not name one instance")
-	case instance != nil && !isStatus(instance.Status) || o.Record.Override.Status != "" && !isStatus(o.Record.Override.Status):
-		return errors.New("it has an unknown status")
-	case instance != nil:
-		return cmp.Or(codec.CheckVIPs(instance), codec.CheckMetadata("metadata", instance.Metadata))
-	default:
-		return nil
-	}
-}
-
-func isStatus(status registry.Status) bool {
-	parsed, known := registry.ParseStatus(string(status))
-	return known && parsed == status
 }

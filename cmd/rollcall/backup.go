@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-mesh/rollcall/internal/backup"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/words"
+)
+
+func init() {
+	addCommand(newBackupCommand())
+	addCommand(newRestoreCommand())
+}
+
+var completeFiles = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+
+func newBackupCommand() *cobra.Command {
+	command, _ := newRemoteCommand(&cobra.Command{
+		Use:               "backup FILE",
+		Short:             "Save a running server's instances, drains and metadata edits to a file",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeFiles,
+	}, func(ctx context.Context, r *remote, args []string) error {
+		saved, err := tryServers(ctx, r, func(server *jsonapi.Client) (backup.Header, error) { return backup.Save(ctx, server, args[0]) })
+		if err != nil {
+			return err
+		}
+		if r.wantsJSON() {
+			return r.out.json(saved)
+		}
+		r.out.line("Saved %s to %s.", words.Plural(saved.Instances, "instance"), args[0])
+		return nil
+	})
+	return command
+}
+
+func newRestoreCommand() *cobra.Command {
+	command, _ := newRemoteCommand(&cobra.Command{
+		Use:   "restore FILE",
+		Short: "Merge a backup into a running server",
+		Long: "Restore adds what the server lacks, and undoes nothing that was written after the backup. An instance whose lease\n" +
+			"has run out since then is not listed, but is still drained if it returns. It is safe to run twice.",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeFiles,
+	}, func(ctx context.Context, r *remote, args []string) error {
+		file, err := backup.Open(args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		restored, err := tryServers(ctx, r, func(server *jsonapi.Client) (backup.Restored, error) { return file.Restore(ctx, server) })
+		if err != nil {
+			return err
+		}
+		if r.wantsJSON() {
+			return r.out.json(restored)
+		}
+		r.out.line("Restored %s from the backup of %s.", words.Plural(restored.Leases, "instance"), file.TakenAt.Format(time.RFC3339))
+		if restored.Waiting > 0 {
+			r.out.line("Restored %s for instances that are not registered now.", words.Plural(restored.Waiting, "override"))
+		}
+		if restored.Unchanged > 0 {
+			r.out.line("Skipped %s that had ended, or that the server has the same or newer.", words.Plural(restored.Unchanged, "instance"))
+		}
+		return nil
+	})
+	return command
+}

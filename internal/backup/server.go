@@ -1,0 +1,126 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/registry"
+)
+
+// The routes below jsonapi.Prefix. Both need the operate role.
+const (
+	BackupRoute  = "backup"
+	RestoreRoute = "restore"
+)
+
+const (
+	// maxRequest holds a part that has just reached partSize with the longest line.
+	maxRequest = 16 << 20
+	// restorers is how many commits can share a write to the disk or to etcd.
+	restorers = 128
+)
+
+// Server serves the two routes.
+type Server struct {
+	Registry *registry.Registry
+	// Complete returns nil if the registry is fit to serve, and so is worth a backup.
+	Complete func(context.Context) error
+	// Writable returns nil if a restore can be stored. It may be while the registry is not complete.
+	Writable func(context.Context) error
+	Log      *zap.Logger
+
+	// restoring bounds the memory that restores take to one request's.
+	restoring atomic.Bool
+}
+
+// Restored counts a backup's instances by what a restore made of them.
+type Restored struct {
+	// Leases were changed and are registered. Waiting ones were changed and are not, but have an override for when
+	// they return.
+	Leases  int `json:"leases"`
+	Waiting int `json:"waiting"`
+	// Unchanged ones were the same or newer in the registry, or had ended.
+	Unchanged int `json:"unchanged"`
+}
+
+// ServeBackup answers with a backup of one moment.
+func (s *Server) ServeBackup(w http.ResponseWriter, r *http.Request) {
+	if err := s.Complete(r.Context()); err != nil {
+		jsonapi.Handler[any](func(context.Context, url.Values) (any, error) { return nil, err }).ServeHTTP(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("Cache-Control", "no-store")
+	states, now := s.Registry.States(), time.Now().UTC()
+	if err := write(w, now, len(states), func(i int) item {
+		return item{Record: states[i].Record, HeardAt: now.Add(-states[i].Ago), Lapsed: states[i].Lapsed}
+	}); err == nil { // otherwise the caller has gone, or finds no checksum
+		s.Log.Info("sent a backup", zap.String("by", auth.CallerOf(r.Context()).Actor()), zap.Int("instances", len(states)))
+	}
+}
+
+// ServeRestore merges the backup in the request's body, once all of it has been checked.
+func (s *Server) ServeRestore(w http.ResponseWriter, r *http.Request) {
+	jsonapi.Handler[Restored](func(ctx context.Context, _ url.Values) (Restored, error) {
+		if err := s.Writable(ctx); err != nil {
+			return Restored{}, err
+		}
+		if !s.restoring.CompareAndSwap(false, true) {
+			return Restored{}, errors.New("another restore is in progress")
+		}
+		defer s.restoring.Store(false)
+		var items []item
+		_, err := read(http.MaxBytesReader(w, r.Body, maxRequest), func(it item, _ int) error {
+			items = append(items, it)
+			return nil
+		})
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			return Restored{}, &jsonapi.Error{
+				Status:  http.StatusRequestEntityTooLarge,
+				Message: fmt.Sprintf("the backup is over %d MiB; `rollcall restore` sends one in parts", maxRequest>>20),
+			}
+		} else if err != nil {
+			return Restored{}, jsonapi.BadRequest("the backup was refused, and nothing was changed: %v", err)
+		}
+		return s.restore(ctx, items)
+	}).ServeHTTP(w, r)
+}
+
+func (s *Server) restore(ctx context.Context, items []item) (Restored, error) {
+	caller := auth.CallerOf(ctx)
+	origin := registry.Origin{Source: registry.FromBackup, Actor: caller.Actor(), Addr: caller.Addr().String()}
+	var leases, waiting atomic.Int64
+	var group errgroup.Group
+	group.SetLimit(restorers)
+	for _, it := range items {
+		group.Go(func() error {
+			ago := min(max(time.Since(it.HeardAt), 0), registry.Unheard.Ago)
+			changed, err := s.Registry.Restore(ctx, registry.State{Record: it.Record, Liveness: registry.Liveness{Ago: ago, Lapsed: it.Lapsed}}, origin)
+			if err != nil {
+				return fmt.Errorf("the restore is incomplete, and can be run again: %s: %w", it.Record.Key, err)
+			}
+			if now := s.Registry.State(it.Record.Key); changed && !now.Lapsed {
+				leases.Add(1)
+			} else if changed && now.Override.Status != "" {
+				waiting.Add(1)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	restored := Restored{Leases: int(leases.Load()), Waiting: int(waiting.Load())}
+	restored.Unchanged = len(items) - restored.Leases - restored.Waiting
+	s.Log.Info("restored from a backup", zap.String("by", origin.Actor), zap.Int("leases", restored.Leases),
+		zap.Int("waiting", restored.Waiting), zap.Error(err))
+	return restored, err
+}
