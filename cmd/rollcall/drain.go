@@ -15,9 +15,12 @@ import (
 func init() {
 	addCommand(newDrainCommand())
 	addCommand(newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again", func(r *remote, c admin.Change) {
-		if c.Status == registry.Up || c.Status == registry.OutOfService {
+		switch c.Status {
+		case registry.Up, registry.OutOfService:
 			r.out.line("Undrained %s.", c.Key)
-		} else {
+		case "":
+			r.out.line("Undrained %s, which is no longer registered.", c.Key)
+		default:
 			r.out.line("Undrained %s, but it reports itself %s.", c.Key, c.Status)
 		}
 	}))
@@ -62,8 +65,9 @@ func newDrainCommand() *cobra.Command {
 	var waiter admin.DrainWait
 	command, r := newRemoteCommand(&cobra.Command{
 		Use:   "drain INSTANCE",
-		Short: "Take an instance out of traffic, until it is undrained or its lease ends",
-		Long: `Take an instance out of traffic, until it is undrained or its lease ends.
+		Short: "Take an instance out of traffic, until it is undrained or cancels",
+		Long: `Take an instance out of traffic, until it is undrained or cancels. A drain outlasts the lease, by a day from when
+the instance was last heard.
 ` + instanceHelp + `
 
 With --wait, drain returns once every proxy, on every node, has acknowledged the removal, and callers that poll
@@ -79,7 +83,9 @@ than --timeout, it names what is left and exits with 4. The instance stays drain
 		if err != nil {
 			return err
 		}
-		if change.Status == "" {
+		if change.Status == "" && change.Override != "" {
+			r.errOut.line("%s is no longer registered, and stays drained if it registers again.", change.Key)
+		} else if change.Status == "" {
 			r.errOut.line("%s is no longer registered. If it is alive it will register again, undrained.", change.Key)
 		} else if !r.wantsJSON() {
 			r.out.line("Drained %s.", change.Key)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 func init() { addCommand(newInstancesCommand()) }
@@ -36,19 +38,31 @@ func newInstancesCommand() *cobra.Command {
 }
 
 func (r *remote) listInstances(ctx context.Context, query url.Values) error {
-	instances, err := getAll(ctx, r, "instances", query,
-		func(page admin.Instances) ([]admin.Instance, string) { return page.Instances, page.Next })
+	var lapsed []admin.Lapsed
+	instances, err := getAll(ctx, r, "instances", query, func(page admin.Instances) ([]admin.Instance, string) {
+		lapsed = append(lapsed, page.Lapsed...)
+		return page.Instances, page.Next
+	})
 	if err != nil {
 		return err
 	}
 	if r.wantsJSON() {
-		return r.out.json(admin.Instances{Instances: instances, Total: len(instances)})
+		return r.out.json(admin.Instances{Instances: instances, Total: len(instances), Lapsed: lapsed})
 	}
 	var rows [][]string
 	for _, i := range instances {
 		rows = append(rows, []string{i.String(), strings.Join(i.Services, ","), i.Address, i.Zone, string(i.Status), leaseText(i.Lease), trafficText(i)})
 	}
-	return r.out.table("INSTANCE\tSERVICES\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows)
+	if err := r.out.table("INSTANCE\tSERVICES\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows); err != nil || len(lapsed) == 0 {
+		return err
+	}
+	rows = nil
+	for _, l := range lapsed {
+		rows = append(rows, []string{l.String(), l.Address, string(l.Override), l.At.Local().Format(time.DateTime), l.Cause(), words.Span(time.Until(l.Until))})
+	}
+	r.out.line("")
+	r.out.line("These are no longer registered, and keep their override if they come back. rollcall undrain removes it.")
+	return r.out.table("INSTANCE\tADDRESS\tOVERRIDE\tSET\tBY\tENDS IN", rows)
 }
 
 func leaseText(lease admin.Lease) string {

@@ -61,6 +61,9 @@ func statusRows(s admin.Status) [][]string {
 	for _, subset := range s.EmptySubsets {
 		add("empty subset", subset.String())
 	}
+	if s.Lapsed > 0 {
+		add("drained and gone", words.Plural(s.Lapsed, "instance")+"; list them with: rollcall instances --only drained")
+	}
 	if s.Preservation.On {
 		add("self-preservation", fmt.Sprintf("on: %d of %d leases have fallen silent", s.Preservation.Fallen, s.Preservation.Total))
 	}

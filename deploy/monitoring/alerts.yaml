@@ -72,7 +72,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The node cannot reach another member. Run rollcall status.
+          summary: The node cannot reach another member, or their clocks differ. Run rollcall status.
       - alert: RollcallPolicyDiffers
         expr: rollcall_cluster_policy_mismatches > 0
         for: 10m

@@ -16,6 +16,8 @@ type Change struct {
 	registry.Key
 	// Status is the instance's now. It is empty once the instance is gone, and lags on a mirror.
 	Status registry.Status `json:"status,omitempty"`
+	// Override is the one in force now. It may outlast the lease.
+	Override registry.Status `json:"override,omitempty"`
 	// Unserved lists the instance's services that now have no endpoint.
 	Unserved []string `json:"unserved"`
 	// Progress is the query for the progress route, which says whether anything still sends to the instance.
@@ -29,9 +31,9 @@ func originOf(ctx context.Context) registry.Origin {
 
 func (a *API) drain(ctx context.Context, query url.Values) (Change, error) {
 	// A deploy script may come here after the instance has cancelled, and still has to wait for the proxies.
-	if key, err := keyOf(query); err == nil && a.opts.Registry.Get(key) == nil {
-		if last := a.events.about(key, 1); len(last) > 0 {
-			return Change{Key: key, Unserved: []string{}, Progress: a.targetAfter(last[0]).query().Encode()}, nil
+	if key, err := keyOf(query); err == nil && !a.changeable(key) {
+		if t, known := a.targetNamed(key); known {
+			return Change{Key: key, Unserved: []string{}, Progress: t.query().Encode()}, nil
 		}
 	}
 	return a.change(ctx, query, func(ctx context.Context, key registry.Key, origin registry.Origin) error {
@@ -52,25 +54,37 @@ func (a *API) change(ctx context.Context, query url.Values, write func(context.C
 	if err != nil {
 		return Change{}, err
 	}
-	entry := a.opts.Registry.Get(key)
-	if entry == nil {
+	t, known := a.targetNamed(key)
+	if !known || !a.changeable(key) {
 		return Change{}, a.noSuchInstance(key)
 	}
-	change := Change{Key: key, Unserved: []string{}, Progress: a.targetOf(entry).query().Encode()}
+	before := a.opts.Registry.Get(key)
+	change := Change{Key: key, Unserved: []string{}, Progress: t.query().Encode()}
 	if err := write(ctx, key, originOf(ctx)); errors.Is(err, registry.ErrNotFound) {
 		return Change{}, a.noSuchInstance(key)
 	} else if err != nil {
 		return Change{}, err
 	}
 	if after := a.opts.Registry.Get(key); after != nil {
-		change.Status = after.Status
+		change.Status, change.Override = after.Status, after.Override
+	} else if lapsed, found := a.opts.Registry.LapsedOverride(key); found {
+		change.Override = lapsed.Override.Status
 	}
-	for _, count := range a.opts.Catalog.Census(entry.Services...) {
+	if before == nil {
+		return change, nil
+	}
+	for _, count := range a.opts.Catalog.Census(before.Services...) {
 		if count.Endpoints == 0 {
 			change.Unserved = append(change.Unserved, count.Name)
 		}
 	}
 	return change, nil
+}
+
+// changeable reports whether an instance has a lease, or an override that has outlasted one.
+func (a *API) changeable(key registry.Key) bool {
+	_, lapsed := a.opts.Registry.LapsedOverride(key)
+	return lapsed || a.opts.Registry.Get(key) != nil
 }
 
 // noSuchInstance is no 404 from a node that does not know every instance yet.

@@ -115,6 +115,17 @@ func TestMembersGetTheirOwnKeyAndNeverTheCallersSecret(t *testing.T) {
 	}
 }
 
+func TestStatusShowsAMembersProblem(t *testing.T) {
+	const skew = "its clock is 1h0m0s ahead of this node's"
+	_, other := serve(t, Options{Name: "other"})
+	api, _ := serve(t, Options{Backend: func() registry.BackendStatus {
+		return registry.BackendStatus{Members: []registry.Member{{URL: other.URL, Problem: skew}}}
+	}})
+	if members := api.Status().Cluster.Members; len(members) != 1 || members[0].Problem != skew {
+		t.Errorf("got %+v", members)
+	}
+}
+
 func TestAReaderOfEventsMissesNoneWithoutBeingTold(t *testing.T) {
 	var j journal
 	all := func(*note) bool { return true }

@@ -14,7 +14,11 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-const maxWait = time.Minute
+const (
+	maxWait = time.Minute
+	// drained is the kind of event that sets the override OUT_OF_SERVICE.
+	drained = "drained"
+)
 
 // Event is something that happened to an instance, or a change to the policy.
 type Event struct {
@@ -62,25 +66,32 @@ type Events struct {
 	Missed bool `json:"missed,omitempty"`
 }
 
-// Note adds an event of the registry's feed to the recent ones. It must have a Before or an After.
+// Note adds an event of the registry's feed to the recent ones.
 func (a *API) Note(event registry.Event) {
-	what := happening{kind: string(event.Kind), source: event.Origin.Source, by: event.Origin.Actor}
+	what, origin := happening{kind: string(event.Kind)}, event.Origin
 	if event.After != nil {
 		what.status = event.After.Status
 	}
+	// The record names the operator even where another node took the write.
+	if by := event.Record.Override.By; by.Source != "" && (event.Kind == registry.Overridden || event.Kind == registry.OverrideRemoved) {
+		origin = by
+	}
 	switch {
-	case event.Kind == registry.Overridden && event.After != nil && event.After.Override == registry.OutOfService:
-		what.kind = "drained"
-	case event.Kind == registry.OverrideRemoved && event.Before != nil && event.Before.Override == registry.OutOfService:
+	case event.Kind == registry.Overridden && event.Record.Override.Status == registry.OutOfService:
+		what.kind = drained
+	case event.Kind == registry.OverrideRemoved && (event.Before == nil || event.Before.Override == registry.OutOfService):
 		what.kind = "undrained"
-	case event.After == nil && event.Origin.Source == registry.FromOperator:
+	case event.Kind != registry.Overridden && event.After == nil && origin.Source == registry.FromOperator:
 		what.kind = "evicted"
 	}
-	entry := cmp.Or(event.After, event.Before)
-	a.events.add(&note{
-		at: event.At.UnixMicro(), upAt: entry.UpAt.UnixMicro(), key: event.Record.Key, what: unique.Make(what), from: event.Origin.Addr,
-		ip: entry.IPAddr, port: portOf(entry), services: entry.Services,
-	})
+	what.source, what.by = origin.Source, origin.Actor
+	n := &note{at: event.At.UnixMicro(), key: event.Record.Key, what: unique.Make(what), from: origin.Addr}
+	if entry := cmp.Or(event.After, event.Before); entry != nil {
+		n.upAt, n.ip, n.port, n.services = entry.UpAt.UnixMicro(), entry.IPAddr, portOf(entry.Instance), entry.Services
+	} else {
+		a.locate(n, event.Record.Registration.Instance)
+	}
+	a.events.add(n)
 }
 
 // NoteConfig adds what differs between two configurations to the recent events.
@@ -91,6 +102,14 @@ func (a *API) NoteConfig(before, after *config.Config) {
 			n.services = []string{change.Service}
 		}
 		a.events.add(n)
+	}
+}
+
+// noteFilter takes a service or an app, and a search in lower case. Either may be empty.
+func noteFilter(name, search string) func(*note) bool {
+	name = strings.ToLower(name)
+	return func(n *note) bool {
+		return (name == "" || n.concerns(name)) && (search == "" || strings.Contains(n.event().text(), search))
 	}
 }
 
@@ -109,16 +128,17 @@ func (a *API) listEvents(ctx context.Context, query url.Values) (Events, error) 
 			return Events{}, jsonapi.BadRequest("after must be an earlier reply's next")
 		}
 	}
-	service, search := strings.ToLower(query.Get("service")), searchOf(query)
-	matches := func(n *note) bool {
-		return (service == "" || n.concerns(service)) &&
-			(search == "" || strings.Contains(n.event().text(), search))
-	}
+	matches := noteFilter(query.Get("service"), searchOf(query))
 	ctx, cancel := context.WithTimeout(ctx, min(wait, maxWait))
 	defer cancel()
 	for {
 		added := a.events.added()
-		page := a.events.read(after, limit, matches)
+		var page Events
+		if after == 0 {
+			page = a.latestEvents(limit, matches)
+		} else {
+			page = a.events.read(after, limit, matches)
+		}
 		if len(page.Events) > 0 || page.Missed {
 			return page, nil
 		}

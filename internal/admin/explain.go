@@ -40,7 +40,9 @@ type Explanation struct {
 	Outcome Outcome `json:"outcome"`
 	Steps   []Step  `json:"steps"`
 	// Instance is nil for one that has lately gone.
-	Instance   *Instance           `json:"instance"`
+	Instance *Instance `json:"instance"`
+	// Lapsed is set for one that has gone and still has an override.
+	Lapsed     *Lapsed             `json:"lapsed,omitempty"`
 	Placements []catalog.Placement `json:"placements"`
 	// Watchers are the proxies that subscribe to its services.
 	Watchers Proxies `json:"watchers"`
@@ -58,15 +60,13 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	if err != nil {
 		return Explanation{}, err
 	}
-	x := Explanation{Key: key, Events: a.events.about(key, eventsExplained)}
+	x := Explanation{Key: key, Events: a.eventsAbout(key, eventsExplained)}
 	entry := a.opts.Registry.Get(key)
 	if entry == nil {
 		if len(x.Events) == 0 {
 			return Explanation{}, a.noSuchInstance(key)
 		}
-		last := x.Events[len(x.Events)-1]
-		x.Outcome, x.Verdict = Stop, "It is no longer registered."
-		x.Steps = []Step{{"lease", Stop, fmt.Sprintf("%s %s ago, by %s", last.Kind, words.Span(time.Since(last.At)), last.Cause())}}
+		a.explainEnded(&x)
 		x.Placements, x.Watchers = []catalog.Placement{}, newProxies(nil, nil, limit)
 		return x, nil
 	}
@@ -83,7 +83,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	x.Placements = first(a.opts.Catalog.ExplainInstance(key), MaxLimit)
 	x.Watchers = newProxies(reach.proxies, reach.unanswered, limit)
 
-	x.Steps = []Step{leaseStep(x.Instance.Lease), statusStep(x.Instance, x.Events)}
+	x.Steps = []Step{leaseStep(x.Instance.Lease), statusStep(x.Instance)}
 	policies, routed := a.opts.Config().Policy, never
 	for _, p := range x.Placements {
 		var empty []EmptySubset
@@ -113,6 +113,26 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	return x, nil
 }
 
+func (a *API) explainEnded(x *Explanation) {
+	x.Outcome, x.Verdict = Stop, "It is no longer registered."
+	lapsed, found := a.opts.Registry.LapsedOverride(x.Key)
+	if !found {
+		last := x.Events[len(x.Events)-1]
+		x.Steps = []Step{{"lease", Stop, fmt.Sprintf("%s %s ago, by %s", last.Kind, words.Span(time.Since(last.At)), last.Cause())}}
+		return
+	}
+	x.Lapsed = new(a.describeLapsed(lapsed))
+	x.Verdict = fmt.Sprintf("It is no longer registered, but is still %s, and will be if it registers again within %s.", x.Lapsed.Kind, words.Span(time.Until(lapsed.Until)))
+	x.Steps = []Step{
+		{"lease", Stop, fmt.Sprintf("ended; it was last heard %s ago", words.Span(time.Since(lapsed.HeardAt)))},
+		{"status", Stop, fmt.Sprintf("%s, from %s; rollcall undrain removes it", lapsed.Override.Status, overrideText(x.Lapsed.Event))},
+	}
+}
+
+func overrideText(set Event) string {
+	return fmt.Sprintf("an override set %s ago by %s", words.Span(time.Since(set.At)), set.Cause())
+}
+
 func leaseStep(lease Lease) Step {
 	renewed := fmt.Sprintf("renewed %s ago", lease.RenewedAgo)
 	switch {
@@ -129,20 +149,15 @@ func leaseStep(lease Lease) Step {
 	return Step{"lease", Pass, fmt.Sprintf("%s; %s of %s left", renewed, lease.Left, lease.Duration)}
 }
 
-func statusStep(i *Instance, events []Event) Step {
+func statusStep(i *Instance) Step {
 	step := Step{"status", Pass, fmt.Sprintf("%s, as it reports itself", i.Status)}
 	if i.Status != registry.Up {
 		step.Outcome = Stop
 	}
-	if i.Override == "" {
+	if i.Overridden == nil {
 		return step
 	}
-	override := "an override"
-	for _, event := range events {
-		if event.Kind == "drained" || event.Kind == string(registry.Overridden) {
-			override = fmt.Sprintf("an override set %s ago by %s", words.Span(time.Since(event.At)), event.Cause())
-		}
-	}
+	override := overrideText(*i.Overridden)
 	if i.Status == i.Override {
 		step.Text = fmt.Sprintf("%s, from %s; it reports itself %s", i.Status, override, i.OwnStatus)
 	} else {

@@ -17,7 +17,7 @@ type Found struct {
 	Service   string         `json:"service,omitempty"`
 	App       string         `json:"app,omitempty"`
 	Instances []registry.Key `json:"instances"`
-	// Ended lists instances that are gone but still in the recent events, the latest first.
+	// Ended lists instances that are gone but still drained or in the recent events, the latest first.
 	Ended []registry.Key `json:"ended"`
 }
 
@@ -58,7 +58,7 @@ func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 	fits := func(n *note) bool {
 		return n.change == nil && (strings.Contains(name, n.ip) && hostPort(n.ip, n.port) == name || fitKey(name, n.key) != unrelated)
 	}
-	for _, event := range slices.Backward(a.events.read(0, DefaultLimit, fits).Events) {
+	for _, event := range slices.Backward(a.latestEvents(DefaultLimit, fits).Events) {
 		if !slices.Contains(found.Ended, event.Key) && a.opts.Registry.Get(event.Key) == nil {
 			found.Ended = append(found.Ended, event.Key)
 		}
@@ -79,7 +79,7 @@ func (a *API) nearest(name string) (keys []registry.Key) {
 			if fit == unrelated && (host == e.IPAddr || strings.EqualFold(host, e.HostName)) {
 				if err != nil {
 					fit = byHost
-				} else if port == strconv.Itoa(portOf(e)) {
+				} else if port == strconv.Itoa(portOf(e.Instance)) {
 					fit = byAddress
 				}
 			}

@@ -27,6 +27,8 @@ type roster struct {
 	// entries are sorted by id.
 	entries  func() []*registry.Entry
 	services func() []string
+	// overridden are the entries that have an override.
+	overridden func() []*registry.Entry
 	// texts has what a search looks at in each entry, in lower case.
 	texts func() []string
 }
@@ -88,10 +90,18 @@ func newRoster(app string, entries []*registry.Entry) *roster {
 		}
 		return slices.Collect(maps.Keys(names))
 	})
+	r.overridden = sync.OnceValue(func() (overridden []*registry.Entry) {
+		for _, e := range r.entries() {
+			if e.Overridden != nil {
+				overridden = append(overridden, e)
+			}
+		}
+		return overridden
+	})
 	r.texts = sync.OnceValue(func() []string {
 		texts := make([]string, len(entries))
 		for i, e := range r.entries() {
-			fields := append([]string{e.String(), hostPort(e.IPAddr, portOf(e)), hostPort(e.HostName, portOf(e)), e.Zone()}, e.Services...)
+			fields := append([]string{e.String(), hostPort(e.IPAddr, portOf(e.Instance)), hostPort(e.HostName, portOf(e.Instance)), e.Zone()}, e.Services...)
 			texts[i] = strings.ToLower(strings.Join(fields, "\n"))
 		}
 		return texts

@@ -28,6 +28,8 @@ type Instance struct {
 	Status    registry.Status `json:"status"`
 	OwnStatus registry.Status `json:"ownStatus"`
 	Override  registry.Status `json:"override,omitempty"`
+	// Overridden is the setting of Override.
+	Overridden *Event `json:"overridden,omitempty"`
 	// Routed says that it is an endpoint of some service. Reason says why it is not one of the others.
 	Routed bool   `json:"routed"`
 	Reason string `json:"reason,omitempty"`
@@ -62,6 +64,8 @@ type Instances struct {
 	// Total counts all that match. Next, if set, is the value of after for the next page.
 	Total int    `json:"total"`
 	Next  string `json:"next,omitempty"`
+	// Lapsed is set on the first page of drained instances.
+	Lapsed []Lapsed `json:"lapsed,omitempty"`
 }
 
 func (a *API) listInstances(_ context.Context, query url.Values) (Instances, error) {
@@ -79,6 +83,9 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 		return Instances{}, jsonapi.BadRequest("after must be an earlier page's next")
 	}
 	after, page := registry.Key{App: cursor.Get("app"), ID: cursor.Get("id")}, Instances{Instances: []Instance{}}
+	if strings.EqualFold(query.Get("only"), drained) && len(cursor) == 0 {
+		page.Lapsed = first(a.listLapsed(noteFilter(cmp.Or(query.Get("service"), query.Get("app")), searchOf(query))), MaxLimit)
+	}
 	for roster := range a.index.rosters {
 		entries := matching(roster)
 		if page.Total += len(entries); page.Next != "" {
@@ -137,7 +144,7 @@ func kindFilter(kind string, placer *placer) (func(*registry.Entry) bool, error)
 	return func(e *registry.Entry) bool { return e.Status == status }, nil
 }
 
-func portOf(e *registry.Entry) int {
+func portOf(e *registry.Instance) int {
 	if e.SecurePort.Enabled {
 		return e.SecurePort.Number
 	}
@@ -148,10 +155,13 @@ func hostPort(host string, port int) string { return net.JoinHostPort(host, strc
 
 func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 	instance := Instance{
-		Key: e.Key, HostName: e.HostName, Address: hostPort(e.IPAddr, portOf(e)), Zone: e.Zone(), Services: first(e.Services, MaxLimit),
+		Key: e.Key, HostName: e.HostName, Address: hostPort(e.IPAddr, portOf(e.Instance)), Zone: e.Zone(), Services: first(e.Services, MaxLimit),
 		Status: e.Status, OwnStatus: e.Instance.Status, Override: e.Override,
 		RegisteredAt: e.RegisteredAt, Registrant: e.Registrant, Metadata: e.Metadata,
 		HomePageURL: e.HomePageURL, StatusPageURL: e.StatusPageURL, HealthCheckURL: cmp.Or(e.SecureHealthCheckURL, e.HealthCheckURL),
+	}
+	if e.Overridden != nil {
+		instance.Overridden = new(a.overrideNote(e.Key, e.Instance, *e.Overridden).event())
 	}
 	for _, service := range e.Services {
 		trouble := placer.trouble(service, e.Key)

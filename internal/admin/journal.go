@@ -38,11 +38,14 @@ type happening struct {
 func (n *note) event() Event {
 	what := n.what.Value()
 	event := Event{
-		At: time.UnixMicro(n.at), Kind: what.kind, Key: n.key, Address: hostPort(n.ip, n.port), Services: n.services,
+		At: time.UnixMicro(n.at), Kind: what.kind, Key: n.key, Services: n.services,
 		Status: what.status, Source: what.source, By: what.by, From: n.from, upAt: time.UnixMicro(n.upAt),
 	}
+	if n.ip != "" {
+		event.Address = hostPort(n.ip, n.port)
+	}
 	if n.change != nil {
-		event.Address, event.Subject, event.Detail = "", n.change.Subject, n.change.Detail
+		event.Subject, event.Detail = n.change.Subject, n.change.Detail
 	}
 	return event
 }
@@ -72,11 +75,6 @@ func (j *journal) add(n *note) {
 	}
 	j.notes = append(j.notes, n)
 	j.signal.Send()
-}
-
-// about returns an instance's latest events.
-func (j *journal) about(key registry.Key, limit int) []Event {
-	return j.read(0, limit, func(n *note) bool { return n.key == key }).Events
 }
 
 // added is closed by the next event.

@@ -47,11 +47,10 @@ func (a *API) getProgress(ctx context.Context, query url.Values) (Progress, erro
 		return Progress{}, err
 	}
 	if len(t.services) == 0 {
-		entry := a.opts.Registry.Get(key)
-		if entry == nil {
+		var known bool
+		if t, known = a.targetNamed(key); !known {
 			return Progress{}, a.noSuchInstance(key)
 		}
-		t = a.targetOf(entry)
 	}
 	reach, err := a.reach(ctx, t)
 	return reach.progress(grace), err

@@ -44,6 +44,17 @@ func (a *API) targetOf(entry *registry.Entry) target {
 	return target{key: entry.Key, services: services, addresses: slices.Compact(addresses), upAt: entry.UpAt}
 }
 
+// targetNamed finds an instance that is registered, has lately gone, or still has an override.
+func (a *API) targetNamed(key registry.Key) (t target, known bool) {
+	if entry := a.opts.Registry.Get(key); entry != nil {
+		return a.targetOf(entry), true
+	}
+	if last := a.eventsAbout(key, 1); len(last) > 0 {
+		return a.targetAfter(last[0]), true
+	}
+	return target{}, false
+}
+
 // targetAfter is the target of an instance that has gone. Others that it shared its address with are the same
 // process. One that has registered there since is a successor.
 func (a *API) targetAfter(last Event) target {

@@ -26,7 +26,9 @@ type Status struct {
 	Services  int `json:"services"`
 	Endpoints int `json:"endpoints"`
 	// Unserved counts the services that have instances and no endpoint.
-	Unserved     int           `json:"unserved"`
+	Unserved int `json:"unserved"`
+	// Lapsed counts the overrides that have outlasted their leases.
+	Lapsed       int           `json:"lapsed"`
 	EmptySubsets []EmptySubset `json:"emptySubsets"`
 	// Proxies are this node's. Each member has its own.
 	Proxies cluster.Tally `json:"proxies"`
@@ -75,6 +77,7 @@ func (a *API) Status() Status {
 		Cluster:        a.clusterStatus(node.PolicyDigest),
 		Views:          a.describeViews(),
 		EmptySubsets:   []EmptySubset{},
+		Lapsed:         len(a.opts.Registry.LapsedOverrides()),
 	}
 	for _, count := range a.opts.Catalog.Census() {
 		status.Services++

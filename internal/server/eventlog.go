@@ -48,8 +48,11 @@ func (n *node) newsworthy(event registry.Event) bool {
 		return false
 	case !event.ChangesRecord() || event.Kind == registry.Reconciled:
 		return false
+	case event.Before == nil && event.After == nil:
+		// An override can outlast its lease.
+		return event.Kind == registry.Overridden || event.Kind == registry.OverrideRemoved || event.Origin.Source == registry.FromOperator
 	case event.Before == nil || event.After == nil:
-		return event.Before != event.After
+		return true
 	default:
 		return event.Kind != registry.Registered || event.Before.Status != event.After.Status ||
 			event.Before.IPAddr != event.After.IPAddr || event.Before.Port != event.After.Port

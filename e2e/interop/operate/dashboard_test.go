@@ -26,6 +26,7 @@ func TestDashboard(t *testing.T) {
 		"registered text stays text":         registeredTextStaysText,
 		"faults are shown":                   faultsAreShown,
 		"an empty subset is shown":           emptySubsetIsShown,
+		"a drain outlasts its lease":         drainOutlastsItsLease,
 		"members and views":                  membersAndViews,
 		"a reader cannot act":                readerCannotAct,
 	} {
@@ -146,6 +147,19 @@ func emptySubsetIsShown(t *testing.T, b browser) {
 	b.open(server.URL, "Subset stable of orders is empty, so its requests go to the service's other instances.", "orders Degraded")
 	server.WriteConfig("services: {orders: {subsets: {stable: {track: stable}}, routes: [{to: stable}]}}")
 	b.open(server.URL+"/#/events", "services.orders", `subsets.stable.track: "stabel" -> "stable"`)
+}
+
+func drainOutlastsItsLease(t *testing.T, b browser) {
+	server := harness.StartServer(t)
+	harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", ID: "a", Addr: operate.Idle(0), Interval: time.Second, Duration: 3 * time.Second}).OK())
+	harness.Must(t, server.Eureka().Do("PUT", "apps/orders/a/status?value=OUT_OF_SERVICE", "").OK())
+	b.open(server.URL, "1 drained and gone")
+	b.click(`a[href="#/instances?only=drained"]`)
+	b.shows("Drained and gone", "OUT_OF_SERVICE by client at 127.0.0.1")
+	b.click(`[aria-label="Undrain ORDERS/a"]`)
+	b.click("dialog .primary")
+	b.shows("Undrained ORDERS/a.")
+	b.holds(`!document.querySelector("[aria-label='Drained and gone']")`)
 }
 
 func membersAndViews(t *testing.T, b browser) {

@@ -7,7 +7,7 @@ interface Status {
   node: string; version: string; startedAt: string; now: string;
   caller: { name?: string; mayOperate: boolean };
   notReady?: string;
-  instances: number; services: number; endpoints: number; unserved: number;
+  instances: number; services: number; endpoints: number; unserved: number; lapsed: number;
   emptySubsets: { service: string; subset: string; effect: string }[];
   proxies: Tally;
   selfPreservation: {
@@ -46,16 +46,17 @@ interface Lease {
 }
 interface Instance extends Key {
   hostName: string; address: string; zone?: string; services: string[];
-  status: string; ownStatus: string; override?: string; routed: boolean; reason?: string; suspect?: string;
+  status: string; ownStatus: string; override?: string; overridden?: Cause; routed: boolean; reason?: string; suspect?: string;
   lease: Lease; registeredAt: string; registrant?: string; metadata?: Record<string, string>;
   homePageUrl?: string; statusPageUrl?: string; healthCheckUrl?: string;
 }
-interface Instances { instances: Instance[]; total: number; next?: string }
+interface Instances { instances: Instance[]; total: number; next?: string; lapsed?: Lapsed[] }
+interface Lapsed extends Key, Cause { address: string; override: string; until: string }
 
 type Outcome = "ok" | "warning" | "stop";
 interface Explanation extends Key {
   verdict: string; outcome: Outcome; steps: { name: string; outcome: Outcome; text: string }[];
-  instance: Instance | null; watchers: Proxies; events: RegistryEvent[];
+  instance: Instance | null; lapsed?: Lapsed; watchers: Proxies; events: RegistryEvent[];
 }
 
 interface MeshProxy {

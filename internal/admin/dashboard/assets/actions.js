@@ -51,21 +51,26 @@ function button(action, status) {
   }, action.label);
 }
 
+/** @param {Key} key @param {Status} status @returns {(label: string, effect: string, danger?: boolean) => Child} */
+const changeButton = (key, status) => (label, effect, danger) => button({
+  label, subject: keyText(key), effect, danger,
+  async run() {
+    const { unserved } = await post(label.toLowerCase(), { app: key.app, id: key.id });
+    return `${label}ed ${keyText(key)}.${unserved?.length ? ` No endpoint is left in ${unserved.join(", ")}.` : ""}`;
+  },
+}, status);
+
+/** @param {Lapsed} lapsed @param {Status} status */
+export const lapsedButton = (lapsed, status) =>
+  h("div.tools", {}, changeButton(lapsed, status)("Undrain", "Its override is removed, so it gets traffic if it registers again."));
+
 /** @param {Instance} instance @param {Status} status */
 export function instanceButtons(instance, status) {
-  const subject = keyText(instance);
-  /** @param {string} label @param {string} effect @param {boolean} [danger] */
-  const change = (label, effect, danger) => button({
-    label, subject, effect, danger,
-    async run() {
-      const { unserved } = await post(label.toLowerCase(), { app: instance.app, id: instance.id });
-      return `${label}ed ${subject}.${unserved?.length ? ` No endpoint is left in ${unserved.join(", ")}.` : ""}`;
-    },
-  }, status);
+  const change = changeButton(instance, status);
   return h("div.tools", {},
     instance.override
       ? change("Undrain", `Its override is removed and its own status, ${instance.ownStatus}, counts again.`)
-      : change("Drain", "Proxies stop sending it new requests at once, and callers that poll Eureka within about a minute. It stays drained until it is undrained or its lease ends."),
+      : change("Drain", "Proxies stop sending it new requests at once, and callers that poll Eureka within about a minute. It stays drained until it is undrained, cancels, or has not been heard for a day."),
     change("Evict", "Its lease ends now. If it is still alive it registers again, undrained, at its next heartbeat: to keep traffic from a live instance, drain it.", true));
 }
 

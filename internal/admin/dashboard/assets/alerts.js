@@ -34,7 +34,7 @@ export function alerts(status) {
       firstFew(configProblems, (p) => [h("code", {}, p.file, p.line && `:${p.line}`), " ", p.field && `${p.field}: `, p.message])),
     emptySubsets.length > 0 && banner("warn", "A route leads to a subset with no instance",
       firstFew(emptySubsets, (e) => [`Subset ${e.subset} of `, h("a", { href: href("service", { name: e.service }) }, e.service), ` is empty, so ${e.effect}.`])),
-    !cluster.problem && unhealthy.length > 0 && banner("warn", "Not every member can be reached", names(unhealthy)),
+    !cluster.problem && unhealthy.length > 0 && banner("warn", "Not every member is healthy", firstFew(unhealthy, (m) => [names([m]), `: ${m.problem}`])),
     differing.length > 0 && banner("warn", "The policy differs between nodes", ["A proxy's configuration depends on the node that it reaches. Not the same as here: ", names(differing)]),
   ];
 }

@@ -1,6 +1,6 @@
 // One instance, followed from its lease to each proxy.
 
-import { instanceButtons } from "./actions.js";
+import { instanceButtons, lapsedButton } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { eventFeed } from "./events.js";
@@ -14,9 +14,9 @@ const outcomes = { ok: { tone: "good", mark: "M5 10.5l3.5 3.5 6.5-7.5" }, warnin
 
 /** @type {Page} */
 export async function instancePage({ app = "", id = "" }) {
-  const { instance, steps, verdict, outcome, watchers, events } = await get("instance", { app, id, limit: "25" });
+  const { instance, lapsed, steps, verdict, outcome, watchers, events } = await get("instance", { app, id, limit: "25" });
   return (status) => [
-    heading(id, app, instance && instanceButtons(instance, status)),
+    heading(id, app, instance ? instanceButtons(instance, status) : lapsed && lapsedButton(lapsed, status)),
     h("div", { key: "verdict", role: "status" }, banner(outcomes[outcome].tone, verdict)),
     h("div.columns", { key: "columns" },
       h("div.stack", {},

@@ -1,12 +1,15 @@
-import { instanceButtons } from "./actions.js";
+import { instanceButtons, lapsedButton } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { keyText, plural, sentence, span } from "./format.js";
+import { cause } from "./events.js";
+import { keyText, plural, sentence, since, span } from "./format.js";
 import { badge, card, filters, footer, heading, instanceLink, meter, note, nothing, searchBox, table, tools } from "./parts.js";
 import { hrefWith } from "./route.js";
 
+const pageSize = 50;
+
 /** @param {Query} query @returns {Query} */
-export const instanceQuery = ({ search = "", only = "", after = "" }) => ({ search, only, after, limit: "50" });
+export const instanceQuery = ({ search = "", only = "", after = "" }) => ({ search, only, after, limit: String(pageSize) });
 
 /** @type {Page} */
 export async function instancesPage(query) {
@@ -19,8 +22,8 @@ export async function instancesPage(query) {
 
 /** @param {Instances} list @param {Query} query @param {Status} status */
 export function instanceCard(list, query, status) {
-  const { instances, total, next } = list;
-  return card(plural(total, "instance"),
+  const { instances, total, next, lapsed } = list;
+  return [card(plural(total, "instance"),
     tools(filters("only", query, [["", "All"], ["unrouted", "Not routed"], ["drained", "Drained"], ["silent", "Silent"]]), searchBox("Search instances", query)),
     instances.length === 0 ? nothing(query.search || query.only ? "No instance matches." : "No instance is registered.") : table(instances, keyText, [
       ["Instance", (i) => [instanceLink(i), note(i.app)]],
@@ -36,8 +39,20 @@ export function instanceCard(list, query, status) {
     ]),
     footer(instances.length, total, tools(
       query.after && h("a.button", { key: "first", href: hrefWith({}) }, "First page"),
-      next && h("a.button", { key: "next", href: hrefWith({ after: next }) }, "Next page"))));
+      next && h("a.button", { key: "next", href: hrefWith({ after: next }) }, "Next page")))),
+  lapsed && lapsedCard(lapsed, status)];
 }
+
+/** @param {Lapsed[]} lapsed @param {Status} status */
+const lapsedCard = (lapsed, status) => card("Drained and gone", note("These stay drained if they register again."),
+  table(lapsed.slice(0, pageSize), keyText, [
+    ["Instance", (l) => [instanceLink(l), note(l.app)]],
+    ["Address", (l) => l.address, "wide"],
+    ["Set", (l) => [`${since(l.at, status)} ago`, note(`${l.override} by ${cause(l)}`)]],
+    ["Ends in", (l) => span((Date.parse(l.until) - Date.parse(status.now)) / 1000), "wide"],
+    ["Actions", (l) => lapsedButton(l, status), "actions wide"],
+  ]),
+  footer(pageSize, lapsed.length));
 
 /** @param {Instance} instance */
 export function statusBadge({ status, override, routed, suspect }) {

@@ -13,7 +13,7 @@ export async function overviewPage(query) {
     get("services", { search: query.search ?? "", order: "health" }), get("history"), get("events", { limit: "10" }),
   ]);
   return (status) => {
-    if (status.services === 0 && status.instances === 0 && !status.notReady) return welcome();
+    if (status.services === 0 && status.instances === 0 && status.lapsed === 0 && !status.notReady) return welcome();
     return [
       h("h1.unseen", { tabIndex: -1 }, "Overview"),
       totals(status),
@@ -36,7 +36,8 @@ function totals(status) {
   return h("div.totals", { key: "totals" },
     total("Services", number(status.services), href("instances", { only: "unrouted" }),
       status.unserved ? ["bad", `${number(status.unserved)} with no endpoint`] : ["good", "all served"]),
-    total("Instances", number(status.instances), href("instances"), ["plain", plural(status.endpoints, "endpoint")]),
+    total("Instances", number(status.instances), href("instances", { only: status.lapsed ? "drained" : "" }),
+      ["plain", plural(status.endpoints, "endpoint") + (status.lapsed ? `, ${number(status.lapsed)} drained and gone` : "")]),
     total("Proxies", number(proxies), href("proxies"),
       sum("rejecting") ? ["bad", `${number(sum("rejecting"))} rejecting`]
         : sum("behind") ? ["warn", `${number(sum("behind"))} behind`]
