@@ -96,7 +96,8 @@ func read(r io.Reader, visit func(it item, size int) error) (Header, error) {
 		if err := lines.next(&it); err != nil {
 			return header, err
 		}
-		if err := codec.CheckRecord(it.Record); err != nil {
+		// An earlier release may have stored an instance that is now too large, which must not spoil a whole backup.
+		if err := codec.CheckRecord(it.Record); err != nil && !errors.Is(err, codec.ErrTooLarge) {
 			return header, fmt.Errorf("it is damaged: line %d: %w", lines.number, err)
 		}
 		if err := visit(it, len(lines.Bytes())); err != nil {

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -73,6 +75,19 @@ func TestAnyCutOrChangedByteIsRefused(t *testing.T) {
 				t.Fatalf("read without complaint:\n%s", bad)
 			}
 		}
+	}
+}
+
+func TestAnInstancePastTheLimitsSpoilsNoBackupAndKeepsItsDrain(t *testing.T) {
+	large := sampleItems()[0]
+	large.HeardAt, large.Record.Registration.Instance.VIPAddress = time.Now(), strings.Repeat("a,", 1000)
+	var text bytes.Buffer
+	written := write(&text, sampleTime, 1, func(int) item { return large })
+	items, unread := readAll(&text)
+	s := Server{Registry: registry.New(registry.Options{}), Log: zap.NewNop()}
+	restored, err := s.restore(t.Context(), items, registry.Origin{Source: registry.FromBackup})
+	if err = errors.Join(written, unread, err); err != nil || restored != (Restored{Waiting: 1}) || s.Registry.Len() != 0 {
+		t.Errorf("restored %+v: %v", restored, err)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
 // The routes below jsonapi.Prefix. Both need the operate role.
@@ -92,18 +93,21 @@ func (s *Server) ServeRestore(w http.ResponseWriter, r *http.Request) {
 		} else if err != nil {
 			return Restored{}, jsonapi.BadRequest("the backup was refused, and nothing was changed: %v", err)
 		}
-		return s.restore(ctx, items)
+		caller := auth.CallerOf(ctx)
+		return s.restore(ctx, items, registry.Origin{Source: registry.FromBackup, Actor: caller.Actor(), Addr: caller.Addr().String()})
 	}).ServeHTTP(w, r)
 }
 
-func (s *Server) restore(ctx context.Context, items []item) (Restored, error) {
-	caller := auth.CallerOf(ctx)
-	origin := registry.Origin{Source: registry.FromBackup, Actor: caller.Actor(), Addr: caller.Addr().String()}
+func (s *Server) restore(ctx context.Context, items []item, origin registry.Origin) (Restored, error) {
 	var leases, waiting atomic.Int64
 	var group errgroup.Group
 	group.SetLimit(restorers)
 	for _, it := range items {
 		group.Go(func() error {
+			if err := codec.CheckRecord(it.Record); err != nil {
+				s.Log.Warn("restored only the override of an instance", zap.Stringer("instance", it.Record.Key), zap.Error(err))
+				it.Record.Registration, it.Record.Edits = registry.Registration{}, nil
+			}
 			ago := min(max(time.Since(it.HeardAt), 0), registry.Unheard.Ago)
 			changed, err := s.Registry.Restore(ctx, registry.State{Record: it.Record, Liveness: registry.Liveness{Ago: ago, Lapsed: it.Lapsed}}, origin)
 			if err != nil {
