@@ -79,6 +79,7 @@ func TestMostOfALargeAppIsHeldAndThenGoes(t *testing.T) {
 	const hold = 7 * time.Second
 	m := startMesh(t, "--self-preservation-short-hold", hold.String())
 	leases := m.add("orders", 20)
+	m.wantNoLeaseLost() // or those that registered later would count as replacing the earlier
 	defer m.load("orders")()
 
 	first, last := pause(leases[4:])
