@@ -31,13 +31,18 @@ func (r *Registry) adopt(theirs State, origin Origin) (Record, error) {
 		return Record{}, fmt.Errorf("it is dated %s, over a century from now", theirs.Latest().At().UTC().Format(time.DateOnly))
 	}
 	l, current := r.leases[theirs.Key], r.recordLocked(theirs.Key)
-	if merged := Merge(current, theirs.Record); merged.Registered() && theirs.Registered() && origin.Source != FromStore &&
+	merged := Merge(current, theirs.Record)
+	if merged.Registered() && theirs.Registered() && origin.Source != FromStore &&
 		(l == nil && r.startsLease(merged, theirs.Liveness) || l != nil && merged.Registration.Version != current.Registration.Version) {
 		if err := r.admit(merged.Registration.Instance, merged.Registration.From); err != nil {
 			// An operator's writes take no room to speak of, and must not wait for it.
 			if theirs.Registration, theirs.Edits = (Registration{}), nil; l != nil {
 				r.apply(theirs, origin)
 			}
+			return Record{}, err
+		}
+	} else if l == nil && origin.Source != FromStore {
+		if err := r.admitLapsed(current, merged); err != nil {
 			return Record{}, err
 		}
 	}

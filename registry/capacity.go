@@ -67,11 +67,39 @@ func (r *Registry) admit(instance *Instance, from string) error {
 	newInstances, newBytes := int64(1), bytesOf(instance, instance.Metadata, services)
 	if l := r.leases[instance.Key]; l != nil {
 		newInstances, newBytes = 0, newBytes-l.entry.bytes()
-	} else if ended := c.ended[instance.Key]; ended != nil {
-		newBytes -= ended.amount
+	} else {
+		if ended := c.ended[instance.Key]; ended != nil {
+			newBytes -= ended.amount
+		}
+		newBytes -= lapsedCharge(r.recordLocked(instance.Key)).amount
 	}
 	c.forgetEnded(time.Now())
 	return full(cmp.Or(c.instances.Check(addr, newInstances), c.services.Check(addr, newServices), c.bytes.Check(addr, newBytes)))
+}
+
+// admitLapsed says whether there is room for a record that has no lease to replace another.
+func (r *Registry) admitLapsed(current, next Record) error {
+	wanted := lapsedCharge(next)
+	return full(r.capacity.bytes.Check(wanted.to, wanted.amount-lapsedCharge(current).amount))
+}
+
+// lapsedCharge is for a record that keeps its registration with no lease. Nothing else then has a copy.
+func lapsedCharge(record Record) charge {
+	instance := record.Registration.Instance
+	if instance == nil {
+		return charge{}
+	}
+	bytes := bytesOf(instance, instance.Metadata, nil) / textGrowth
+	for name, edit := range record.Edits {
+		bytes += int64(len(name) + len(edit.Value))
+	}
+	return charge{registrantAt(record.Registration.From), bytes}
+}
+
+// countLapsed follows the records of ended leases as they are kept (+1) and dropped (-1).
+func (c *capacity) countLapsed(record Record, sign int64) {
+	lapsed := lapsedCharge(record)
+	c.bytes.Add(lapsed.to, sign*lapsed.amount)
 }
 
 // admitEdit says whether there is room for an instance's metadata to be edited.

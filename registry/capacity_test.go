@@ -86,3 +86,20 @@ func TestAMillionInstancesInTenThousandServicesFitFromOneAddress(t *testing.T) {
 	expectRoom(t, full(errors.Join(c.instances.Check(from, 1e6), c.services.Check(from, 1e4),
 		c.bytes.Check(from, 1e6*bytesOf(spring, spring.Metadata, []string{"orders"})))), "")
 }
+
+func TestLapsedRecordsCountUntilTheyAreForgotten(t *testing.T) {
+	r := New(Options{})
+	r.capacity = newCapacity(100, 3<<20)
+	adopt := func(id string) error {
+		large := serving(id)
+		large.Metadata = MetadataOf(map[string]string{"padding": strings.Repeat("x", 250<<10)})
+		record := Record{Key: large.Key, Registration: Registration{Instance: large, Version: Version{Time: 1, Node: "other"}}}
+		return r.Adopt(State{record, Liveness{Ago: 2 * time.Minute}}, Origin{Source: FromPeer})
+	}
+	for _, id := range []string{"a", "b", "c", "c"} {
+		expectRoom(t, adopt(id), "")
+	}
+	expectRoom(t, adopt("d"), "1 MiB for instances")
+	r.ended.remove(NewKey("app", "a"))
+	expectRoom(t, adopt("d"), "")
+}

@@ -23,6 +23,7 @@ type endedLeases struct {
 	byKey map[Key]*lease
 	// Records that have had an override queue apart, so that no flood of others can push them out.
 	brief, overridden leaseQueue
+	capacity          *capacity
 }
 
 func (e *endedLeases) queueOf(l *lease) *leaseQueue {
@@ -34,12 +35,14 @@ func (e *endedLeases) queueOf(l *lease) *leaseQueue {
 
 func (e *endedLeases) add(l *lease) {
 	e.byKey[l.record.Key] = l
+	e.capacity.countLapsed(l.record, +1)
 	heap.Push(e.queueOf(l), l)
 }
 
 func (e *endedLeases) remove(key Key) {
 	if l := e.byKey[key]; l != nil {
 		delete(e.byKey, key)
+		e.capacity.countLapsed(l.record, -1)
 		heap.Remove(e.queueOf(l), int(l.index))
 	}
 }

@@ -100,6 +100,7 @@ func New(opts Options) *Registry {
 		fragileApps:  map[string]bool{},
 		capacity:     newCapacity(opts.MaxInstances, quota.Memory()),
 	}
+	r.ended.capacity = &r.capacity
 	r.guard.probe = r.probe
 	return r
 }

@@ -120,7 +120,11 @@ func (h *Handler) routeWrite(w http.ResponseWriter, r *http.Request, p path) err
 		return err
 	}
 	if action != Renew {
-		_, _ = io.CopyN(io.Discard, r.Body, codec.MaxBody) // a body means nothing here
+		if codec.CheckKey(key) != nil {
+			return registry.ErrNotFound
+		}
+		key = registry.Key{App: strings.Clone(key.App), ID: strings.Clone(key.ID)} // or a record would keep the whole URL
+		_, _ = io.CopyN(io.Discard, r.Body, codec.MaxBody)                         // a body means nothing here
 		if err := h.beforeWrite(r); err != nil {
 			return err
 		}

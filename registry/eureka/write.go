@@ -118,7 +118,7 @@ func (h *Handler) editMetadata(r *http.Request, key registry.Key, origin registr
 		if !utf8.ValidString(name) || !utf8.ValidString(values[0]) {
 			return fmt.Errorf("metadata %.80q is not UTF-8", name)
 		}
-		edits[name] = values[0]
+		edits[strings.Clone(name)] = strings.Clone(values[0]) // or each would keep the whole URL
 	}
 	if len(edits) == 0 {
 		return nil

@@ -137,8 +137,7 @@ func validate(instance *registry.Instance, hasDataCenter bool) error {
 	case instance.DataCenter.Name == "":
 		return missingField("dataCenterInfo Name")
 	}
-	return cmp.Or(checkLength("app", instance.App, MaxNameBytes), checkLength("instanceId", instance.ID, MaxNameBytes),
-		CheckMetadata("dataCenterInfo.metadata", instance.DataCenter.Metadata), CheckVIPs(instance))
+	return cmp.Or(CheckKey(instance.Key), CheckMetadata("dataCenterInfo.metadata", instance.DataCenter.Metadata), CheckVIPs(instance))
 }
 
 // status is empty if absent. A name that Eureka does not know is UNKNOWN, as it is there.

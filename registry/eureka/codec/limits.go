@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -38,6 +39,11 @@ func (p *parser) checkSize(depth int) error {
 	default:
 		return nil
 	}
+}
+
+// CheckKey bounds what is remembered of an instance even after it has cancelled.
+func CheckKey(key registry.Key) error {
+	return cmp.Or(checkLength("app", key.App, MaxNameBytes), checkLength("instanceId", key.ID, MaxNameBytes))
 }
 
 // CheckVIPs bounds the services of one instance. Each is a cluster in every proxy.
