@@ -83,11 +83,11 @@ func (s *Store) follow(event registry.Event) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.rows[event.Record.Key]
+	r := s.rows[event.Key]
 	if r == nil {
 		s.lastID++
 		r = &row{id: s.lastID}
-		s.rows[event.Record.Key] = r
+		s.rows[event.Key] = r
 	}
 	// The row may hold a change that is committed but not yet applied, and the instance that a tombstone leaves out.
 	record, heardAt := registry.Merge(event.Record, r.record), int64(0)
