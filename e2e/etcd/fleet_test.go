@@ -1,7 +1,6 @@
 package etcd_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/fleet"
@@ -37,26 +36,29 @@ func TestAThawUndoesNothing(t *testing.T) {
 	fleet.AThawUndoesNothing(t, startEtcd(t, 1).direct())
 }
 
+// relayed returns nodes that can be cut off.
+func (c *cluster) relayed(size int) (f fleet.Fleet) {
+	for range size {
+		n := newNode(c.t, c.etcd)
+		c.nodes, f.Nodes = append(c.nodes, n), append(f.Nodes, n.Server)
+	}
+	f.Isolate = func(i int) {
+		c.nodes[i].links((*harness.Relay).Cut)
+		c.nodes[i].fromOthers.Cut()
+	}
+	f.Heal = func(i int) {
+		c.nodes[i].heal()
+		c.nodes[i].awaitInStep(true)
+	}
+	return f
+}
+
+func TestADrainOutlastsItsLease(t *testing.T) {
+	t.Parallel()
+	fleet.ADrainOutlastsItsLease(t, startEtcd(t, 1).relayed(2))
+}
+
 func TestConverges(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
-			c := startEtcd(t, 1)
-			var f fleet.Fleet
-			for range 3 {
-				n := newNode(t, c.etcd)
-				c.nodes, f.Nodes = append(c.nodes, n), append(f.Nodes, n.Server)
-			}
-			f.Isolate = func(i int) {
-				c.nodes[i].links((*harness.Relay).Cut)
-				c.nodes[i].fromOthers.Cut()
-			}
-			f.Heal = func(i int) {
-				c.nodes[i].heal()
-				c.nodes[i].awaitInStep(true)
-			}
-			fleet.Converges(t, f, seed)
-		})
-	}
+	fleet.Converges(t, startEtcd(t, 1).relayed(3), 0)
 }

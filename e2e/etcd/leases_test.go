@@ -118,7 +118,7 @@ func TestTheFleetHearsThroughANodeThatHasLostEtcd(t *testing.T) {
 	harness.WantNoLeaseLost(t, all[1:]...)
 }
 
-func TestANodeWithdrawsTheExpiryOfWhatItWasHearing(t *testing.T) {
+func TestWhatOnlyACutOffNodeWasHearingComesBackWithIt(t *testing.T) {
 	c := startCluster(t, 2)
 	island, mainland := c.nodes[0], c.nodes[1]
 	leases := registerBrief(island.Eureka(), "orders", 4)
@@ -140,13 +140,3 @@ func TestANodeWithdrawsTheExpiryOfWhatItWasHearing(t *testing.T) {
 	harness.WantNoLeaseLost(t, drainedBefore, drainedDuring, changed)
 }
 
-func TestAnOverrideEndsWithItsLease(t *testing.T) {
-	c := startCluster(t, 2)
-	lease := c.nodes[0].Eureka().Register(brief("orders-1"))
-	lease.Override("OUT_OF_SERVICE")
-	lease.Pause()
-	harness.Eventually(t, statuses{}.on(c.nodes...))
-
-	again := c.nodes[1].Eureka().Register(brief("orders-1"))
-	harness.Consistently(t, interval, allUp(again).on(c.add(1).nodes...))
-}

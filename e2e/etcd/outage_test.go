@@ -153,7 +153,31 @@ func TestAnEtcdRestoredFromABackupCatchesUp(t *testing.T) {
 	restore()
 	etcd.Launch().WaitReady()
 	harness.Consistently(t, duration, want.on(c.nodes...))
-	harness.Within(t, duration, want.on(c.add(1).nodes...)) // before a revived lease would have run out
+	harness.Must(t, want.on(c.add(1).nodes...)())
+
+	// A new node that finds the backup before any running node does must not serve it.
+	c.nodes[2].Stop()
+	for _, n := range c.nodes[:2] {
+		n.links((*harness.Relay).Cut)
+	}
+	restore()
+	etcd.Launch().WaitReady()
+	first := newNode(t, c.etcd)
+	first.Launch().WaitLog("loaded the registry from etcd")
+	wantStatus(t, "a read of the backup", first.Get("/eureka/apps"), http.StatusServiceUnavailable)
+	c.nodes[0].heal()
+	first.WaitReady()
+	harness.Must(t, want.on(first)())
+}
+
+func TestANodeThatStopsWithWritesThatEtcdLacksSaysSo(t *testing.T) {
+	n := startCluster(t, 1).nodes[0]
+	lease := n.Eureka().Register(lasting("orders-1"))
+	n.loseEtcd()
+	lease.Cancel()
+	if code := n.Stop(); code == 0 || !strings.Contains(n.Log(), "etcd lacks the latest writes to 1 ") {
+		t.Errorf("the node exited with %d: %s", code, n.Log())
+	}
 }
 
 func TestANodeThatStartsWhileEtcdIsDownWaitsForIt(t *testing.T) {

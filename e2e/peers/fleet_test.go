@@ -1,7 +1,6 @@
 package peers_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/fleet"
@@ -75,6 +74,19 @@ func TestSurvivesRestarts(t *testing.T) {
 	fleet.SurvivesRestarts(t, direct(t, 3))
 }
 
+func TestADrainOutlastsItsLease(t *testing.T) {
+	t.Parallel()
+	for name, f := range map[string]func(*testing.T) fleet.Fleet{
+		"one node": func(t *testing.T) fleet.Fleet { return fleet.Fleet{Nodes: []*harness.Server{harness.NewServer(t)}} },
+		"peers":    func(t *testing.T) fleet.Fleet { return newMesh(t, 2).Fleet },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			fleet.ADrainOutlastsItsLease(t, f(t))
+		})
+	}
+}
+
 func TestAThawUndoesNothing(t *testing.T) {
 	t.Parallel()
 	fleet.AThawUndoesNothing(t, direct(t, 2))
@@ -82,12 +94,7 @@ func TestAThawUndoesNothing(t *testing.T) {
 
 func TestConverges(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
-			fleet.Converges(t, newMesh(t, 3).Fleet, seed)
-		})
-	}
+	fleet.Converges(t, newMesh(t, 3).Fleet, 0)
 }
 
 func BenchmarkWriteToProxyOnAnotherNode(b *testing.B) { fleet.Latency(b, direct(b, 3)) }

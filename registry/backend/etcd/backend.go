@@ -94,5 +94,3 @@ func (b *Backend) Status() registry.BackendStatus {
 	return status
 }
 
-// Close has nothing to do, since Run leaves the fleet.
-func (*Backend) Close() error { return nil }

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -48,6 +49,20 @@ func (f *Fleet) Commit(ctx context.Context, record registry.Record, origin regis
 	case <-time.After(maxSilence):
 		return errOutOfSync
 	}
+}
+
+// Close follows Run. It fails if this node has acknowledged registrations or cancels that it could not store.
+func (f *Fleet) Close() error {
+	unstored := 0
+	for key, more := f.backlog.take(); more; key, more = f.backlog.take() {
+		if held := f.rows.get(key); !held.merge(f.registry.Record(key)).Record.Same(held.Record) {
+			unstored++
+		}
+	}
+	if unstored > 0 {
+		return fmt.Errorf("etcd lacks the latest writes to %d instances: their clients will register again, and cancelled leases will expire", unstored)
+	}
+	return nil
 }
 
 // backlog is the instances that etcd may be behind on, oldest first. It holds only keys, so however long an

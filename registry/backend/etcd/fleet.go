@@ -151,7 +151,11 @@ func (f *Fleet) Run(ctx context.Context) error {
 			return err
 		}
 		f.noteFault(err)
-		wait.For(ctx, reportInterval)
+		if errors.Is(err, errReplaced) {
+			wait.For(ctx, reportInterval/10) // a node that is starting waits only noticeTime for this one
+		} else {
+			wait.For(ctx, reportInterval)
+		}
 	}
 }
 

@@ -108,6 +108,32 @@ func churn(t *testing.T, random *rand.Rand, source *registry.Registry) {
 	}
 }
 
+func TestAClientThatComesFromACutOffNodeGetsTheRightList(t *testing.T) {
+	for _, heals := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			here, there, cache, cutOff := registry.New(registry.Options{NoLeases: true}), registry.New(registry.Options{}), New(), New()
+			defer cache.Follow(here, time.Time{})()
+			defer cutOff.Follow(there, time.Time{})()
+			go here.Run(t.Context())
+			// One instance has been swapped for another, which the hash does not show.
+			here.Replace(instanceOf("app", "new"), "", fromClient)
+			there.Replace(instanceOf("app", "old"), "", fromClient)
+			client := newJavaClient(t, cutOff)
+			here.SetInTouch("there", false)
+			time.Sleep(15 * time.Minute)
+
+			here.SetInTouch("there", heals)
+			for range 12 {
+				if client.poll(t, cache); heals {
+					break
+				}
+				time.Sleep(30 * time.Second)
+			}
+			client.mustEqual(t, here, 1)
+		})
+	}
+}
+
 func TestAClientThatPollsWithinRetentionNeverNeedsAFullFetch(t *testing.T) {
 	for round := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
