@@ -30,7 +30,9 @@ type Status struct {
 
 // Member is another node, or the server that a mirror follows.
 type Member struct {
-	Name string `json:"name"`
+	// Summary is what it last said of itself. It has a Name even if it has said nothing.
+	Summary
+	PolicyDiffers bool `json:"policyDiffers,omitempty"`
 	// URL is the root of its Eureka port, with no credentials: http://10.0.0.2:8761.
 	URL string `json:"url"`
 	// Foreign marks a server that shares no proxies with this cluster: a Java peer, or whatever is mirrored.
@@ -45,20 +47,13 @@ type Member struct {
 	// published beside that URL, so whoever forges a member is sent only what they wrote themselves.
 	user *url.Userinfo
 	key  string
-
-	// The rest is from the member's Summary.
-	Version       string `json:"version,omitempty"`
-	PolicyDigest  string `json:"policyDigest,omitempty"`
-	PolicyDiffers bool   `json:"policyDiffers,omitempty"`
-	Instances     int    `json:"instances"`
-	Proxies       Tally  `json:"proxies"`
 }
 
 // Summary is what each node tells the others of itself.
 type Summary struct {
 	Name         string `json:"name"`
-	Version      string `json:"version"`
-	PolicyDigest string `json:"policyDigest"`
+	Version      string `json:"version,omitempty"`
+	PolicyDigest string `json:"policyDigest,omitempty"`
 	Instances    int    `json:"instances"`
 	Proxies      Tally  `json:"proxies"`
 }
@@ -117,11 +112,9 @@ func (c *Cluster) Status() Status {
 		if last.err != nil {
 			m.Problem = cmp.Or(m.Problem, last.err.Error())
 		}
-		said := last.value
+		last.value.Name = cmp.Or(last.value.Name, m.Name, m.URL)
 		status.Members = append(status.Members, Member{
-			Name: cmp.Or(said.Name, m.Name, m.URL), URL: m.URL, Foreign: m.Foreign, Problem: m.Problem, LastContact: m.LastContact,
-			user: m.User, key: m.Key,
-			Version: said.Version, PolicyDigest: said.PolicyDigest, Instances: said.Instances, Proxies: said.Proxies,
+			Summary: last.value, URL: m.URL, Foreign: m.Foreign, Problem: m.Problem, LastContact: m.LastContact, user: m.User, key: m.Key,
 		})
 	}
 	slices.SortFunc(status.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })

@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-// The sample uses every stored field. Every later release must read it.
+// The sample uses every field that the first release stored. Every later release must read it.
 func TestTheStoredSampleLoadsWhole(t *testing.T) {
 	caller := netip.MustParseAddr("127.0.0.2")
 	want := NodeState{Node: "rollcall-1", Views: []ViewState{{
