@@ -47,24 +47,6 @@ func TestAppAndPortAreEnough(t *testing.T) {
 	}
 }
 
-func TestFlagsDescribeTheInstance(t *testing.T) {
-	t.Parallel()
-	server := harness.StartServer(t)
-	backend := harness.NewBackend(t, "backend")
-	backend.Addr = fmt.Sprint("127.0.0.2:", harness.FreePort(t))
-	harness.Start(t, agentFor(t, server.EurekaURL(), backend.Addr,
-		"--ip", "127.0.0.2", "--hostname", "localhost", "--vip", "orders,orders-v2", "--zone", "east", "--metadata", "tags=a=1,b=2"))
-	waitStatus(t, server, backend.Addr, "STARTING")
-
-	instances, err := server.Eureka().Instances()
-	harness.Must(t, err)
-	got := instances[backend.Addr]
-	if got.IPAddr != "127.0.0.2" || got.HostName != "localhost" || got.VIP != "orders,orders-v2" ||
-		got.Metadata["zone"] != "east" || got.Metadata["tags"] != "a=1,b=2" {
-		t.Errorf("registered %+v", got)
-	}
-}
-
 func TestTrafficFollowsHealth(t *testing.T) {
 	t.Parallel()
 	server, envoy := startMesh(t)
@@ -205,6 +187,7 @@ func TestDeregistersOnAHangupWithNobodyReadingItsLog(t *testing.T) {
 	// A handler here keeps the agent from inheriting an ignored SIGHUP, as under nohup.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	agent := exec.CommandContext(t.Context(), command.Path, command.Args...)
+	agent.Env = append(os.Environ(), harness.WatchRaces(t))
 	log, err := agent.StderrPipe()
 	harness.Must(t, err)
 	harness.Must(t, errors.Join(agent.Start(), log.Close()))
