@@ -82,8 +82,9 @@ func decode(object tree, format Format) (Decoded, error) {
 		decoded.Override = override
 	}
 	// Only servers' timestamps are used, so a client's need not be a number.
+	lease.fault = new(error)
 	timestamp := func(name string) (at time.Time) {
-		lease.fault = new(error)
+		*lease.fault = nil
 		if millis := lease.timestamp(name); millis > 0 && *lease.fault == nil {
 			at = time.UnixMilli(millis)
 		}
