@@ -20,12 +20,14 @@ var oldest = harness.EnvoyRelease{Version: "1.36.4", Hashes: []string{
 
 // suites name the tests to run in each package. None stands for all.
 var suites = map[string][]string{
-	"mainjob":  nil,
-	"protocol": nil,
-	"views":    {"TestAMoveAndItsRollbackFailNoCall", "TestTheSidecarMakesTheTLSConnection"},
+	"mainjob":      nil,
+	"protocol":     nil,
+	"transparency": nil,
+	"views":        {"TestAMoveAndItsRollbackFailNoCall", "TestTheSidecarMakesTheTLSConnection"},
 	"routing": {
 		"TestNoValidPolicyIsRejected", "TestRetriesRepeatOnlyWhatThePolicyAllows", "TestGatewayServesTLS",
-		"TestGRPCThroughEnvoy", "TestOnDemandSidecarHoldsWhatItCalls", "TestSpansReachTheCollector",
+		"TestGRPCThroughEnvoy", "TestOnDemandSidecarHoldsWhatItCalls", "TestSpansContinueTheCallersTraceAndNameTheCallee",
+		"TestOneExposureKeepsItsSlashes", "TestGatewayReloadsRenamedCertificates",
 	},
 }
 
