@@ -29,10 +29,10 @@ var refusals = []refusal{
 	}},
 
 	{"Large headers", http.StatusRequestHeaderFieldsTooLarge, "too_many_headers|too_large|codec_error:", func(c *comparison) bool {
-		return tooLarge(c.request.Fields, c.http2) || c.path.kind == gateway && c.request.Fields.size() > 128<<10
+		return c.tooLarge(c.request.Fields, c.http2) || c.path.kind == gateway && c.request.Fields.size() > 128<<10
 	}},
 	{"Large headers", http.StatusBadGateway, `\{(protocol_error|remote_reset)\}`, func(c *comparison) bool {
-		return tooLarge(c.reply.Fields, c.http2 && c.path.kind != gateway)
+		return c.tooLarge(c.reply.Fields, c.http2 && c.path.kind != gateway)
 	}},
 
 	{"Transfer-Encoding", http.StatusNotImplemented, "http1.invalid_transfer_encoding", func(c *comparison) bool { return hasTwoCodings(c.request) }},
@@ -58,9 +58,10 @@ var refusals = []refusal{
 	}},
 }
 
-func tooLarge(fs fields, http2 bool) bool {
-	// HTTP/2's limit of 64 KiB on one header applies after compression.
-	return len(fs) > 1000 || fs.size() > 1<<20 || http2 && slices.ContainsFunc(fs, func(f field) bool { return len(f.Value) > 100_000 })
+func (c *comparison) tooLarge(fs fields, http2 bool) bool {
+	// Only some versions of Envoy limit one HTTP/2 header, to 64 KiB after compression.
+	oneTooLarge := http2 && c.proxied.Reply.Head.Status != c.reply.Status && slices.ContainsFunc(fs, func(f field) bool { return len(f.Value) > 100_000 })
+	return len(fs) > 1000 || fs.size() > 1<<20 || oneTooLarge
 }
 
 func hasTwoCodings(m message) bool { return strings.Contains(m.Fields.get("Transfer-Encoding"), ",") }
