@@ -53,7 +53,7 @@ func undoAddedHeaders(c *comparison) {
 	direct, proxied := c.requests()
 	direct.Head.Fields.remove("X-Envoy-Retry-On")
 	proxied.Head.Fields.remove("X-Rollcall-Hops")
-	if c.path.log != "" && direct.Head.Fields.get("X-Request-Id") == "" {
+	if c.path.log != "" && strings.Trim(direct.Head.Fields.get("X-Request-Id"), ",") == "" {
 		direct.Head.Fields.remove("X-Request-Id")
 		proxied.Head.Fields.remove("X-Request-Id")
 	}
