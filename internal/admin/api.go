@@ -44,7 +44,7 @@ func New(opts Options, pollers *cluster.Callers) *API {
 		for _, entry := range entries {
 			a.index.put(entry.Key, entry)
 		}
-	}, func(event registry.Event) { a.index.put(event.Record.Key, event.After) })
+	}, func(event registry.Event) { a.index.put(event.Key, event.After) })
 	a.cluster = cluster.New(cluster.Options{
 		Name: opts.Name, Guard: opts.Guard, Backend: opts.Backend, Transport: opts.Transport, Summary: a.summary, Key: opts.Key,
 	})

@@ -73,11 +73,11 @@ func (a *API) Note(event registry.Event) {
 		what.status = event.After.Status
 	}
 	// The record names the operator even where another node took the write.
-	if by := event.Record.Override.By; by.Source != "" && (event.Kind == registry.Overridden || event.Kind == registry.OverrideRemoved) {
+	if by := event.Override.By; by.Source != "" && (event.Kind == registry.Overridden || event.Kind == registry.OverrideRemoved) {
 		origin = by
 	}
 	switch {
-	case event.Kind == registry.Overridden && event.Record.Override.Status == registry.OutOfService:
+	case event.Kind == registry.Overridden && event.Override.Status == registry.OutOfService:
 		what.kind = drained
 	case event.Kind == registry.OverrideRemoved && (event.Before == nil || event.Before.Override == registry.OutOfService):
 		what.kind = "undrained"
@@ -85,11 +85,11 @@ func (a *API) Note(event registry.Event) {
 		what.kind = "evicted"
 	}
 	what.source, what.by = origin.Source, origin.Actor
-	n := &note{at: event.At.UnixMicro(), key: event.Record.Key, what: unique.Make(what), from: origin.Addr}
+	n := &note{at: event.At.UnixMicro(), key: event.Key, what: unique.Make(what), from: origin.Addr}
 	if entry := cmp.Or(event.After, event.Before); entry != nil {
 		n.upAt, n.ip, n.port, n.services = entry.UpAt.UnixMicro(), entry.IPAddr, portOf(entry.Instance), entry.Services
 	} else {
-		a.locate(n, event.Record.Registration.Instance)
+		a.locate(n, event.Registration.Instance)
 	}
 	a.events.add(n)
 }
