@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"testing"
 	"time"
@@ -76,6 +77,20 @@ func TestAnOverrideEndsADayAfterItsInstanceWasLastHeard(t *testing.T) {
 			r.expectStatus(r.add(instance("a", "1")), want)
 		})
 	}
+}
+
+func TestAFloodOfCancelsIsBoundedAndPushesOutNoOverride(t *testing.T) {
+	simulate(t, Options{MaxInstances: 5}, func(r *running) {
+		drained := r.add(instance("a", "drained"))
+		r.must(r.SetOverride(r.t.Context(), drained, OutOfService, client))
+		r.Lapse(drained, peer)
+		for i := range 20 {
+			r.must(r.Cancel(r.t.Context(), r.add(instance("a", fmt.Sprint(i))), client))
+		}
+		if r.pass(pulse); len(r.States()) != 6 || len(r.LapsedOverrides()) != 1 {
+			r.t.Errorf("%d records are kept, with the overrides %v", len(r.States()), r.LapsedOverrides())
+		}
+	})
 }
 
 func TestARecordDatedFarAheadMovesNoOtherInstancesVersions(t *testing.T) {

@@ -30,7 +30,7 @@ func New(source *registry.Registry, servedUntil time.Time, shown, retired map[st
 	v := &View{Lists: lists.New(), source: source, shown: shown, retired: map[string]Alias{}}
 	maps.Copy(v.retired, retired)
 	seenByAll := servedUntil.Add(-lists.Retention)
-	v.stop = source.Follow(func(entries []*registry.Entry) {
+	stopFeed := source.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			switch {
 			case servesAny(entry, shown) || servesAny(entry, retired):
@@ -43,6 +43,15 @@ func New(source *registry.Registry, servedUntil time.Time, shown, retired map[st
 			}
 		}
 	}, v.follow)
+	stopPartitions := source.ObservePartitions(func(entries []*registry.Entry) {
+		for _, entry := range entries {
+			v.follow(registry.Event{After: entry})
+		}
+	})
+	v.stop = func() {
+		stopFeed()
+		stopPartitions()
+	}
 	v.Remind()
 	return v
 }

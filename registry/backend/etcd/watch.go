@@ -114,6 +114,9 @@ func (s *session) absorb(key registry.Key, found row, news registry.Liveness, or
 	if !found.Record.Latest().IsZero() {
 		s.adopt(registry.State{Record: found.Record, Liveness: news}, origin)
 	}
+	if !found.Record.Registered() {
+		found.Record.Registration.Instance = nil // a cancel may be kept for a day, and only deltas needed this
+	}
 	ours := s.registry.State(key)
 	hearing := s.heard.hearing(ours)
 	if !ours.Lapsed && ours.Registration.Version == found.Record.Registration.Version {

@@ -50,6 +50,7 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 			state.Liveness = registry.Liveness{Ago: time.Since(time.Unix(0, r.heardAt)), Lapsed: true}
 		}
 		states = append(states, state)
+		r.dropCancelledInstance()
 	}
 	s.mu.Unlock()
 
@@ -74,4 +75,11 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 	}
 	s.writer.Go(s.write)
 	return restored
+}
+
+// dropCancelledInstance saves memory once a cancel is on disk. Only the next start needs the instance, for its deltas.
+func (r *row) dropCancelledInstance() {
+	if !r.record.Registered() {
+		r.record.Registration.Instance = nil
+	}
 }

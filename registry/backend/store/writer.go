@@ -135,6 +135,7 @@ func (s *Store) settle(b *batch, urgent map[*row]bool, took time.Duration, size 
 		}
 		if r.stored = true; r.batch == b {
 			r.batch = nil
+			r.dropCancelledInstance()
 		}
 	}
 	s.wakeWriter()
