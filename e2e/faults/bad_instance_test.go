@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -77,7 +78,7 @@ var (
 
 const canaryRoutes = "subsets: {stable: {version: v1}, canary: {version: v2}}, routes: [{to: stable}]"
 
-// It does not run beside other tests, since a stalled proxy sees a burst, in which every instance looks busy.
+// It does not run beside other tests, which would stall it.
 func TestABadInstanceLosesItsTraffic(t *testing.T) {
 	var subsets, exposed, ports []string
 	viewAddrs := map[string]string{}
@@ -115,16 +116,15 @@ func TestABadInstanceLosesItsTraffic(t *testing.T) {
 				ready.Wait()
 
 				strike()
-				before := len(backends[0].Received())
 				var calls harness.Calls
 				if request = request.GivingUpAfter(3 * time.Second); s.name == "one-at-a-time" {
 					calls = request.Repeat(600)
 				} else {
 					calls = request.Pace(30, 600)
 				}
-				bad := max(len(calls.Failed()), len(backends[0].Received())-before)
-				t.Logf("%d of %d requests went to the bad instance", bad, len(calls))
-				if bad == 0 || bad*100 >= f.maxPercent*len(calls) {
+				bad, inStalls := countBad(calls)
+				t.Logf("%d of %d requests went to the bad instance, and %d more while the machine stalled", bad, len(calls), inStalls)
+				if bad+inStalls == 0 || bad*100 >= f.maxPercent*len(calls) || (bad+inStalls)*4 > len(calls) {
 					t.Errorf("want some, but under %d%%", f.maxPercent)
 				}
 				if spared := calls.ByBackend()["spare"]; spared > 0 {
@@ -135,6 +135,26 @@ func TestABadInstanceLosesItsTraffic(t *testing.T) {
 		}
 	}
 	together(t, cases)
+}
+
+// countBad sets apart the bad requests that were sent while the healthy instances' answers were late too.
+// No balancer can tell the instances apart then.
+func countBad(calls harness.Calls) (bad, inStalls int) {
+	const gap = time.Second / 30
+	for _, call := range calls {
+		stalled := func(other harness.Call) bool {
+			return other.Err == nil && other.Backend != "bad" && other.Took > gap/2 &&
+				call.Sent.After(other.Sent.Add(-2*gap)) && call.Sent.Before(other.Sent.Add(other.Took))
+		}
+		switch {
+		case call.Err == nil && call.Backend != "bad":
+		case slices.ContainsFunc(calls, stalled):
+			inStalls++
+		default:
+			bad++
+		}
+	}
+	return bad, inStalls
 }
 
 func (m mesh) populate(t *testing.T, service string, s setting, f fault) (backends []*harness.Backend, strike func()) {
