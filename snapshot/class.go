@@ -79,6 +79,9 @@ type Class struct {
 	// ChecksSuspects is set by any of Rollcall's metadata. An Envoy with none may have clusters of its own, whose
 	// health checks must not be switched off for the endpoints that are not in doubt.
 	ChecksSuspects bool
+	// EjectsOutliers is set for the gRPC libraries whose outlier detection is known to be sound. With it, gRPC for
+	// Java 1.86 loses calls, past their deadlines and for good, when their endpoint is removed.
+	EjectsOutliers bool
 	// services and views are sorted and joined by commas, so that classes can be compared.
 	services, views string
 }
@@ -87,7 +90,9 @@ type Class struct {
 func ClassOf(node *corev3.Node) (Class, error) {
 	zone := foldZone(node.GetLocality().GetZone())
 	if isGRPC(node) {
-		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone}, Discovery: ADS}, nil
+		agent := node.GetUserAgentName()
+		ejects := agent == "gRPC Go" || strings.HasPrefix(agent, "gRPC C-core")
+		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone}, Discovery: ADS, EjectsOutliers: ejects}, nil
 	}
 	class := Class{
 		Profile:   Profile{Client: Envoy, Role: Sidecar, Zone: zone},

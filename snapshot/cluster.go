@@ -18,8 +18,10 @@ func (s Service) Cluster(name ClusterName, class Class) *Resource {
 		CircuitBreakers:      circuitBreakers(s.Policy.Limits),
 	}
 	if role == Proxyless {
+		if class.EjectsOutliers {
+			cluster.OutlierDetection = proxylessOutlierDetection(s.Policy.Outliers)
+		}
 		setProxylessBalancing(cluster, s.Policy)
-		cluster.OutlierDetection = proxylessOutlierDetection(s.Policy.Outliers)
 	} else {
 		setBalancing(cluster, s.Policy)
 		s.setConnections(cluster, name, role)

@@ -71,9 +71,14 @@ func setProxylessBalancing(cluster *clusterv3.Cluster, p *policy.Service) {
 	case hashesHeader(p):
 		cluster.LbPolicy = clusterv3.Cluster_RING_HASH
 	case p.Balancing == policy.LeastRequest:
+		leastRequest := &leastrequestv3.LeastRequest{}
+		// An instance that fails at once looks idle. Unless it is then ejected, more choices only send it more.
+		if cluster.OutlierDetection != nil {
+			leastRequest.ChoiceCount = count(choices)
+		}
 		// Not every language has least request, and each takes the first in a list that it knows.
 		cluster.LoadBalancingPolicy = firstKnown(&localityv3.WrrLocality{
-			EndpointPickingPolicy: firstKnown(&leastrequestv3.LeastRequest{ChoiceCount: count(choices)}, &roundrobinv3.RoundRobin{}),
+			EndpointPickingPolicy: firstKnown(leastRequest, &roundrobinv3.RoundRobin{}),
 		})
 	}
 }

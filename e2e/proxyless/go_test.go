@@ -22,6 +22,16 @@ func TestGo(t *testing.T) {
 	scenario.Run(t, startCaller)
 }
 
+func TestGoEjectsAnInstanceThatFails(t *testing.T) {
+	t.Parallel()
+	scenario.RunEjection(t, startCaller)
+}
+
+func TestGoAvoidsAnInstanceThatHangs(t *testing.T) {
+	t.Parallel()
+	scenario.RunLeastRequest(t, startCaller)
+}
+
 func TestGoAcceptsGeneratedPolicies(t *testing.T) {
 	t.Parallel()
 	scenario.RunGeneratedPolicies(t, startCaller, 50, 4)

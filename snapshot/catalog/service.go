@@ -38,9 +38,9 @@ type assignmentKey struct {
 
 type resourceKey struct {
 	snapshot.Ref
-	role           string
-	discovery      snapshot.Discovery
-	checksSuspects bool
+	role                           string
+	discovery                      snapshot.Discovery
+	checksSuspects, ejectsOutliers bool
 }
 
 func newService(name string, p *policy.Service) *service {
@@ -151,7 +151,7 @@ func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, ar
 func (s *service) resource(ref snapshot.Ref, class snapshot.Class, build func() *snapshot.Resource) *snapshot.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cached(s.others, resourceKey{ref, class.Role, class.Discovery, class.ChecksSuspects}, build)
+	return cached(s.others, resourceKey{ref, class.Role, class.Discovery, class.ChecksSuspects, class.EjectsOutliers}, build)
 }
 
 func (s *service) cluster(name snapshot.ClusterName, class snapshot.Class) *snapshot.Resource {

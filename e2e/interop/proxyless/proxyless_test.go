@@ -23,10 +23,11 @@ func TestJava(t *testing.T) {
 func TestPython(t *testing.T) {
 	t.Parallel()
 	dir := harness.Root(t, "e2e", "interop", "proxyless", "python")
-	run(t, harness.Command{Path: programs.BuildPython(t, "grpc-python", dir), Args: []string{filepath.Join(dir, "main.py")}})
+	start := run(t, harness.Command{Path: programs.BuildPython(t, "grpc-python", dir), Args: []string{filepath.Join(dir, "main.py")}})
+	t.Run("an instance that fails is ejected", func(t *testing.T) { scenario.RunEjection(t, start) })
 }
 
-func run(t *testing.T, caller harness.Command) {
+func run(t *testing.T, caller harness.Command) scenario.StartCaller {
 	start := func(t *testing.T, bootstrap, addr string) {
 		_, port := harness.SplitAddr(t, addr)
 		command := caller
@@ -36,4 +37,5 @@ func run(t *testing.T, caller harness.Command) {
 	}
 	t.Run("scenarios", func(t *testing.T) { scenario.Run(t, start) })
 	t.Run("generated policies", func(t *testing.T) { scenario.RunGeneratedPolicies(t, start, 30, 2) })
+	return start
 }

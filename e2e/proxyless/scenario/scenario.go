@@ -117,7 +117,7 @@ func Run(t *testing.T, start StartCaller) {
 		"calls are balanced and follow the registry": m.balancing,
 		"an expired lease gets no calls":             m.eviction,
 		"a few suspects are the last resort":         m.suspects,
-		"an instance that fails is ejected":          m.failing,
+		"no call is lost as endpoints come and go":   m.churn,
 		"hashing obeys weights and not zones":        m.hashWeights,
 		"a service can register later":               m.lateService,
 		"the own zone is preferred":                  m.zones,
@@ -195,7 +195,9 @@ func (m mesh) suspects(t *testing.T) {
 	waitFor(t, most, "a", "b", "sound")
 }
 
-func (m mesh) failing(t *testing.T) {
+// RunEjection is for the libraries that Rollcall asks to eject instances.
+func RunEjection(t *testing.T, start StartCaller) {
+	m := startMesh(t, "{}", start)
 	request := m.request("ailing", "")
 	m.add(t, "ailing", "a")
 	m.add(t, "ailing", "b")
@@ -205,6 +207,39 @@ func (m mesh) failing(t *testing.T) {
 	})})
 	harness.Eventually(t, func() error { return harness.Contains(request.Send().Body, "broken") })
 	waitFor(t, request, "a", "b")
+}
+
+// With outlier detection on, gRPC for Java loses some of the calls that are in flight as their endpoint goes.
+func (m mesh) churn(t *testing.T) {
+	request := m.request("churning", "").GivingUpAfter(20 * time.Second)
+	m.add(t, "churning", "far", "zone", "far")
+	waitFor(t, request, "far")
+	near := harness.Instance{App: "churning", Addr: StartBackend(t, "near"), Metadata: map[string]string{"zone": "near"}}
+	load := harness.StartLoad(t, request)
+	for range 40 {
+		lease := m.register(t, near)
+		load.Next(12)
+		lease.Cancel()
+		load.Next(8)
+	}
+	harness.Must(t, load.Stop().OK())
+}
+
+// RunLeastRequest is for the libraries that have least request, and are given all its choices.
+func RunLeastRequest(t *testing.T, start StartCaller) {
+	m := startMesh(t, "{}", start)
+	request := m.request("stalling", "")
+	m.add(t, "stalling", "a")
+	m.add(t, "stalling", "b")
+	waitFor(t, request, "a", "b")
+	m.register(t, harness.Instance{App: "stalling", Addr: startServer(t, func(_ any, stream grpc.ServerStream) error {
+		<-stream.Context().Done()
+		return nil
+	})})
+	hung := len(request.GivingUpAfter(3*time.Second).Pace(30, 150).Failed())
+	if t.Logf("%d of 150 calls hung", hung); hung == 0 || hung > 15 {
+		t.Error("want some, but under a tenth, where taking turns gives a third")
+	}
 }
 
 func (m mesh) lateService(t *testing.T) {
