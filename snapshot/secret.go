@@ -70,10 +70,13 @@ func (p *Proxy) tlsChains(chain filterChain, files *policy.ListenerTLS) []filter
 	if clientCA != nil {
 		common.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContextSdsSecretConfig{ValidationContextSdsSecretConfig: fetch(clientCA)}
 	}
-	chain.TransportSocket = tlsSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: common, RequireClientCertificate: wrapperspb.Bool(clientCA != nil)})
+	socket := func(common *tlsv3.CommonTlsContext) *corev3.TransportSocket {
+		return tlsSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: common, RequireClientCertificate: wrapperspb.Bool(clientCA != nil)})
+	}
+	chain.TransportSocket = socket(common)
 	return []filterChain{chain, {FilterChain: &listenerv3.FilterChain{
 		Name:             "check-files",
 		FilterChainMatch: &listenerv3.FilterChainMatch{TransportProtocol: "none"},
-		TransportSocket:  tlsSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: commonTLS(files.CertFile, files.KeyFile, files.ClientCAFile)}),
+		TransportSocket:  socket(commonTLS(files.CertFile, files.KeyFile, files.ClientCAFile)),
 	}}}
 }

@@ -34,9 +34,14 @@ func bySwappingALink(t *testing.T, dir string, files map[string]string) {
 	}
 }
 
+// inPlace leaves alone the files that do not change: Envoy fails handshakes if the CA changes while a certificate
+// is half written.
 func inPlace(t *testing.T, dir string, files map[string]string) {
 	for name, text := range files {
-		harness.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		path := filepath.Join(dir, name)
+		if old, _ := os.ReadFile(path); string(old) != text {
+			harness.Must(t, os.WriteFile(path, []byte(text), 0o600))
+		}
 	}
 }
 
@@ -70,9 +75,11 @@ func testReload(t *testing.T, renew renewal, variant harness.Variant) {
 	trustingBoth.RootCAs.AppendCertsFromPEM([]byte(next.Cert))
 	load := harness.StartLoad(t, request(trustingBoth))
 
+	renew(t, dir, map[string]string{"cert": oldPair.Cert, "key": oldPair.Key, "ca": old.Cert + next.Cert})
+	harness.Eventually(t, func() error { return request(old.ClientConfig(nextPair)).Send().OK() })
 	// Halfway through a renewal, the certificate is not the key's.
-	renew(t, dir, map[string]string{"cert": nextPair.Cert, "key": oldPair.Key, "ca": old.Cert})
-	awaitStat(t, gateway, `^sds\..*\.key_rotation_failed$`)
+	renew(t, dir, map[string]string{"cert": nextPair.Cert, "key": oldPair.Key, "ca": old.Cert + next.Cert})
+	awaitStat(t, gateway, `^sds\.certificate.*\.key_rotation_failed$`)
 	load.Next(8)
 	renew(t, dir, map[string]string{"cert": nextPair.Cert, "key": nextPair.Key, "ca": old.Cert + next.Cert})
 	harness.Eventually(t, func() error { return nextCaller.Send().OK() })

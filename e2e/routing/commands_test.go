@@ -74,7 +74,7 @@ func TestRenderShowsWhatANodeWouldGet(t *testing.T) {
 
 	for flags, want := range map[string]string{
 		"--role gateway --name other": `no gateway named "other"`,
-		"--type secrets":              "is not one of",
+		"--type filters":              "is not one of",
 		"--bootstrap " + proposed:     "has no node",
 	} {
 		result := harness.Rollcall(t, append([]string{"render"}, strings.Fields(flags)...)...)

@@ -108,6 +108,7 @@ filter_chains:
                 filename: /etc/edge/cert.pem
               private_key:
                 filename: /etc/edge/key.pem
+        require_client_certificate: false
     name: check-files
 enable_reuse_port: false
 ---
