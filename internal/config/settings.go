@@ -13,6 +13,7 @@ import (
 type Settings struct {
 	EurekaAddr string `yaml:"eureka-addr" help:"address of the Eureka API, the dashboard and the metrics"`
 	XDSAddr    string `yaml:"xds-addr" help:"address of the xDS server"`
+	DNSAddr    string `yaml:"dns-addr" help:"address that answers DNS queries for SERVICE.rollcall.internal, over UDP and TCP (default: none)"`
 	DataDir    string `yaml:"data-dir" path:"true" help:"directory that holds the registry (default: rollcall in the user's state directory)"`
 	PolicyDir  string `yaml:"policy-dir" path:"true" help:"directory of policy files, such as one per team"`
 	NodeName   string `yaml:"node-name" help:"this server's name, as proxies and other nodes see it (default: host name and Eureka port)"`
@@ -85,6 +86,9 @@ func (s Settings) validate(report func(message string, path ...string)) {
 	}
 	checkAddr("eureka-addr", s.EurekaAddr)
 	checkAddr("xds-addr", s.XDSAddr)
+	if s.DNSAddr != "" {
+		checkAddr("dns-addr", s.DNSAddr)
+	}
 	checkTLS := func(prefix, cert, key, clientCA string) {
 		switch {
 		case cert != "" && key == "":

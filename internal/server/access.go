@@ -25,6 +25,11 @@ func (n *node) guardAccess() (err error) {
 	if err != nil {
 		return err
 	}
+	if s.DNSAddr != "" {
+		if err := n.guard.CheckDNS(s.DNSAddr); err != nil {
+			return err
+		}
+	}
 	n.spawn(n.guard.Run)
 	n.reloaders = append(n.reloaders, func(next *config.Config) {
 		if err := n.guard.Update(next.Access); err != nil {

@@ -37,6 +37,9 @@ type node struct {
 	log           *zap.Logger
 
 	eurekaListener, xdsListener net.Listener
+	// These are nil without --dns-addr.
+	dnsListener net.Listener
+	dnsPackets  net.PacketConn
 
 	guard    *auth.Guard
 	others   *others
@@ -104,6 +107,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	eurekaOptions := n.serveRegistry()
 	n.logEvents(changeLog)
 	n.serveMesh()
+	n.serveDNS()
 	if err := n.serveAdmin(); err != nil {
 		return err
 	}
