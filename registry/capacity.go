@@ -178,7 +178,14 @@ func registrantAt(from string) netip.Addr {
 
 func (e *Entry) bytes() int64 { return bytesOf(e.Instance, e.Metadata, e.Services) }
 
-func bytesOf(i *Instance, metadata Metadata, services []string) int64 {
+func bytesOf(instance *Instance, metadata Metadata, services []string) int64 {
+	return int64(instanceBytes + textOf(instance, metadata)*textGrowth + len(services)*serviceBytes)
+}
+
+// TextSize is the length of all that a client or an operator wrote into the entry.
+func (e *Entry) TextSize() int { return textOf(e.Instance, e.Metadata) }
+
+func textOf(i *Instance, metadata Metadata) int {
 	text := metadata.Size() + i.DataCenter.Metadata.Size()
 	for _, field := range [...]string{
 		i.App, i.ID, i.HostName, i.IPAddr, i.SID, i.DataCenter.Name, i.AppGroupName, i.ASGName,
@@ -186,5 +193,5 @@ func bytesOf(i *Instance, metadata Metadata, services []string) int64 {
 	} {
 		text += len(field)
 	}
-	return int64(instanceBytes + text*textGrowth + len(services)*serviceBytes)
+	return text
 }

@@ -74,15 +74,17 @@ func forEndpoints(names ...string) *discoveryv3.DiscoveryRequest {
 	return &discoveryv3.DiscoveryRequest{Node: &corev3.Node{Id: "test"}, TypeUrl: snapshot.Endpoints.URL(), ResourceNames: names}
 }
 
-// stall sends the start of a request on many connections, which stay open.
-func (s *capped) stall(connections int, start string) {
+const readingLimit = "MiB for requests being read"
+
+// stall sends a request, or its start, on many connections that stay open and are never read. Some must be refused.
+func (s *capped) stall(connections int, start, reason string) {
 	for range connections {
 		conn, err := net.Dial("tcp", s.EurekaAddr)
 		harness.Must(s.t, err)
 		s.t.Cleanup(func() { conn.Close() })
 		_, _ = io.WriteString(conn, start) // fails if it has been refused already
 	}
-	s.WaitLog("MiB for requests being read")
+	s.WaitLog(reason)
 }
 
 func (s *capped) refuses(what string, reply harness.Reply, want int, reason string) {
@@ -110,7 +112,7 @@ func expectExhausted(t *testing.T, err error, reason string) {
 
 func TestStalledBodiesAreBounded(t *testing.T) {
 	underACap(t, func(s *capped) {
-		s.stall(500, "POST /eureka/apps/cart HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1048576\r\n\r\n"+strings.Repeat(" ", 1e6))
+		s.stall(500, "POST /eureka/apps/cart HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1048576\r\n\r\n"+strings.Repeat(" ", 1e6), readingLimit)
 		expect(t, "a registration from the same address", s.Eureka().Post(harness.Instance{App: "cart", ID: "2", Addr: nowhere}), http.StatusNoContent)
 	})
 }
@@ -122,7 +124,7 @@ func TestStalledHeadersAreBounded(t *testing.T) {
 		for i := 0; start.Len() < 60<<10; i++ {
 			fmt.Fprintf(&start, "%x:\n", i)
 		}
-		s.stall(500, start.String())
+		s.stall(500, start.String(), readingLimit)
 	})
 }
 
@@ -131,7 +133,7 @@ func TestBodiesThatDecodeToMuchMoreAreRefused(t *testing.T) {
 	underACap(t, func(s *capped) {
 		const batch = "peerreplication/batch/"
 		s.refuses("empty items", s.postZipped(batch, `{"replicationList":[`+strings.Repeat("{},", 3e6)+"{}]}"), 413, "items")
-		s.refuses("spaces", s.postZipped(batch, strings.Repeat(" ", 20<<20)), 503, "MiB for requests being read")
+		s.refuses("spaces", s.postZipped(batch, strings.Repeat(" ", 20<<20)), 503, readingLimit)
 		s.refuses("empty values", s.postZipped("apps/cart", `{"instance":{"x":[`+strings.Repeat("0,", 5e5)+"0]}}"), 413, "10000 values")
 	}, "--peer", unreachable, "--peer-wait=100ms")
 }
@@ -162,6 +164,7 @@ func TestLargeInstancesAreBounded(t *testing.T) {
 		}
 		s.refuses("one more", reply, 507, "MiB for instances")
 		harness.Must(t, s.Get("/eureka/apps").OK())
+		s.stall(100, "GET /eureka/apps/LARGE HTTP/1.1\r\nHost: localhost\r\n\r\n", "MiB for streams and replies")
 	})
 }
 
@@ -234,7 +237,7 @@ func TestStalledXDSRequestsAreBounded(t *testing.T) {
 			frame, err := framer.ReadFrame()
 			harness.Must(t, err)
 			if trailers, ok := frame.(*http2.MetaHeadersFrame); ok {
-				if got := fmt.Sprint(trailers.Fields); !strings.Contains(got, "MiB for requests being read") {
+				if got := fmt.Sprint(trailers.Fields); !strings.Contains(got, readingLimit) {
 					t.Errorf("got %s", got)
 				}
 				return

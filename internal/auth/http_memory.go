@@ -78,6 +78,24 @@ func sizeOfHeaders(headers map[string][]string) (size int) {
 	return size
 }
 
+// Reserve is what quota.Reserve calls, at most once for a request.
+func (w *pacedWriter) Reserve(bytes int) (err error) {
+	if bytes > smallReply {
+		w.reserved, err = claimReply(w.request, bytes)
+	}
+	return err
+}
+
+// claimReply does not let one connection's limit refuse a reply, which is as large as the registry makes it.
+func claimReply(r *http.Request, bytes int) (*quota.Claim, error) {
+	conn := connOf(r)
+	if conn == nil {
+		return nil, nil
+	}
+	claim := conn.output.Claim()
+	return claim, claim.Grow(min(bytes, quota.MaxPerConnection/2))
+}
+
 // largeReplies claims the replies that are being written. A whole fleet may be sent one list of instances,
 // which is in memory once, so only its first reader is charged.
 type largeReplies struct {
@@ -97,11 +115,7 @@ func (l *largeReplies) claim(r *http.Request, data []byte) (release func(), err 
 	reply := l.byStart[start]
 	if reply == nil {
 		reply = &largeReply{}
-		if conn := connOf(r); conn != nil {
-			reply.claim = conn.output.Claim()
-		}
-		// A reply is as large as the registry makes it, so one connection's limit must not refuse it.
-		if err := reply.claim.Grow(min(len(data), quota.MaxPerConnection/2)); err != nil {
+		if reply.claim, err = claimReply(r, len(data)); err != nil {
 			return nil, err
 		}
 		l.byStart[start] = reply

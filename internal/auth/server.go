@@ -52,7 +52,10 @@ const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nConnection: clos
 func (g *Guard) limitRequests(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		paced := &pacedWriter{ResponseWriter: w, control: *http.NewResponseController(w), request: r, replies: &g.replies}
-		defer func() { paced.deadline(time.Now().Add(writeTimeout)) }() // for what is still buffered
+		defer func() {
+			paced.reserved.Release()
+			paced.deadline(time.Now().Add(writeTimeout)) // for what is still buffered
+		}()
 		if r.ContentLength != 0 || r.ProtoMajor > 1 {
 			claim, err := claimInput(r)
 			defer claim.Release()
@@ -70,11 +73,12 @@ func (g *Guard) limitRequests(next http.Handler) http.Handler {
 // It has a deadline only while it writes, since in HTTP/2 one that passes resets even an idle stream.
 type pacedWriter struct {
 	http.ResponseWriter
-	control http.ResponseController
-	request *http.Request
-	replies *largeReplies
-	started bool
-	refused error
+	control  http.ResponseController
+	request  *http.Request
+	replies  *largeReplies
+	reserved *quota.Claim
+	started  bool
+	refused  error
 }
 
 func (w *pacedWriter) WriteHeader(status int) {

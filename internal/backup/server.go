@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
@@ -27,6 +29,8 @@ const (
 const (
 	// maxRequest holds a part that has just reached partSize with the longest line.
 	maxRequest = 16 << 20
+	// stateBytes is what a backup keeps of each instance until its reader has finished.
+	stateBytes = 512
 	// restorers is how many commits can share a write to the disk or to etcd.
 	restorers = 128
 )
@@ -56,7 +60,7 @@ type Restored struct {
 
 // ServeBackup answers with a backup of one moment.
 func (s *Server) ServeBackup(w http.ResponseWriter, r *http.Request) {
-	if err := s.Complete(r.Context()); err != nil {
+	if err := cmp.Or(s.Complete(r.Context()), quota.Reserve(w, s.Registry.Len()*stateBytes)); err != nil {
 		jsonapi.Handler[any](func(context.Context, url.Values) (any, error) { return nil, err }).ServeHTTP(w, r)
 		return
 	}

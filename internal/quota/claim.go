@@ -115,3 +115,12 @@ func From(ctx context.Context) *Claim {
 	claim, _ := ctx.Value(claimKey{}).(*Claim)
 	return claim
 }
+
+// Reserve claims memory that a handler is about to take for its reply, until it returns. The writer is the
+// handler's http.ResponseWriter. One that has no Reserve method has no limit.
+func Reserve(writer any, bytes int) error {
+	if limited, ok := writer.(interface{ Reserve(int) error }); ok {
+		return limited.Reserve(bytes)
+	}
+	return nil
+}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/rollcall-mesh/rollcall/internal/quota"
+	"github.com/rollcall-mesh/rollcall/internal/refusal"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
 )
@@ -51,6 +53,10 @@ func sendList(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
 var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
 func sendPlain(w http.ResponseWriter, r *http.Request, reply *lists.Reply) {
+	if err := quota.Reserve(w, reply.OwnBytes()); err != nil {
+		refusal.Busy(err).Answer(w)
+		return
+	}
 	style := listStyle(r)
 	pieces, length := reply.Plain(style), 0
 	for _, piece := range pieces {

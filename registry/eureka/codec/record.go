@@ -16,9 +16,9 @@ func CheckRecord(record registry.Record) error {
 	case instance != nil && !IsStatus(instance.Status) || record.Override.Status != "" && !IsStatus(record.Override.Status):
 		return errors.New("it has an unknown status")
 	case instance != nil:
-		return cmp.Or(CheckVIPs(instance), CheckMetadata("metadata", instance.Metadata))
+		return cmp.Or(CheckKey(record.Key), CheckVIPs(instance), CheckMetadata("metadata", instance.Metadata))
 	default:
-		return nil
+		return CheckKey(record.Key)
 	}
 }
 

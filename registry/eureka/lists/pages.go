@@ -180,6 +180,7 @@ func (l *pagedList) freezeApp(frozen []*frozenPage, app string, keep func(codec.
 func (p *page) freeze(previousApp string, now time.Time) *frozenPage {
 	if p.frozen == nil || p.frozen.previousApp != previousApp || now.After(p.frozen.staleAt) {
 		p.frozen = newFrozenPage(previousApp, p.items, now)
+		p.frozen.shared = true
 	}
 	return p.frozen
 }

@@ -37,6 +37,8 @@ type frozenPage struct {
 	previousApp, lastApp string
 	items                []codec.Item
 	staleAt              time.Time
+	// shared says that the list keeps the page for other replies.
+	shared bool
 
 	// Text is kept only for readers that do not take gzip, since it is some twenty times larger.
 	plain    perStyle[[]byte]
@@ -91,6 +93,17 @@ func (r *Reply) end(style codec.Style) []byte {
 		return style.AppendApplicationEnd(nil)
 	}
 	return style.AppendListEnd(nil, len(r.pages) == 0)
+}
+
+// OwnBytes estimates the memory that encoding this reply takes, besides the pages that it shares with others.
+func (r *Reply) OwnBytes() (bytes int) {
+	const markup, copies = 1 << 10, 3
+	for _, p := range r.pages {
+		for i := 0; !p.shared && i < len(p.items); i++ {
+			bytes += markup + copies*p.items[i].TextSize()
+		}
+	}
+	return bytes
 }
 
 // Plain returns the reply's text in pieces, which are shared and must not be modified.
