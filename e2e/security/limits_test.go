@@ -86,3 +86,9 @@ func TestExcessAndSilentConnections(t *testing.T) {
 	_, err := subscribe(credential{}.context(t), dial(t, server, nil))
 	harness.Must(t, err)
 }
+
+func TestTheLimitOnConnectionsDoesNotHideTheServersAddress(t *testing.T) {
+	t.Parallel()
+	server := harness.StartServer(t)
+	harness.Must(t, harness.Contains(server.Get("/eureka/status").Body, server.EurekaAddr))
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"runtime"
 	"runtime/metrics"
 	"strconv"
@@ -68,10 +69,11 @@ func (h *Handler) replicaStats() map[string]string {
 // self describes this server as an instance, at the address on which the request reached it.
 func (h *Handler) self(r *http.Request) codec.Item {
 	instance := &registry.Instance{Key: registry.Key{App: "ROLLCALL"}, CountryID: 1, LastDirty: h.started.UnixMilli()}
-	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok {
-		instance.ID, instance.HostName, instance.IPAddr = local.String(), local.IP.String(), local.IP.String()
-		instance.Port = registry.Port{Number: local.Port, Enabled: r.TLS == nil}
-		instance.SecurePort = registry.Port{Number: local.Port, Enabled: r.TLS != nil}
+	if addr, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
+		local, _ := netip.ParseAddrPort(addr.String()) // the port is TCP, but its addresses come wrapped
+		instance.ID, instance.HostName, instance.IPAddr = local.String(), local.Addr().String(), local.Addr().String()
+		instance.Port = registry.Port{Number: int(local.Port()), Enabled: r.TLS == nil}
+		instance.SecurePort = registry.Port{Number: int(local.Port()), Enabled: r.TLS != nil}
 	}
 	entry := &registry.Entry{Instance: instance, Status: registry.Starting, UpdatedAt: h.started}
 	if h.opts.Gate.Ready() {
