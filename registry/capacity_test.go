@@ -15,7 +15,7 @@ func serving(id string, vips ...string) *Instance {
 
 func expectRoom(t *testing.T, err error, lacking string) {
 	t.Helper()
-	if lacking == "" && err != nil || lacking != "" && !(errors.Is(err, ErrFull) && strings.Contains(err.Error(), lacking)) {
+	if lacking == "" && err != nil || lacking != "" && (!errors.Is(err, ErrFull) || !strings.Contains(err.Error(), lacking)) {
 		t.Fatalf("got %v, want %q", err, lacking)
 	}
 }

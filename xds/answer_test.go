@@ -86,9 +86,9 @@ func TestOnlyTheClustersThatEnvoyNamesCountAsRejected(t *testing.T) {
 			c.expect("CDS a@1 b/v1@1 b@1")
 			c.nack(cds, reason)
 			c.expect()
-			var states []xds.State
+			var states []string
 			for _, name := range []string{"a", "b", "b/v1"} {
-				states = append(states, r.Watchers(snapshot.Ref{Type: cds, Name: name})[0].State)
+				states = append(states, r.Watchers(snapshot.Ref{Type: cds, Name: name})[0].State.String())
 			}
 			if got := fmt.Sprint(states); got != want {
 				t.Errorf("%s: got %s, want %s", reason, got, want)

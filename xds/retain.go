@@ -37,7 +37,7 @@ func (p *proxy) routedClusters() *routed {
 			}
 		}
 	}
-	r.partial = r.partial || !(asked[snapshot.Listeners] && asked[snapshot.Routes]) && !p.asksForNoRoutes
+	r.partial = r.partial || (!asked[snapshot.Listeners] || !asked[snapshot.Routes]) && !p.asksForNoRoutes
 	return r
 }
 
