@@ -56,9 +56,6 @@ services: {db: {protocol: tcp, local-port: %d, timeouts: {idle: 100ms, idle-conn
 		t.Fatal("a sidecar that does not get the service opened its port")
 	}
 	envoy := startEnvoy(t, server, "--on-demand")
-	harness.Must(t, harness.Contains(greeters(t, addr), `["a"]`))
-	harness.Eventually(t, func() error { return harness.Contains(envoy.Log(), `"cluster":"db"`) })
-
 	pooled := dial(t, addr)
 	defer pooled.Close()
 	wantLine := func(want string) {
@@ -67,6 +64,10 @@ services: {db: {protocol: tcp, local-port: %d, timeouts: {idle: 100ms, idle-conn
 		}
 	}
 	wantLine("a")
+	// The live instance is now the busiest, so only ejection keeps connections from the dead ones.
+	harness.Must(t, harness.Contains(greeters(t, addr), `["a"]`))
+	harness.Eventually(t, func() error { return harness.Contains(envoy.Log(), `"cluster":"db"`) })
+
 	silent := addGreeter(t, server, "b", "v1")
 	awaitGreeters(t, addr, "a", "b")
 	silent.Pause()
