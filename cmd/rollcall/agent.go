@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rollcall-mesh/rollcall/internal/agent"
+	"github.com/rollcall-mesh/rollcall/internal/sidecar"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
@@ -21,24 +21,37 @@ func newAgentCommand() *cobra.Command {
 	var options agent.Options
 	var servers []string
 	var conn connection
+	var withSidecar bool
+	var beside sidecar.Options
+	onlyWithSidecar := sidecarFlags(&beside)
 	command := &cobra.Command{
 		Use:   "agent --app NAME --port PORT [flags] [-- COMMAND...]",
 		Short: "Register a service that has no Eureka client",
 		Long: `Register a service that has no Eureka client, and keep its status in step with its health.
 
 Given a command, the agent runs it and exits with its code. On SIGTERM or Ctrl-C it
-deregisters, lets requests drain, and only then stops the command.`,
+deregisters, lets requests drain, and only then stops the command.
+
+With --sidecar it also runs Envoy, through which the command calls other services by name.`,
 		Example: `  rollcall agent --app orders --port 8080 -- node server.js
+  rollcall agent --sidecar --app checkout --port 8081 -- python3 checkout.py
   rollcall agent --app orders --port 8080 --health /health --server http://eureka-1:8761,http://eureka-2:8761`,
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) > 0 && command.ArgsLenAtDash() != 0 {
-				return errors.New("the service's command goes after --")
-			}
-			return nil
-		},
+		Args: commandAfterDashes,
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Command = args
-			return runAgent(command.Context(), options, servers, conn)
+			if withSidecar {
+				return runAgent(command.Context(), options, &beside, servers, conn)
+			}
+			var misplaced error
+			onlyWithSidecar.VisitAll(func(flag *pflag.Flag) {
+				if flag.Changed {
+					misplaced = exitError{exitUsage, fmt.Errorf("--%s needs --sidecar", flag.Name)}
+				}
+			})
+			if misplaced != nil {
+				return misplaced
+			}
+			return runAgent(command.Context(), options, nil, servers, conn)
 		},
 	}
 	flags := command.Flags()
@@ -60,12 +73,15 @@ deregisters, lets requests drain, and only then stops the command.`,
 	flags.DurationVar(&options.Lease, "lease", 0, "time from the last heartbeat to eviction (default: three heartbeats)")
 	flags.DurationVar(&options.Drain, "drain", 5*time.Second, "time between deregistering and stopping the command")
 	flags.DurationVar(&options.StopTimeout, "stop-timeout", 20*time.Second, "time between the command's SIGTERM and its SIGKILL")
+	flags.BoolVar(&withSidecar, "sidecar", false, "also run Envoy, as rollcall sidecar does; the next five flags are for that")
+	flags.AddFlagSet(onlyWithSidecar)
 	conn.addFlags(flags)
 	cobra.CheckErr(errors.Join(command.MarkFlagRequired("app"), command.MarkFlagRequired("port")))
 	return command
 }
 
-func runAgent(ctx context.Context, options agent.Options, servers []string, conn connection) error {
+// runAgent runs a sidecar too, unless beside is nil.
+func runAgent(ctx context.Context, options agent.Options, beside *sidecar.Options, servers []string, conn connection) error {
 	if err := options.Validate(); err != nil {
 		return exitError{exitUsage, err}
 	}
@@ -82,19 +98,20 @@ func runAgent(ctx context.Context, options agent.Options, servers []string, conn
 		return exitError{exitUsage, fmt.Errorf("--server: %w", err)}
 	}
 
-	// Taking every signal keeps a second one from ending the agent before its command.
-	stop := make(chan os.Signal, 3)
-	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
-	if len(options.Command) == 0 && !signal.Ignored(syscall.SIGHUP) {
-		signal.Notify(stop, syscall.SIGHUP) // there is no command to pass it to
+	if beside != nil {
+		beside.App, beside.Zone = options.App, options.Zone
+		if err := completeSidecar(beside, servers, conn, log); err != nil {
+			return err
+		}
 	}
-	surviveClosedLog()
+
+	stop := stopSignals(len(options.Command) > 0)
 	if ctx.Err() != nil {
 		return nil // the first signal has come already
 	}
-	code, err := a.Run(stop)
-	if err != nil || code == 0 {
-		return err
+	run := func(env []string) (int, error) { return a.Run(env, stop) }
+	if beside == nil {
+		return exitWith(run(nil))
 	}
-	return exitError{code: code}
+	return exitWith(sidecar.Around(*beside, options.Command, stop, run))
 }

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/child"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
@@ -26,15 +27,15 @@ type Agent struct {
 
 // Run returns once the instance is deregistered and the command has ended. The
 // first signal on stop begins that, and each further one cuts a wait short. The
-// exit code is the command's.
-func (a Agent) Run(stop <-chan os.Signal) (exitCode int, err error) {
-	var service *child
+// command's variables include env, and the exit code is its own.
+func (a Agent) Run(env []string, stop <-chan os.Signal) (exitCode int, err error) {
+	var service *child.Process
 	var exited <-chan struct{}
 	if len(a.Command) > 0 {
-		if service, err = startChild(a.Command); err != nil {
+		if service, err = (child.Command{Args: a.Command, Env: env}).Start(); err != nil {
 			return 0, err
 		}
-		exited = service.exited
+		exited = service.Exited()
 	}
 
 	running, ended := context.WithCancel(context.Background())
@@ -45,7 +46,7 @@ func (a Agent) Run(stop <-chan os.Signal) (exitCode int, err error) {
 		case signal := <-stop:
 			a.Log.Info("shutting down", zap.Stringer("signal", signal))
 		case <-exited:
-			a.Log.Info("the command has ended", zap.Int("code", service.exitCode))
+			a.Log.Info("the command has ended", zap.Int("code", service.ExitCode()))
 		case <-ctx.Done():
 		}
 		cancel()
@@ -57,7 +58,7 @@ func (a Agent) Run(stop <-chan os.Signal) (exitCode int, err error) {
 		a.drain(stop, exited)
 	}
 	if service != nil {
-		exitCode = service.stop(a.StopTimeout, stop, a.Log)
+		exitCode = service.Stop(a.StopTimeout, stop, a.Log)
 	}
 	return exitCode, err
 }

@@ -1,0 +1,85 @@
+package sidecar
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// envoyOf returns the process id of a sidecar's Envoy.
+func envoyOf(t *testing.T, sidecar *harness.Process) int {
+	t.Helper()
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", sidecar.PID()))
+	for _, list := range lists {
+		for child := range strings.FieldsSeq(harness.ReadFile(t, list)) {
+			if args, _ := os.ReadFile("/proc/" + child + "/cmdline"); strings.Contains(string(args), "--disable-hot-restart") {
+				pid, err := strconv.Atoi(child)
+				harness.Must(t, err)
+				return pid
+			}
+		}
+	}
+	t.Fatal("the sidecar has no Envoy")
+	return 0
+}
+
+func TestEnvoyIsRestartedAndNeverOutlivesTheSidecar(t *testing.T) {
+	t.Parallel()
+	server, _ := withOrders(t)
+	s := newSidecar(t, "sidecar", server, "--", "sleep", "120")
+	process := s.start(t)
+
+	// While a stranger has the port, Envoy calls itself ready and must not be believed.
+	process.Freeze()
+	harness.Must(t, syscall.Kill(envoyOf(t, process), syscall.SIGKILL))
+	var stranger net.Listener
+	harness.Eventually(t, func() (err error) {
+		stranger, err = net.Listen("tcp", s.addr)
+		return err
+	})
+	process.Resume()
+	process.WaitLog(`exit code 137 from Envoy; its own messages are above","after":"100ms"`)
+	process.WaitLog(`no listener on ` + s.addr + `; Envoy's own messages are above","after":"200ms"`)
+	stranger.Close()
+	process.WaitLog("ready again")
+	harness.Must(t, s.request("orders", "/").Send().OK())
+
+	process.Kill()
+	harness.Eventually(t, closed(s.admin))
+}
+
+func TestATokenOverTLSIsShownNowhere(t *testing.T) {
+	t.Parallel()
+	token, entry := harness.NewCredential(t, "checkout", "--role", "read")
+	ca := harness.NewAuthority(t, "ca")
+	pair, caFile := ca.Issue("127.0.0.1"), harness.WriteFile(t, "ca.pem", ca.Cert)
+	server := harness.NewServer(t, "--xds-tls-cert", harness.WriteFile(t, "cert.pem", pair.Cert), "--xds-tls-key", harness.WriteFile(t, "key.pem", pair.Key)).
+		WriteConfig(harness.CredentialsHeader + entry).Start()
+
+	s := newSidecar(t, "sidecar", server, "--ca", caFile, "--token-file", harness.WriteFile(t, "token", token+"\r\n"), "--", "sh", "-c", "env; echo listed; exec sleep 120")
+	process := s.start(t)
+	process.WaitLog("listed")
+	dump := harness.Get("http://" + s.admin + "/config_dump")
+	harness.Must(t, dump.OK())
+	for place, text := range map[string]string{
+		"the log or the command's variables": process.Log(),
+		"Envoy's arguments":                  harness.ReadFile(t, fmt.Sprintf("/proc/%d/cmdline", envoyOf(t, process))),
+		"Envoy's config dump":                dump.Body,
+		"Envoy's server info":                harness.Get("http://" + s.admin + "/server_info").Body,
+	} {
+		if strings.Contains(text, token) {
+			t.Errorf("the token is in %s", place)
+		}
+	}
+
+	refused := newSidecar(t, "sidecar", server, "--ca", caFile)
+	refused.Env = append(refused.Env, "ROLLCALL_TOKEN=not-the-token")
+	harness.Start(t, refused.Command).WaitLog("closed: 16")
+}

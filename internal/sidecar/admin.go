@@ -1,0 +1,77 @@
+package sidecar
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// admin is a client of Envoy's admin port.
+type admin netip.AddrPort
+
+// adminClient ignores the proxy variables.
+var adminClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 5 * time.Second}
+
+func (a admin) call(method, path string) (string, error) {
+	request, err := http.NewRequest(method, "http://"+netip.AddrPort(a).String()+path, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := adminClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s", path, response.Status)
+	}
+	return string(body), err
+}
+
+// state reports whether Envoy has its first configuration, and whether it opened the sidecar's port. It calls
+// itself ready even if it could not.
+func (a admin) state() (configured, listening bool) {
+	if _, err := a.call(http.MethodGet, "/ready"); err != nil {
+		return false, false
+	}
+	listeners, err := a.call(http.MethodGet, "/listeners")
+	return err == nil, strings.Contains("\n"+listeners, "\n"+snapshot.Sidecar+"::")
+}
+
+// refuseNewCalls has Envoy accept no more connections, and close each open one after its next reply.
+func (a admin) refuseNewCalls() error {
+	if _, err := a.call(http.MethodPost, "/healthcheck/fail"); err != nil {
+		return err
+	}
+	_, err := a.call(http.MethodPost, "/drain_listeners")
+	return err
+}
+
+const activityGauges = `^(http|listener)\..*\.downstream_(rq_active|cx_active|cx_tx_bytes_buffered)$`
+
+// busy reports whether a request is unanswered, a reply is partly sent, or a plain TCP connection is open.
+func (a admin) busy() (bool, error) {
+	stats, err := a.call(http.MethodGet, "/stats?usedonly&type=Gauges&filter="+url.QueryEscape(activityGauges))
+	tcpConnections := 0
+	for line := range strings.Lines(stats) {
+		name, text, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		switch value, _ := strconv.Atoi(text); {
+		case value == 0, strings.Contains(name, ".admin."), strings.Contains(name, ".worker_"):
+		case !strings.HasSuffix(name, "cx_active"):
+			return true, nil
+		case strings.HasPrefix(name, "listener."):
+			tcpConnections += value
+		default:
+			tcpConnections -= value
+		}
+	}
+	return tcpConnections > 0, err
+}

@@ -1,0 +1,91 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
+)
+
+// Options describe a sidecar. Only App, Servers, Token and Log are required.
+type Options struct {
+	// App is the application that calls through it, and picks its entry in the policy.
+	App   string
+	Zone  string
+	Views []string
+
+	// Servers are Rollcall's Eureka URLs. XDSAddrs, if there are none, are the default port on their hosts.
+	Servers  []*url.URL
+	XDSAddrs []string
+	// CA, Cert and Key are files. Token is called for each start of Envoy.
+	CA, Cert, Key string
+	Token         func() (string, error)
+
+	Envoy     string
+	Listen    netip.AddrPort
+	AdminPort uint16
+
+	Log *zap.Logger
+}
+
+// Validate names a flag that is wrong.
+func (o Options) Validate() error {
+	if strings.TrimSpace(o.App) == "" {
+		return errors.New("--app must be the application's name")
+	}
+	node, err := o.bootstrap()
+	if err == nil {
+		_, err = bootstrap.Render(node)
+	}
+	return err
+}
+
+// bootstrap uses TLS if anything suggests it, so that no guess sends a token in the clear.
+func (o Options) bootstrap() (bootstrap.Options, error) {
+	node := bootstrap.Options{
+		Name: strings.TrimSpace(o.App), Zone: o.Zone, Views: o.Views, Listen: o.Listen,
+		CAFile: o.CA, CertFile: o.Cert, KeyFile: o.Key,
+	}
+	plain := 0
+	for _, addr := range o.XDSAddrs {
+		addr, isPlain := strings.CutPrefix(strings.TrimSpace(addr), "http://")
+		if node.Servers = append(node.Servers, addr); isPlain {
+			plain++
+		}
+	}
+	if plain > 0 {
+		if plain < len(o.XDSAddrs) {
+			return node, errors.New("--xds-addr: either every address starts with http://, for no TLS, or none does")
+		}
+		node.CAFile, node.CertFile, node.KeyFile = "", "", ""
+		return node, nil
+	}
+	_, defaultPort, _ := net.SplitHostPort(bootstrap.DefaultServer)
+	for _, server := range o.Servers {
+		if server.Scheme == "https" && o.CA == "" {
+			return node, fmt.Errorf("%s uses TLS, so Envoy needs --ca: your CA's file, or the system's, such as "+
+				"/etc/ssl/certs/ca-certificates.crt. If the xDS port has no TLS, pass --xds-addr http://HOST:PORT", server.Host)
+		}
+		if len(o.XDSAddrs) == 0 {
+			node.Servers = append(node.Servers, net.JoinHostPort(server.Hostname(), defaultPort))
+		}
+	}
+	return node, nil
+}
+
+// token falls back on the password in a server's URL, which is where Eureka clients put their token.
+func (o Options) token() (string, error) {
+	token, err := o.Token()
+	for _, server := range o.Servers {
+		if token == "" {
+			token, _ = server.User.Password()
+		}
+	}
+	return token, err
+}

@@ -1,0 +1,62 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/rollcall-mesh/rollcall/internal/child"
+)
+
+// Around calls run with the proxy variables once a sidecar is ready, and stops the sidecar afterwards. The
+// command, which may be empty, is what run will start.
+func Around(opts Options, command []string, stop <-chan os.Signal, run func(env []string) (int, error)) (exitCode int, err error) {
+	if len(command) > 0 {
+		// A typing mistake is reported before any wait for Rollcall.
+		if _, err := exec.LookPath(command[0]); err != nil {
+			return 0, fmt.Errorf("cannot start the command: %w", err)
+		}
+	}
+	s, err := start(opts, len(command) > 0, stop)
+	if early := (interrupted{}); errors.As(err, &early) {
+		if len(command) == 0 {
+			return 0, nil
+		}
+		return child.ExitCodeFor(early.signal), nil // a command that never ran has not succeeded
+	} else if err != nil {
+		return 0, err
+	}
+	defer s.stop(stop)
+	if len(command) == 0 {
+		return run(nil)
+	}
+	return run(s.environment())
+}
+
+// Run keeps a sidecar until a signal comes on stop. Given a command, it passes the signals on instead, keeps the
+// sidecar until the command has ended, and returns its exit code.
+func Run(opts Options, args []string, stop <-chan os.Signal) (exitCode int, err error) {
+	return Around(opts, args, stop, func(env []string) (int, error) {
+		if len(args) == 0 {
+			<-stop
+			return 0, nil
+		}
+		command := child.Command{Args: args, Env: env, Interactive: child.OnTerminal()}
+		process, err := command.Start()
+		if err != nil {
+			return 0, err
+		}
+		for {
+			select {
+			case signal := <-stop:
+				if !command.GetsFromTerminal(signal) {
+					process.Signal(signal.(syscall.Signal))
+				}
+			case <-process.Exited():
+				return process.Stop(drainTimeout, stop, opts.Log), nil // for what it leaves behind
+			}
+		}
+	})
+}

@@ -1,0 +1,160 @@
+// Package sidecar runs Envoy beside an application, and tells the application where it is.
+package sidecar
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
+)
+
+const (
+	pollInterval = 20 * time.Millisecond
+	// drainTimeout is within the 30 s after which Kubernetes kills a pod.
+	drainTimeout = 20 * time.Second
+)
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// sidecar keeps one Envoy running until it is stopped.
+type sidecar struct {
+	opts          Options
+	envoy         string
+	node          bootstrap.Options
+	listen, admin reservation
+
+	ready, stopping wait.Milestone
+	// ended is closed when Envoy has ended for good. If it was never ready, failure may say why.
+	ended   chan struct{}
+	failure error
+}
+
+// interrupted is the error for a signal that came before Envoy was ready.
+type interrupted struct{ signal os.Signal }
+
+func (i interrupted) Error() string { return "stopped by " + i.signal.String() }
+
+// start returns once Envoy can take calls, however long Rollcall takes to answer, unless a signal comes on stop.
+// anyPort says that callers will be told the address, so that the default may give way to another.
+func start(opts Options, anyPort bool, stop <-chan os.Signal) (*sidecar, error) {
+	s := &sidecar{opts: opts, ready: wait.NewMilestone(), stopping: wait.NewMilestone(), ended: make(chan struct{})}
+	version, err := s.prepare(anyPort)
+	if err != nil {
+		s.releasePorts()
+		return nil, err
+	}
+	go s.supervise()
+	select {
+	case <-s.ready.Reached:
+		opts.Log.Info("the sidecar is ready", zap.String("proxy", "http://"+s.proxy().String()),
+			zap.Stringer("admin", s.admin), zap.String("node", s.node.ID), zap.String("envoy", version))
+		return s, nil
+	case <-s.ended:
+		return nil, s.failure
+	case signal := <-stop:
+		s.stopping.Reach()
+		<-s.ended
+		return nil, interrupted{signal}
+	}
+}
+
+func (s *sidecar) prepare(anyPort bool) (version string, err error) {
+	if s.node, err = s.opts.bootstrap(); err != nil {
+		return "", err
+	}
+	if s.envoy, version, err = findEnvoy(s.opts.Envoy); err != nil {
+		return "", err
+	}
+	// The next ports up, and not random ones: Rollcall builds listeners and routes once for proxies that are alike.
+	listenTries, adminTries := 1, 1
+	if anyPort && !s.opts.Listen.IsValid() {
+		listenTries = portsToTry
+	}
+	if s.opts.AdminPort == 0 {
+		adminTries = portsToTry
+	}
+	if s.listen, err = reserve(cmp.Or(s.opts.Listen, snapshot.DefaultListen(snapshot.Sidecar)), listenTries, "--listen"); err != nil {
+		return "", err
+	}
+	adminAddr := netip.AddrPortFrom(loopback, cmp.Or(s.opts.AdminPort, bootstrap.DefaultAdminPort))
+	if s.admin, err = reserve(adminAddr, adminTries, "--admin-port"); err != nil {
+		return "", err
+	}
+	machine, _ := os.Hostname() // the random part is enough without it
+	s.node.ID = fmt.Sprintf("%s:%s:%s", machine, s.node.Name, strings.ToLower(rand.Text()[:8]))
+	s.node.Listen, s.node.AdminPort = s.listen.AddrPort, s.admin.Port()
+	return version, nil
+}
+
+func (s *sidecar) releasePorts() {
+	s.listen.release()
+	s.admin.release()
+}
+
+// proxy is where a program on this machine reaches the listener.
+func (s *sidecar) proxy() netip.AddrPort {
+	switch s.listen.Addr() {
+	case netip.IPv4Unspecified():
+		return netip.AddrPortFrom(loopback, s.listen.Port())
+	case netip.IPv6Unspecified():
+		return netip.AddrPortFrom(netip.IPv6Loopback(), s.listen.Port())
+	default:
+		return s.listen.AddrPort
+	}
+}
+
+// environment returns the variables that send a command's calls through the sidecar. Those to the registry go
+// direct, so that a Eureka client keeps its lease whatever becomes of Envoy.
+func (s *sidecar) environment() []string {
+	var registries []string
+	for _, server := range s.opts.Servers {
+		registries = append(registries, server.Hostname())
+	}
+	variables, kept := proxyVariables(os.Getenv, s.proxy(), registries)
+	if kept != nil {
+		s.opts.Log.Warn("the command keeps the proxy that is already set, and so bypasses the sidecar; unset it to call services by name",
+			zap.Strings("variables", kept))
+	}
+	return variables
+}
+
+// stop ends Envoy after the calls in flight. Something arriving on hurry cuts that wait short.
+func (s *sidecar) stop(hurry <-chan os.Signal) {
+	s.drain(hurry)
+	s.stopping.Reach()
+	<-s.ended
+}
+
+// drain takes an admin port that does not answer for an Envoy that has no calls to finish.
+func (s *sidecar) drain(hurry <-chan os.Signal) {
+	envoy := admin(s.admin.AddrPort)
+	if envoy.refuseNewCalls() != nil {
+		return
+	}
+	slow, deadline := time.After(time.Second), time.After(drainTimeout)
+	for {
+		if busy, _ := envoy.busy(); !busy {
+			return
+		}
+		select {
+		case <-time.After(pollInterval):
+			continue
+		case <-slow:
+			s.opts.Log.Info("waiting for calls in flight", zap.Duration("atMost", drainTimeout))
+			continue
+		case <-deadline:
+		case <-hurry:
+		}
+		s.opts.Log.Warn("stopping Envoy with calls still in flight")
+		return
+	}
+}

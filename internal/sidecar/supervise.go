@@ -1,0 +1,121 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall-mesh/rollcall/internal/child"
+	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
+)
+
+const (
+	// The delay before a restart doubles from the first to the longest, and starts over after a run of stableRun.
+	firstDelay   = 100 * time.Millisecond
+	longestDelay = 10 * time.Second
+	stableRun    = time.Minute
+
+	// exitTimeout is for Envoy to flush its logs and spans.
+	exitTimeout = 5 * time.Second
+	// mostWorkers keeps a sidecar small on a large machine, where Envoy would start a worker for every core.
+	mostWorkers = 4
+	// tokenVariable takes the token to Envoy, since arguments are public and files stay behind.
+	tokenVariable = "ROLLCALL_TOKEN"
+)
+
+// supervise gives up only if Envoy has never been ready, when the fault is most likely in the flags.
+func (s *sidecar) supervise() {
+	defer close(s.ended)
+	defer s.releasePorts()
+	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
+		started := time.Now()
+		err := s.runEnvoy()
+		if err == nil || !wait.Closed(s.ready.Reached) {
+			s.failure = err
+			return
+		}
+		if time.Since(started) >= stableRun {
+			delay = firstDelay
+		}
+		s.opts.Log.Error("restarting Envoy", zap.Error(err), zap.Duration("after", delay))
+		select {
+		case <-time.After(delay):
+		case <-s.stopping.Reached:
+			return
+		}
+	}
+}
+
+// runEnvoy returns when Envoy has ended, with nil if the sidecar is stopping.
+func (s *sidecar) runEnvoy() error {
+	process, err := s.startEnvoy()
+	if err != nil {
+		return fmt.Errorf("cannot start Envoy: %w", err)
+	}
+	defer process.Stop(exitTimeout, nil, s.opts.Log)
+
+	envoy, started := admin(s.admin.AddrPort), time.Now()
+	poll, complain := time.After(pollInterval), time.After(3*time.Second)
+	for {
+		select {
+		case <-process.Exited():
+			return fmt.Errorf("exit code %d from Envoy; its own messages are above", process.ExitCode())
+		case <-s.stopping.Reached:
+			// SIGTERM does the same, but with a warning in the log of every run.
+			if _, err := envoy.call(http.MethodPost, "/quitquitquit"); err == nil {
+				select {
+				case <-process.Exited():
+				case <-time.After(exitTimeout):
+				}
+			}
+			return nil
+		case <-complain:
+			s.opts.Log.Warn("still waiting for Envoy's configuration; check that `rollcall serve` is running and ready, "+
+				"that --xds-addr is its xDS port, and any credentials", zap.Strings("xds", s.node.Servers))
+			complain = time.After(30 * time.Second)
+		case <-poll:
+			switch configured, listening := envoy.state(); {
+			case !configured:
+				poll = time.After(min(pollInterval+time.Since(started)/10, time.Second))
+			case !listening:
+				return errors.New("no listener on " + s.listen.String() + "; Envoy's own messages are above")
+			default:
+				if complain = nil; wait.Closed(s.ready.Reached) {
+					s.opts.Log.Info("the sidecar is ready again")
+				}
+				s.ready.Reach()
+			}
+		}
+	}
+}
+
+// startEnvoy passes the bootstrap as an argument, so that it needs no writable directory and leaves nothing behind.
+func (s *sidecar) startEnvoy() (*child.Process, error) {
+	token, err := s.opts.token()
+	if err != nil {
+		return nil, err
+	}
+	node := s.node
+	if token != "" {
+		node.TokenEnv = tokenVariable
+	}
+	config, err := bootstrap.Render(node)
+	if err != nil {
+		return nil, err
+	}
+	// Hot restart uses a socket and shared memory that a second Envoy on the host would fail to get.
+	cmd := exec.Command(s.envoy, "--disable-hot-restart", "--log-level", "warn",
+		"--concurrency", strconv.Itoa(min(runtime.GOMAXPROCS(0), mostWorkers)), "--config-yaml", string(config))
+	cmd.Env = append(os.Environ(), tokenVariable+"="+token)
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr // standard output is the command's alone
+	return child.Start(cmd, syscall.SIGKILL)
+}
