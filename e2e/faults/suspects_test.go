@@ -15,10 +15,10 @@ import (
 	"github.com/rollcall-mesh/rollcall/e2e/proxyless/scenario"
 )
 
-// doubt registers an instance that sends no heartbeat. Its lease is silent after 15 s, and ends 15 s later.
+// doubt registers an instance that sends no heartbeat. Its lease is silent after 25 s, and ends 25 s later.
 func (m mesh) doubt(t *testing.T, instance harness.Instance) *harness.Lease {
 	t.Helper()
-	instance.Interval, instance.Duration = time.Second, 30*time.Second
+	instance.Interval, instance.Duration = time.Second, 50*time.Second
 	lease := harness.NewEureka(t, m.server.EurekaURL()).Register(instance)
 	lease.Pause()
 	return lease
