@@ -1,7 +1,11 @@
 package auth_test
 
 import (
+	"errors"
+	"io"
+	"net"
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
@@ -29,6 +33,40 @@ func TestDNSBeyondLoopbackIsAnAnonymousRead(t *testing.T) {
 		}
 		if err := guard.Update(access.Config{Anonymous: &access.Anonymous{}}); err != nil || guard.CheckDNS(":53") == nil {
 			t.Errorf("%s: still allowed after a reload took the role away (%v)", name, err)
+		}
+	}
+}
+
+func TestDNSConnectionsAreLimited(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	const limit = 3
+	guard, err := auth.New(auth.Options{MaxConnections: limit, EurekaAddr: "127.0.0.1:1", XDSAddr: "127.0.0.1:2"})
+	check(err)
+	plain, err := net.Listen("tcp", "127.0.0.1:0")
+	check(err)
+	defer plain.Close()
+	go func() {
+		for listener := guard.DNSListener(plain); ; {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			_, _ = conn.Write([]byte{1}) // the client notices a failure
+			defer conn.Close()
+		}
+	}()
+	for i := range limit + 1 {
+		conn, err := net.Dial("tcp", plain.Addr().String())
+		check(err)
+		defer conn.Close()
+		check(conn.SetDeadline(time.Now().Add(time.Minute)))
+		if _, err := conn.Read(make([]byte, 1)); errors.Is(err, io.EOF) != (i == limit) {
+			t.Errorf("connection %d: %v", i+1, err)
 		}
 	}
 }
