@@ -55,6 +55,51 @@ func TestEnvoyIsRestartedAndNeverOutlivesTheSidecar(t *testing.T) {
 	harness.Eventually(t, closed(s.admin))
 }
 
+func TestAProgramThatTookTheAdminPortIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	s := newSidecar(t, "sidecar", harness.StartServer(t))
+	process := s.start(t)
+	process.Freeze()
+	harness.Must(t, syscall.Kill(envoyOf(t, process), syscall.SIGKILL))
+	harness.Eventually(t, closed(s.admin))
+	stranger := harness.NewBackend(t, "sidecar::") // its answers look like those of a ready Envoy
+	stranger.Addr = s.admin
+	stranger.Serve(nil)
+	process.Resume()
+	process.WaitLog("exit code 1 from Envoy")
+	expectCode(t, process.Stop(), 0)
+	for _, request := range stranger.Received() {
+		if request.Method != "GET" {
+			t.Errorf("it was sent %s %s", request.Method, request.URI)
+		}
+	}
+	if strings.Contains(process.Log(), "ready again") {
+		t.Error("it was taken for the sidecar's Envoy")
+	}
+}
+
+func TestAnInteractiveCommandHasTheTerminal(t *testing.T) {
+	t.Parallel()
+	server, _ := withOrders(t)
+	s := newSidecar(t, "sidecar", server, "--", "sh", "-c", `
+		read service; trap 'curl -fsS http://$service/; echo; exit 5' INT; echo waiting; while :; do sleep 0.05; done`)
+	// Python lends a terminal, types a line and then Ctrl-C, and prints what appears there.
+	s.Path, s.Args = "python3", append([]string{"-c", `
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[1], sys.argv[1:])
+os.write(terminal, b"orders\n")
+for line in open(terminal, closefd=False):
+    print(line)
+    if "waiting" == line.strip():
+        os.write(terminal, b"\x03")
+    if "orders-1" in line:
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+`, s.Path}, s.Args...)
+	harness.Expect(t, harness.Run(t, s.Command), 5, "orders-1")
+}
+
 func TestATokenOverTLSIsShownNowhere(t *testing.T) {
 	t.Parallel()
 	token, entry := harness.NewCredential(t, "checkout", "--role", "read")

@@ -18,7 +18,7 @@ func TestACommandsFirstCallWorksAndItsOutputIsItsOwn(t *testing.T) {
 	server, _ := withOrders(t)
 	s := newSidecar(t, "sidecar", server, "--", "sh", "-c", `curl -fsS http://orders/ && curl -fsS "$0/healthz"; exit 7`, server.URL)
 	result := harness.Run(t, s.Command)
-	if result.Code != 7 || result.Stdout != "orders-1ok\n" {
+	if result.Code != 7 || result.Stdout != "orders-1ok\n" || strings.Count(result.Stderr, "\n") != 1 {
 		t.Errorf("%+v", result)
 	}
 	harness.Must(t, closed(s.admin)())

@@ -133,4 +133,9 @@ func (p *Process) Stop(timeout time.Duration, hurry <-chan os.Signal, log *zap.L
 }
 
 // Signal goes to the whole group, and reports whether any process was left in it.
-func (p *Process) Signal(signal syscall.Signal) bool { return syscall.Kill(p.group, signal) == nil }
+func (p *Process) Signal(signal syscall.Signal) bool {
+	if p.group == p.pid && wait.Closed(p.exited) {
+		return false // the id may be another process's by now
+	}
+	return syscall.Kill(p.group, signal) == nil
+}

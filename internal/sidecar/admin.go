@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,14 +14,17 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// admin is a client of Envoy's admin port.
-type admin netip.AddrPort
+// admin is a client of one Envoy's admin port.
+type admin struct {
+	addr   netip.AddrPort
+	nodeID string
+}
 
 // adminClient ignores the proxy variables.
 var adminClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 5 * time.Second}
 
 func (a admin) call(method, path string) (string, error) {
-	request, err := http.NewRequest(method, "http://"+netip.AddrPort(a).String()+path, nil)
+	request, err := http.NewRequest(method, "http://"+a.addr.String()+path, nil)
 	if err != nil {
 		return "", err
 	}
@@ -39,21 +43,39 @@ func (a admin) call(method, path string) (string, error) {
 // state reports whether Envoy has its first configuration, and whether it opened the sidecar's port. It calls
 // itself ready even if it could not.
 func (a admin) state() (configured, listening bool) {
-	if _, err := a.call(http.MethodGet, "/ready"); err != nil {
+	if _, err := a.call(http.MethodGet, "/ready"); err != nil || a.checkIdentity() != nil {
 		return false, false
 	}
 	listeners, err := a.call(http.MethodGet, "/listeners")
 	return err == nil, strings.Contains("\n"+listeners, "\n"+snapshot.Sidecar+"::")
 }
 
-// refuseNewCalls has Envoy accept no more connections, and close each open one after its next reply.
-func (a admin) refuseNewCalls() error {
-	if _, err := a.call(http.MethodPost, "/healthcheck/fail"); err != nil {
-		return err
+// checkIdentity fails if another program has the port, as one can while Envoy is down.
+func (a admin) checkIdentity() error {
+	info, err := a.call(http.MethodGet, "/server_info")
+	var server struct{ Node struct{ ID string } }
+	if err == nil && (json.Unmarshal([]byte(info), &server) != nil || server.Node.ID != a.nodeID) {
+		return fmt.Errorf("another program has %s", a.addr)
 	}
-	_, err := a.call(http.MethodPost, "/drain_listeners")
 	return err
 }
+
+// change posts to each path in turn.
+func (a admin) change(paths ...string) error {
+	err := a.checkIdentity()
+	for _, path := range paths {
+		if err == nil {
+			_, err = a.call(http.MethodPost, path)
+		}
+	}
+	return err
+}
+
+// refuseNewCalls has Envoy close each open connection after its next reply, and accept no more.
+func (a admin) refuseNewCalls() error { return a.change("/healthcheck/fail", "/drain_listeners") }
+
+// silenceWarnings is for the end, when Envoy would warn of the signal and of losing its stream to Rollcall.
+func (a admin) silenceWarnings() { _ = a.change("/logging?level=error") } // it may be down already
 
 const activityGauges = `^(http|listener)\..*\.downstream_(rq_active|cx_active|cx_tx_bytes_buffered)$`
 

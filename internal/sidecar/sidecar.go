@@ -28,9 +28,10 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 // sidecar keeps one Envoy running until it is stopped.
 type sidecar struct {
 	opts          Options
-	envoy         string
+	program       string
 	node          bootstrap.Options
 	listen, admin reservation
+	envoy         admin
 
 	ready, stopping wait.Milestone
 	// ended is closed when Envoy has ended for good. If it was never ready, failure may say why.
@@ -71,7 +72,7 @@ func (s *sidecar) prepare(anyPort bool) (version string, err error) {
 	if s.node, err = s.opts.bootstrap(); err != nil {
 		return "", err
 	}
-	if s.envoy, version, err = findEnvoy(s.opts.Envoy); err != nil {
+	if s.program, version, err = findEnvoy(s.opts.Envoy); err != nil {
 		return "", err
 	}
 	// The next ports up, and not random ones: Rollcall builds listeners and routes once for proxies that are alike.
@@ -92,6 +93,7 @@ func (s *sidecar) prepare(anyPort bool) (version string, err error) {
 	machine, _ := os.Hostname() // the random part is enough without it
 	s.node.ID = fmt.Sprintf("%s:%s:%s", machine, s.node.Name, strings.ToLower(rand.Text()[:8]))
 	s.node.Listen, s.node.AdminPort = s.listen.AddrPort, s.admin.Port()
+	s.envoy = admin{s.admin.AddrPort, s.node.ID}
 	return version, nil
 }
 
@@ -136,13 +138,12 @@ func (s *sidecar) stop(hurry <-chan os.Signal) {
 
 // drain takes an admin port that does not answer for an Envoy that has no calls to finish.
 func (s *sidecar) drain(hurry <-chan os.Signal) {
-	envoy := admin(s.admin.AddrPort)
-	if envoy.refuseNewCalls() != nil {
+	if s.envoy.refuseNewCalls() != nil {
 		return
 	}
 	slow, deadline := time.After(time.Second), time.After(drainTimeout)
 	for {
-		if busy, _ := envoy.busy(); !busy {
+		if busy, _ := s.envoy.busy(); !busy {
 			return
 		}
 		select {

@@ -3,7 +3,6 @@ package sidecar
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -63,27 +62,21 @@ func (s *sidecar) runEnvoy() error {
 	}
 	defer process.Stop(exitTimeout, nil, s.opts.Log)
 
-	envoy, started := admin(s.admin.AddrPort), time.Now()
+	started := time.Now()
 	poll, complain := time.After(pollInterval), time.After(3*time.Second)
 	for {
 		select {
 		case <-process.Exited():
 			return fmt.Errorf("exit code %d from Envoy; its own messages are above", process.ExitCode())
 		case <-s.stopping.Reached:
-			// SIGTERM does the same, but with a warning in the log of every run.
-			if _, err := envoy.call(http.MethodPost, "/quitquitquit"); err == nil {
-				select {
-				case <-process.Exited():
-				case <-time.After(exitTimeout):
-				}
-			}
+			s.envoy.silenceWarnings()
 			return nil
 		case <-complain:
 			s.opts.Log.Warn("still waiting for Envoy's configuration; check that `rollcall serve` is running and ready, "+
 				"that --xds-addr is its xDS port, and any credentials", zap.Strings("xds", s.node.Servers))
 			complain = time.After(30 * time.Second)
 		case <-poll:
-			switch configured, listening := envoy.state(); {
+			switch configured, listening := s.envoy.state(); {
 			case !configured:
 				poll = time.After(min(pollInterval+time.Since(started)/10, time.Second))
 			case !listening:
@@ -112,8 +105,9 @@ func (s *sidecar) startEnvoy() (*child.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Hot restart uses a socket and shared memory that a second Envoy on the host would fail to get.
-	cmd := exec.Command(s.envoy, "--disable-hot-restart", "--log-level", "warn",
+	// Hot restart uses a socket and shared memory that a second Envoy on the host would fail to get. The misc
+	// component remarks at each start on the fields that Rollcall sets, which no user can act on.
+	cmd := exec.Command(s.program, "--disable-hot-restart", "--log-level", "warn", "--component-log-level", "misc:error",
 		"--concurrency", strconv.Itoa(min(runtime.GOMAXPROCS(0), mostWorkers)), "--config-yaml", string(config))
 	cmd.Env = append(os.Environ(), tokenVariable+"="+token)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr // standard output is the command's alone
