@@ -3,6 +3,8 @@ package registry
 import (
 	"context"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
 const (
@@ -14,15 +16,7 @@ const (
 
 // Run expires leases until ctx is done.
 func (r *Registry) Run(ctx context.Context) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
-			timer.Reset(r.reviewDue())
-		}
+	for wait.For(ctx, r.reviewDue()) {
 	}
 }
 
@@ -38,8 +32,8 @@ func (r *Registry) reviewDue() time.Duration {
 		if r.opts.NoLeases || len(r.queue) == 0 {
 			return pulse
 		}
-		if wait := r.queue[0].due - now; wait > 0 {
-			return min(wait, pulse)
+		if left := r.queue[0].due - now; left > 0 {
+			return min(left, pulse)
 		}
 		r.review(r.queue[0], now)
 	}

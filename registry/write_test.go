@@ -99,7 +99,7 @@ func TestARecordDatedFarAheadMovesNoOtherInstancesVersions(t *testing.T) {
 		r.Apply(Record{Key: key, Registration: Registration{Version: ahead, Instance: instance("a", "1")}}, peer)
 		r.must(r.SetOverride(r.t.Context(), key, OutOfService, client))
 		r.expectStatus(key, OutOfService)
-		if at := r.Get(r.add(instance("a", "2"))).RegisteredAt; at.Sub(time.Now()).Abs() > time.Millisecond {
+		if at := r.Get(r.add(instance("a", "2"))).RegisteredAt; time.Until(at).Abs() > time.Millisecond {
 			r.t.Errorf("another instance's registration is dated %v", at)
 		}
 	})

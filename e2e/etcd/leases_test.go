@@ -139,4 +139,3 @@ func TestWhatOnlyACutOffNodeWasHearingComesBackWithIt(t *testing.T) {
 	harness.Consistently(t, duration+interval, want.on(c.nodes...))
 	harness.WantNoLeaseLost(t, drainedBefore, drainedDuring, changed)
 }
-

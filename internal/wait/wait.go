@@ -9,6 +9,9 @@ import (
 
 // For reports whether the time passed before ctx was done.
 func For(ctx context.Context, length time.Duration) bool {
+	if length <= 0 {
+		return ctx.Err() == nil // under synctest, timers that are already due crash the race detector: golang/go#78156
+	}
 	select {
 	case <-time.After(length):
 		return true

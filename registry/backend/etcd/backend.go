@@ -93,4 +93,3 @@ func (b *Backend) Status() registry.BackendStatus {
 	}
 	return status
 }
-

@@ -121,7 +121,7 @@ func (f *Fleet) Attach(reg *registry.Registry) {
 }
 
 func (f *Fleet) follow(event registry.Event) {
-	key, source := event.Record.Key, event.Origin.Source
+	key, source := event.Key, event.Origin.Source
 	if event.After == nil {
 		f.heard.forget(key)
 	}

@@ -144,7 +144,7 @@ func (c *Cluster) Run(ctx context.Context) {
 }
 
 func (c *Cluster) follow(event registry.Event) {
-	key := event.Record.Key
+	key := event.Key
 	if event.Kind == registry.FellSilent {
 		// Its heartbeats may be going to a node that only another peer can hear.
 		c.broadcast(task{key: key, what: sendDoubt})

@@ -228,7 +228,7 @@ func TestASwapJustBeforeARestartReachesClients(t *testing.T) {
 				first, cache := registry.New(registry.Options{}), New()
 				cache.Follow(first, time.Time{})
 				stored := map[registry.Key]registry.Record{}
-				first.Follow(nil, func(event registry.Event) { stored[event.Record.Key] = event.Record })
+				first.Follow(nil, func(event registry.Event) { stored[event.Key] = event.Record })
 				register(t, first, "steady", "old")
 				time.Sleep(time.Hour)
 				client := newJavaClient(t, cache)

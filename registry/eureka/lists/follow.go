@@ -38,7 +38,7 @@ func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop f
 		case event.Before != nil:
 			c.Remove(event.Before)
 		case restored && !endOf(event).Before(seenByAll):
-			if ended := event.Record.Entry(source.Naming()); ended != nil {
+			if ended := event.Entry(source.Naming()); ended != nil {
 				c.Remove(ended)
 			}
 		}
