@@ -107,7 +107,7 @@ func (f *fleet) expectEvicted(which func(*member) bool, earliest, latest time.Du
 	evicted := map[Key]time.Time{}
 	for _, event := range f.events {
 		if event.Kind == Expired {
-			evicted[event.Record.Key] = event.At
+			evicted[event.Key] = event.At
 		}
 	}
 	for _, m := range f.members {

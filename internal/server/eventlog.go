@@ -68,7 +68,7 @@ type change struct {
 }
 
 func changeOf(event registry.Event) *change {
-	c := &change{kind: event.Kind, key: event.Record.Key, origin: event.Origin}
+	c := &change{kind: event.Kind, key: event.Key, origin: event.Origin}
 	if event.After != nil {
 		c.status = event.After.Status
 	}

@@ -50,7 +50,7 @@ func (r *recent) note(event registry.Event) {
 	if len(*list) == 2*recentLimit {
 		*list = slices.Delete(*list, 0, recentLimit)
 	}
-	*list = append(*list, recentEvent{event.At.UTC(), event.Kind, event.Record.Key})
+	*list = append(*list, recentEvent{event.At.UTC(), event.Kind, event.Key})
 }
 
 func (r *recent) newestFirst() recentEvents {

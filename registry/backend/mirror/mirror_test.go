@@ -201,7 +201,7 @@ func TestAnOlderFullListUndoesNoDelta(t *testing.T) {
 			u.cachedFull = slices.Collect(maps.Values(u.live))
 			u.change(item(20, codec.Added), item(21, codec.Added))
 		})
-		r.registry.Follow(nil, func(event registry.Event) { t.Errorf("%s was %s", event.Record.Key, event.Kind) })
+		r.registry.Follow(nil, func(event registry.Event) { t.Errorf("%s was %s", event.Key, event.Kind) })
 		r.after(2*mirror.DefaultReconcileInterval, 22, nil)
 	})
 }
