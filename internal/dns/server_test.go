@@ -153,6 +153,24 @@ func TestLargeServices(t *testing.T) {
 	}
 }
 
+func TestALargeServiceIsReadAgainOnlyAfterAPause(t *testing.T) {
+	f := newFixture(t)
+	f.put(many("large", 1000)...)
+	synctest.Test(t, func(t *testing.T) {
+		first := f.zone.records("large")
+		f.put(instance("large", "127.0.0.1:80"))
+		if f.zone.records("large") != first {
+			t.Error("it was read again at once")
+		}
+		time.Sleep(10 * time.Millisecond)
+		second := f.zone.records("large")
+		time.Sleep(time.Second)
+		if len(second.v4) != 1001 || f.zone.records("large") != second {
+			t.Errorf("it has %d addresses, or was read again with no change", len(second.v4))
+		}
+	})
+}
+
 func TestAdditionalRecordsGoWithoutTruncation(t *testing.T) {
 	f := newFixture(t).listen()
 	f.put(many("orders", 8)...)
@@ -248,5 +266,15 @@ func BenchmarkQuery(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkFirstQueryAfterAChange times the one step that grows with a service.
+func BenchmarkFirstQueryAfterAChange(b *testing.B) {
+	f := newFixture(b)
+	f.put(many("orders", 20_000)...)
+	endpoints, _ := f.catalog.Endpoints("orders")
+	for b.Loop() {
+		newRecords("orders", endpoints)
 	}
 }

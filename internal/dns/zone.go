@@ -75,26 +75,38 @@ func (n *node) add(ip netip.Addr) {
 	}
 }
 
+// reusePerEndpoint is how long records are used without a look for changes: 0.2 s for 20,000 endpoints. It is many
+// times what making them takes, so that a large service that keeps changing costs little processor time.
+const reusePerEndpoint = 10 * time.Microsecond
+
 // prepared holds the records that one list of endpoints makes.
 type prepared struct {
-	first   *snapshot.Endpoint
-	records func() *records
+	first      *snapshot.Endpoint
+	reuseUntil time.Time
+	records    func() *records
 }
 
-// records returns nil if there is no such service. It reads a service's endpoints once for each change.
+// records returns nil if there is no such service. It reads a service's endpoints only after a change.
 func (z *zone) records(service string) *records {
+	entry, _ := z.prepared.Load(service)
+	known, _ := entry.(*prepared)
+	if known != nil && time.Now().Before(known.reuseUntil) {
+		return known.records()
+	}
 	endpoints, found := z.catalog.Endpoints(service)
-	if !found {
+	switch {
+	case !found:
 		return nil
-	} else if len(endpoints) == 0 {
+	case len(endpoints) == 0:
 		return &records{}
+	case known == nil || known.first != &endpoints[0]:
+		known = &prepared{
+			first: &endpoints[0], reuseUntil: time.Now().Add(time.Duration(len(endpoints)) * reusePerEndpoint),
+			records: sync.OnceValue(func() *records { return newRecords(service, endpoints) }),
+		}
+		z.prepared.Store(service, known)
 	}
-	if known, ok := z.prepared.Load(service); ok && known.(*prepared).first == &endpoints[0] {
-		return known.(*prepared).records()
-	}
-	fresh := &prepared{&endpoints[0], sync.OnceValue(func() *records { return newRecords(service, endpoints) })}
-	z.prepared.Store(service, fresh)
-	return fresh.records()
+	return known.records()
 }
 
 // forgetUnused frees the records of services that have gone or are no longer asked for, until ctx is done.
