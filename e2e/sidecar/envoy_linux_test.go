@@ -3,6 +3,7 @@ package sidecar
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -69,7 +70,7 @@ func TestAProgramThatTookTheAdminPortIsLeftAlone(t *testing.T) {
 	process.WaitLog("exit code 1 from Envoy")
 	expectCode(t, process.Stop(), 0)
 	for _, request := range stranger.Received() {
-		if request.Method != "GET" {
+		if request.Method != http.MethodGet {
 			t.Errorf("it was sent %s %s", request.Method, request.URI)
 		}
 	}

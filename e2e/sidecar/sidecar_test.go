@@ -111,6 +111,22 @@ func TestTwoSidecarsWithCommandsNeedNoPorts(t *testing.T) {
 	expectCode(t, a.Stop(), 128+int(syscall.SIGTERM))
 }
 
+func TestASecondSidecarWorksWithoutAViewsPortAndSaysSo(t *testing.T) {
+	t.Parallel()
+	port := harness.FreePort(t)
+	server := harness.NewServer(t).WriteConfig(fmt.Sprintf("views:\n  canary:\n    services: {orders: %d}\n", port)).Start()
+	server.Eureka().Register(harness.Instance{App: "orders", Addr: harness.StartBackend(t, "orders-1").Addr})
+	newSidecar(t, "sidecar", server).start(t)
+	harness.Eventually(t, func() error { return harness.Get(fmt.Sprint("http://127.0.0.1:", port)).OK() })
+
+	call := []string{"--", "curl", "-fsS", "http://orders/"}
+	harness.Expect(t, harness.Run(t, newSidecar(t, "sidecar", server, call...).Command), 0, "orders-1", fmt.Sprint("view/", port), "Address already in use")
+	result := harness.Run(t, newSidecar(t, "sidecar --views none", server, call...).Command)
+	if result.Code != 0 || strings.Contains(result.Stderr, "in use") {
+		t.Errorf("%+v", result)
+	}
+}
+
 func TestTheAgentRegistersAndProxies(t *testing.T) {
 	t.Parallel()
 	server, _ := withOrders(t)
@@ -151,6 +167,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		{[]string{"--envoy", program(fmt.Sprintf(version, "1.35.9"))}, 1, "is Envoy 1.35.9, and the sidecar needs 1.36 or later"},
 		{[]string{"--envoy", program("echo Laravel Envoy 2.10")}, 1, "is not the Envoy proxy"},
 		{[]string{"--envoy", program(fmt.Sprintf(version, "1.36.0-dev") + `; [ "$1" = --version ] || exit 9`)}, 1, "exit code 9 from Envoy"},
+		{[]string{"--envoy", program(fmt.Sprintf(version, "2.0.0") + `; [ "$1" = --version ] || exit 139`)}, 1, `"after":"800ms"`},
 		{[]string{"--listen", busy}, 1, "choose another port with --listen"},
 		{[]string{"--admin-port", strconv.Itoa(busyPort)}, 1, "choose another port with --admin-port"},
 		{[]string{"--", "no-such-command"}, 1, "cannot start the command"},

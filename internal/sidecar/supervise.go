@@ -31,14 +31,23 @@ const (
 	tokenVariable = "ROLLCALL_TOKEN"
 )
 
-// supervise gives up only if Envoy has never been ready, when the fault is most likely in the flags.
+// envoyExit is the error for an Envoy that ended by itself, with this code.
+type envoyExit int
+
+func (e envoyExit) Error() string {
+	return fmt.Sprintf("exit code %d from Envoy; its own messages are above", int(e))
+}
+
+// supervise gives up only if Envoy has never been ready, when the fault is most likely in the flags. A crash gets a
+// few more tries even then, since Envoy can crash when it races another sidecar for a view's port.
 func (s *sidecar) supervise() {
 	defer close(s.ended)
 	defer s.releasePorts()
 	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
 		started := time.Now()
 		err := s.runEnvoy()
-		if err == nil || !wait.Closed(s.ready.Reached) {
+		mayBeRace := errors.Is(err, envoyExit(child.ExitCodeFor(syscall.SIGSEGV))) && delay < time.Second
+		if err == nil || !wait.Closed(s.ready.Reached) && !mayBeRace {
 			s.failure = err
 			return
 		}
@@ -67,7 +76,7 @@ func (s *sidecar) runEnvoy() error {
 	for {
 		select {
 		case <-process.Exited():
-			return fmt.Errorf("exit code %d from Envoy; its own messages are above", process.ExitCode())
+			return envoyExit(process.ExitCode())
 		case <-s.stopping.Reached:
 			s.envoy.silenceWarnings()
 			return nil

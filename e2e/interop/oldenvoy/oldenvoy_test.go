@@ -24,6 +24,7 @@ var suites = map[string][]string{
 	"protocol":     nil,
 	"transparency": nil,
 	"views":        {"TestAMoveAndItsRollbackFailNoCall", "TestTheSidecarMakesTheTLSConnection"},
+	"sidecar":      {"TestCallsInFlightFinish", "TestAnOpenTCPConnectionIsWaitedForUntilASecondSignal", "TestTheAgentRegistersAndProxies"},
 	"routing": {
 		"TestNoValidPolicyIsRejected", "TestRetriesRepeatOnlyWhatThePolicyAllows", "TestGatewayServesTLS",
 		"TestGRPCThroughEnvoy", "TestOnDemandSidecarHoldsWhatItCalls", "TestSpansContinueTheCallersTraceAndNameTheCallee",
