@@ -62,12 +62,10 @@ linters:
             - "!$test"
             - ${base-path}/xds/**
             - ${base-path}/snapshot/**
-            - ${base-path}/internal/atomicfile/**
             - ${base-path}/internal/quota/**
             - ${base-path}/internal/wait/**
             - ${base-path}/internal/workload/**
           allow:
-            - github.com/rollcall-mesh/rollcall/internal/atomicfile$
             - github.com/rollcall-mesh/rollcall/internal/quota$
             - github.com/rollcall-mesh/rollcall/internal/wait$
             - github.com/rollcall-mesh/rollcall/internal/workload$

@@ -9,13 +9,15 @@ import (
 
 func TestAMoveOutlivesARestart(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []string{"single", "mirror"} {
+	for _, mode := range []string{"single", "mirror", "etcd"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			port := harness.FreeAddr(t)
 			server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port}))
 			if mode == "mirror" {
 				server.Args = []string{"--mirror", harness.StartServer(t).EurekaURL(), "--mirror-interval", "100ms"}
+			} else if mode == "etcd" {
+				server.DataDir, server.Args = "", []string{"--etcd", harness.StartEtcd(t).URL, "--warm-up=0"}
 			}
 			startSidecar(t, server.Start())
 			orders := startService(t, harness.NewEureka(t, viewURL(server, "canary")), "orders")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/backend/etcd"
 	"github.com/rollcall-mesh/rollcall/registry/backend/mirror"
@@ -21,7 +22,7 @@ type backend struct {
 	registry.Backend
 	// standalone says that no other server takes this registry's writes or can serve its clients.
 	standalone bool
-	// dir is the data directory. It is empty on etcd, where nodes keep nothing and learn from each other.
+	// dir is the data directory. It is empty on etcd, where nodes keep nothing of their own.
 	dir string
 	// key lets the members ask this node for its reports.
 	key string
@@ -73,13 +74,13 @@ func (n *node) openMirror(b *backend) error {
 	return nil
 }
 
-// policyStore is etcd for a node that keeps nothing of its own, and otherwise the data directory.
-func (n *node) policyStore() (policyStore, error) {
+// slot is in etcd for a node that keeps nothing of its own, and otherwise in the data directory.
+func (n *node) slot(name string) (saved.Slot, error) {
 	if s := n.settings.EtcdSettings; len(s.Etcd) > 0 {
-		return etcd.PolicyKey{Connection: etcdConnection(s), Prefix: s.EtcdPrefix}, nil
+		return etcd.Slot{Connection: etcdConnection(s), Prefix: s.EtcdPrefix, Name: name, Log: n.log}, nil
 	}
 	dir, err := dataDir(n.settings.DataDir)
-	return policyFile(filepath.Join(dir, "policy.json")), err
+	return saved.File(filepath.Join(dir, name+".json")), err
 }
 
 func dataDir(given string) (string, error) {

@@ -20,7 +20,7 @@ func (n *node) openEtcd() (_ registry.Backend, key string, err error) {
 	s := n.settings
 	options := etcd.Options{
 		Connection: etcdConnection(s.EtcdSettings), Prefix: s.EtcdPrefix,
-		Name: n.name, URL: n.advertisedURL(), Transport: n.others, Log: n.log,
+		Name: n.name, URL: n.advertisedURL(), Transport: n.others, OnReload: n.rewriteKept, Log: n.log,
 	}
 	if !s.EtcdNoCompaction {
 		options.History = cmp.Or(s.EtcdHistory, etcd.DefaultHistory)

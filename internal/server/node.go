@@ -21,6 +21,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/xds"
@@ -62,6 +63,7 @@ type node struct {
 	tasks     []func(context.Context) error
 	closers   []func() error
 	reloaders []func(*config.Config)
+	kept      []*saved.Value
 }
 
 // Run serves until ctx is done, then stops gracefully. changeLog gets a line for each change to an instance.
@@ -120,9 +122,10 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 }
 
 func (n *node) serveMesh() {
-	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Dir: n.backend.dir, Log: n.log}, n.registry)
+	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.registry)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
+	n.keepHosts()
 	n.gate.BeforeOpen = n.catalog.Settle
 
 	options := xds.Options{

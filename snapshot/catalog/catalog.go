@@ -15,7 +15,6 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -40,8 +39,6 @@ type Options struct {
 	Policy *policy.Policy
 	// Grace is how long a service with no instance keeps its cluster.
 	Grace time.Duration
-	// Dir, if set, is where the addresses of host names are kept across restarts.
-	Dir string
 	// Lookup resolves a host name. The default is the system's resolver.
 	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
 	Log    *zap.Logger
@@ -93,9 +90,6 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		views:      map[*view]struct{}{},
 	}
 	c.resolver = newResolver(opts.Lookup, opts.Log, c.inbox.addResolved)
-	if opts.Dir != "" {
-		c.resolver.load(filepath.Join(opts.Dir, hostFile))
-	}
 	c.configure(newConfig(cmp.Or(opts.Policy, policy.Default()), nil))
 	for _, source := range sources {
 		c.stopWatches = append(c.stopWatches, source.Watch(c.inbox.addWorkload))
@@ -108,9 +102,6 @@ func (c *Catalog) Run(ctx context.Context) {
 	defer c.resolver.close()
 	for _, stop := range c.stopWatches {
 		defer stop()
-	}
-	if c.opts.Dir != "" {
-		c.resolver.running.Go(func() { c.resolver.keepSaved(ctx, filepath.Join(c.opts.Dir, hostFile)) })
 	}
 	upkeep := time.NewTicker(min(upkeepInterval, c.opts.Grace))
 	defer upkeep.Stop()

@@ -79,7 +79,7 @@ const untilSilent = 46 * time.Second
 
 // restarted returns a fixture with the same records and no memory of heartbeats.
 func (f *fixture) restarted() *fixture {
-	next := newFixtureIn(f.tb, f.dir, "").run()
+	next := newFixture(f.tb, "").run()
 	for _, state := range f.reg.States() {
 		record := state.Record
 		next.reg.Apply(record, registry.Origin{Source: registry.FromStore})
@@ -191,13 +191,17 @@ func TestAHostNameKeepsItsLastGoodAddress(t *testing.T) {
 
 func TestAHostNameKeepsItsAddressThroughARestartWithNoDNS(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFixtureIn(t, t.TempDir(), "").run()
+		f := newFixture(t, "").run()
 		f.dns.Store("a.test", "10.0.0.1")
 		f.dns.Store("b.test", "10.0.0.2")
 		f.register(instance("orders", "a", "a.test"), instance("orders", "b", "b.test"))
 		f.wait(2 * time.Second)
 
+		hosts := f.Hosts()
 		f = f.restarted()
+		if err := f.RecallHosts(hosts); err != nil {
+			t.Fatal(err)
+		}
 		p := f.open(sidecarNode)
 		p.wantIPs("orders", "10.0.0.1 10.0.0.2")
 		f.dns.Store("b.test", "10.0.0.3")

@@ -27,18 +27,13 @@ type fixture struct {
 	tb  testing.TB
 	reg *registry.Registry
 	dns sync.Map
-	dir string
 	// slowDNS adds to the time that each lookup takes.
 	slowDNS time.Duration
 }
 
 func newFixture(tb testing.TB, policyText string) *fixture {
-	return newFixtureIn(tb, "", policyText)
-}
-
-func newFixtureIn(tb testing.TB, dir, policyText string) *fixture {
-	f := &fixture{tb: tb, dir: dir, reg: registry.New(registry.Options{})}
-	f.Catalog = catalog.New(catalog.Options{Dir: dir, Policy: parsePolicy(tb, policyText), Lookup: f.lookup}, f.reg)
+	f := &fixture{tb: tb, reg: registry.New(registry.Options{})}
+	f.Catalog = catalog.New(catalog.Options{Policy: parsePolicy(tb, policyText), Lookup: f.lookup}, f.reg)
 	return f
 }
 

@@ -29,15 +29,15 @@ type resolver struct {
 	lookup  func(context.Context, string) ([]netip.Addr, error)
 	log     *zap.Logger
 	changed func(service string)
-	unsaved chan struct{}
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu    sync.Mutex
-	hosts map[string]*host
-	// remembered holds the host file's answers for names that nothing has wanted yet.
+	mu      sync.Mutex
+	unsaved func()
+	hosts   map[string]*host
+	// remembered holds an earlier run's answers for names that nothing has wanted yet.
 	remembered answers
 	// Names with no answer yet go first, so that a round of refreshes delays no new instance.
 	fresh, stale []*host
@@ -56,7 +56,7 @@ type host struct {
 }
 
 func newResolver(lookup func(context.Context, string) ([]netip.Addr, error), log *zap.Logger, changed func(string)) *resolver {
-	r := &resolver{lookup: lookup, log: log, changed: changed, unsaved: make(chan struct{}, 1), hosts: map[string]*host{}, unanswered: map[*host]chan struct{}{}}
+	r := &resolver{lookup: lookup, log: log, changed: changed, unsaved: func() {}, hosts: map[string]*host{}, unanswered: map[*host]chan struct{}{}}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }
@@ -172,6 +172,15 @@ func (r *resolver) next() *host {
 	return nil
 }
 
+// assign changes a name's addresses. The caller holds r.mu.
+func (r *resolver) assign(h *host, ips []netip.Addr) {
+	h.ips = ips
+	r.unsaved()
+	for service := range h.services {
+		r.changed(service)
+	}
+}
+
 func (r *resolver) record(h *host, answer []netip.Addr, err error) {
 	var ips []netip.Addr
 	for _, ip := range answer {
@@ -191,11 +200,7 @@ func (r *resolver) record(h *host, answer []netip.Addr, err error) {
 	}
 	h.err, h.answeredAt, h.queued = err, time.Now(), false
 	if err == nil && !slices.Equal(ips, h.ips) {
-		h.ips = ips
-		wait.Wake(r.unsaved)
-		for service := range h.services {
-			r.changed(service)
-		}
+		r.assign(h, ips)
 	}
 	if answered := r.unanswered[h]; answered != nil {
 		close(answered)

@@ -1,15 +1,14 @@
 package views
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 
-	"github.com/rollcall-mesh/rollcall/internal/atomicfile"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 )
 
 const stateFile = "views.json"
@@ -27,14 +26,17 @@ type fileHeader struct {
 // CheckDir refuses a data directory whose views a newer release has stored, since New would replace them.
 func CheckDir(dir string) error {
 	if _, err := loadState(dir); errors.Is(err, errNewerFormat) {
-		return err
+		return fmt.Errorf("%w: run that release, or choose another --data-dir", err)
 	}
 	return nil // New logs any other fault, and starts from the config
 }
 
-func loadState(dir string) (state NodeState, err error) {
-	path := filepath.Join(dir, stateFile)
-	text, err := os.ReadFile(path)
+func loadState(dir string) (NodeState, error) {
+	return readState(context.Background(), saved.File(filepath.Join(dir, stateFile)))
+}
+
+func readState(ctx context.Context, slot saved.Slot) (state NodeState, err error) {
+	text, err := slot.Read(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return state, nil
 	} else if err != nil {
@@ -42,23 +44,23 @@ func loadState(dir string) (state NodeState, err error) {
 	}
 	var header fileHeader
 	if err := json.Unmarshal(text, &header); err != nil {
-		return state, fmt.Errorf("%s: %w", path, err)
+		return state, fmt.Errorf("%s: %w", slot, err)
 	}
 	if header.Format > formatVersion {
-		return state, fmt.Errorf("%s was %w: run that release, or choose another --data-dir", path, errNewerFormat)
+		return state, fmt.Errorf("%s was %w", slot, errNewerFormat)
 	}
 	err = json.Unmarshal(text, &state)
 	return state, err
 }
 
-// saveState replaces the file in one step.
 func saveState(dir string, state NodeState) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	stored := struct {
+	return saved.File(filepath.Join(dir, stateFile)).Write(context.Background(), encodeState(state))
+}
+
+func encodeState(state NodeState) []byte {
+	text, _ := json.Marshal(struct { // strings, numbers and addresses cannot fail
 		fileHeader
 		NodeState
-	}{fileHeader{formatVersion}, state}
-	return atomicfile.Write(filepath.Join(dir, stateFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(stored) })
+	}{fileHeader{formatVersion}, state})
+	return append(text, '\n')
 }

@@ -5,6 +5,7 @@ package views
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"net/url"
@@ -17,6 +18,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
@@ -63,7 +65,9 @@ type Options struct {
 	// The rest are optional.
 
 	// Dir is where open ports are remembered across a restart.
-	Dir    string
+	Dir string
+	// Shared takes the place of Dir for Clustered nodes that have no disk. Each of them writes all that it knows there.
+	Shared *saved.Value
 	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Log    *zap.Logger
 }
@@ -88,6 +92,8 @@ type Manager struct {
 	remindedAt  time.Time
 	unsaved     bool
 	saveFailed  bool
+	// shared is Options.Shared, once what that held has been taken in.
+	shared *saved.Value
 }
 
 // New restores the moves of the last run. The registry must have been restored, and xDS must not be served yet.
@@ -103,7 +109,9 @@ func New(opts Options) *Manager {
 	m.published.Store(&published{})
 	m.ask = cluster.Share(opts.Cluster, "views", func(context.Context, url.Values) (NodeState, error) { return m.Local(), nil })
 	m.stopFeed = opts.Registry.Follow(nil, m.stale.note)
-	m.restore()
+	if opts.Dir != "" {
+		m.restore(loadState(opts.Dir))
+	}
 	m.configure(opts.Config)
 	m.prepare()
 	if opts.Clustered {
@@ -112,18 +120,14 @@ func New(opts Options) *Manager {
 	return m
 }
 
-func (m *Manager) restore() {
-	if m.opts.Dir == "" {
-		return
-	}
-	state, err := loadState(m.opts.Dir)
+func (m *Manager) restore(state NodeState, err error) {
 	if err != nil {
 		m.opts.Log.Error("view ports of the last run are unknown, so only those in the config will open", zap.Error(err))
 		return
 	}
 	m.learn(state, time.Now())
 	for _, v := range m.moves {
-		if state.view(v.View).port(v.Service, v.Port).State == Moved {
+		if v.used() && state.view(v.View).port(v.Service, v.Port).State == Moved {
 			v.phase = advertised
 		}
 	}
@@ -166,6 +170,23 @@ func (m *Manager) join(ctx context.Context) bool {
 	}
 	m.assessAll()
 	m.consult(ctx)
+	return m.opts.Shared == nil || m.restoreShared(ctx)
+}
+
+// restoreShared comes after the other nodes have been asked, so that a port stays with the service that they name.
+func (m *Manager) restoreShared(ctx context.Context) bool {
+	state, err := readState(ctx, m.opts.Shared)
+	if ctx.Err() != nil {
+		return false
+	}
+	if !errors.Is(err, errNewerFormat) {
+		m.shared = m.opts.Shared
+	}
+	m.restore(state, err)
+	m.unsaved = len(m.views) > 0
+	m.assessAll()
+	m.withdraw(time.Now())
+	m.commit()
 	return true
 }
 

@@ -114,6 +114,12 @@ func (m *Manager) aliases(name string) (shown, retired map[string]projection.Ali
 }
 
 func (m *Manager) save() {
+	if m.unsaved && m.shared != nil {
+		// A rollback must not wait for etcd, so this is written a moment after callers can act on it.
+		decided := m.decided()
+		m.shared.Set(func() []byte { return encodeState(m.lastingState(decided)) })
+		m.unsaved = false
+	}
 	if !m.unsaved || m.opts.Dir == "" {
 		return
 	}

@@ -58,7 +58,9 @@ type Options struct {
 	History time.Duration
 	// Retention is how long an ended lease is kept, unless it has had an override. It should outlast deltas. The default is 5 minutes.
 	Retention time.Duration
-	Log       *zap.Logger
+	// OnReload, if set, is called each time the node has started over with etcd, which may have lost what a Slot held.
+	OnReload func()
+	Log      *zap.Logger
 }
 
 // Fleet is one node's part in a fleet. It is safe for concurrent use.

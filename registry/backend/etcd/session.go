@@ -56,6 +56,9 @@ func (f *Fleet) runSession(ctx context.Context) error {
 	if err := s.load(alive); err != nil {
 		return err
 	}
+	if f.previous != nil && f.opts.OnReload != nil {
+		f.opts.OnReload()
+	}
 	f.previous = s
 	f.session.Store(s)
 	defer f.session.Store(nil)
