@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -136,6 +137,35 @@ func TestBodiesThatDecodeToMuchMoreAreRefused(t *testing.T) {
 		s.refuses("spaces", s.postZipped(batch, strings.Repeat(" ", 20<<20)), 503, readingLimit)
 		s.refuses("empty values", s.postZipped("apps/cart", `{"instance":{"x":[`+strings.Repeat("0,", 5e5)+"0]}}"), 413, "10000 values")
 	}, "--peer", unreachable, "--peer-wait=100ms")
+}
+
+func TestRepliesThatInflateOrDecodeToMuchMoreAreRefused(t *testing.T) {
+	for reason, reply := range map[string]struct {
+		text   string
+		copies int
+	}{
+		"items": {`{"applications":{"application":[{"instance":[` + strings.Repeat("{},", 5e6) + "{}]}]}}", 1},
+		"bytes": {strings.Repeat(" ", 1<<20), 600},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			var zipped bytes.Buffer
+			zipper := gzip.NewWriter(&zipped)
+			fmt.Fprint(zipper, reply.text)
+			harness.Must(t, zipper.Close())
+			java := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if strings.Contains(r.URL.Path, "rollcall") {
+					http.NotFound(w, r)
+				} else if r.Method == http.MethodGet {
+					w.Header().Set("Content-Encoding", "gzip")
+					_, _ = w.Write(bytes.Repeat(zipped.Bytes(), reply.copies))
+				} else {
+					fmt.Fprint(w, `{"responseList":[]}`)
+				}
+			}))
+			t.Cleanup(java.Close)
+			underACap(t, func(s *capped) { s.WaitLog(reason + " with 384 MiB of memory") }, "--peer", java.URL+"/eureka/", "--peer-wait=100ms")
+		})
+	}
 }
 
 func TestRegistrationsCannotCreateServicesWithoutEnd(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/rollcall-mesh/rollcall/internal/quota"
@@ -81,29 +80,15 @@ func (c claimingReader) Read(data []byte) (int, error) {
 	return n, err
 }
 
-// ReadJSON decodes a request's body. An item can take a hundred times its length once decoded, so those of all
-// arrays are counted first.
+// ReadJSON decodes a request's body.
 func ReadJSON(r *http.Request, maxBytes int64, maxItems int, into any) error {
 	body, err := ReadBody(r, maxBytes)
 	if err != nil {
 		return err
 	}
-	var items, members int
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	for {
-		parent, _ := decoder.StackIndex(decoder.StackDepth())
-		token, err := decoder.ReadToken()
-		if err != nil {
-			break // at the end, or at a fault that Unmarshal reports before it decodes anything
-		}
-		if parent != '[' {
-			members++
-		} else if token.Kind() != ']' {
-			items++
-		}
-		if items > maxItems {
-			return fmt.Errorf("the body is %w: the limit is %d items", codec.ErrTooLarge, maxItems)
-		}
+	items, members, err := codec.CountItems(body, maxItems)
+	if err != nil {
+		return fmt.Errorf("the body is %w", err)
 	}
 	if err := quota.From(r.Context()).Grow(items*itemBytes + members*memberBytes); err != nil {
 		return refusal.Busy(err)

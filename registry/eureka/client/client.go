@@ -13,13 +13,21 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/rollcall-mesh/rollcall/internal/quota"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
-// maxReply is about four times the list of 100,000 instances, after inflation.
-const maxReply = 512 << 20
+// A reply's limits are lower on a node whose memory could not hold that much as instances.
+const (
+	// maxReply is about four times the list of 100,000 instances, after inflation.
+	maxReply      = 512 << 20
+	maxReplyItems = 1_000_000
+	// instanceBytes is the least memory that an instance takes. Instances get a third of memory and take twice their
+	// text in a list, hence replyShare.
+	instanceBytes, replyShare = 1 << 10, 6
+)
 
 // Client is safe for concurrent use. It neither retries nor times out: that is for the caller and its context.
 type Client struct {
@@ -175,11 +183,21 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]by
 		start, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status says enough without it
 		return nil, &StatusError{Code: response.StatusCode, Body: string(bytes.TrimSpace(start))}
 	}
-	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
-	if len(reply) > maxReply {
-		return nil, fmt.Errorf("the reply is %w: the limit is %d bytes", codec.ErrTooLarge, maxReply)
+	return readReply(response.Body, quota.Memory())
+}
+
+func readReply(body io.Reader, memory int64) ([]byte, error) {
+	limit := min(maxReply, memory/replyShare)
+	reply, err := io.ReadAll(http.MaxBytesReader(nil, io.NopCloser(body), limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, fmt.Errorf("the reply is %w: the limit is %d bytes with %d MiB of memory", codec.ErrTooLarge, limit, memory>>20)
+	} else if err != nil {
+		return nil, err
 	}
-	return reply, err
+	if _, _, err := codec.CountItems(reply, int(min(maxReplyItems, memory/instanceBytes))); err != nil {
+		return nil, fmt.Errorf("the reply is %w with %d MiB of memory", err, memory>>20)
+	}
+	return reply, nil
 }
 
 // send adds the client's credentials.

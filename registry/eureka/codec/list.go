@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -27,6 +28,25 @@ func (m *oneOrMany[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		return json.UnmarshalDecode(decoder, &(*m)[0])
 	}
 	return json.UnmarshalDecode(decoder, (*[]T)(m))
+}
+
+// CountItems counts the items of all arrays in JSON, and the names and values of all objects. An item can take a
+// hundred times its length once decoded, so text from outside is counted first.
+func CountItems(text []byte, maxItems int) (items, members int, err error) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), asJacksonReads)
+	for items <= maxItems {
+		parent, _ := decoder.StackIndex(decoder.StackDepth())
+		token, end := decoder.ReadToken()
+		switch {
+		case end != nil:
+			return items, members, nil //nolint:nilerr // a fault in the text is for its decoder to report
+		case parent != '[':
+			members++
+		case token.Kind() != ']':
+			items++
+		}
+	}
+	return items, members, fmt.Errorf("%w: the limit is %d items", ErrTooLarge, maxItems)
 }
 
 // DecodeList reads a JSON list of applications.
