@@ -40,6 +40,8 @@ type parsed struct {
 	GRPCPort, healthPort uint16
 	// Suspect endpoints are checked by each proxy, and get its traffic only while they answer.
 	Suspect bool
+	// Unanswered ones are checked likewise, on a proxy's report. Clients that cannot check take no notice of it.
+	Unanswered bool
 }
 
 // NewCandidate parses a workload.

@@ -29,7 +29,7 @@ func (s Service) Cluster(name ClusterName, class Class) *Resource {
 		cluster.UpstreamBindConfig = unacknowledgedLimit(*s.Policy.Timeouts.Unacknowledged)
 		cluster.OutlierDetection = outlierDetection(s.Policy, name)
 		if strings.Contains(cluster.Name, ".") {
-			cluster.AltStatName = strings.ReplaceAll(cluster.Name, ".", "_") // Envoy splits the names of stats at dots
+			cluster.AltStatName = StatName(cluster.Name)
 		}
 	}
 	return newResource(Clusters, cluster.Name, cluster, Ref{Endpoints, cluster.Name})
@@ -48,3 +48,6 @@ func circuitBreakers(limits policy.Limits) *clusterv3.CircuitBreakers {
 	}
 	return breakers
 }
+
+// StatName is a cluster's name in Envoy's statistics, which it splits at dots.
+func StatName(cluster string) string { return strings.ReplaceAll(cluster, ".", "_") }

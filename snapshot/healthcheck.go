@@ -83,7 +83,7 @@ func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_He
 	// A cluster has one path, and an instance that has another would fail a check of it.
 	hasPath := b.HealthPath != "" && (b.Policy.HealthCheck.Path != "" || e.healthPath == b.HealthPath)
 	switch {
-	case b.HealthPath == "" && (e.Suspect || !b.ChecksSuspects):
+	case b.HealthPath == "" && (e.Suspect || e.Unanswered || !b.ChecksSuspects):
 		return nil
 	case !hasPath && !e.Suspect:
 		return unchecked

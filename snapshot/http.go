@@ -61,6 +61,9 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 		})},
 	}
 	p.addTelemetry(manager)
+	if p.class.ChecksSuspects {
+		manager.AccessLog = append(manager.AccessLog, unansweredReports)
+	}
 	return manager
 }
 

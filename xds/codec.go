@@ -31,7 +31,7 @@ func (c codec) Marshal(from any) (mem.BufferSlice, error) {
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
-	r, isReader := into.(*reader)
+	r, isReader := into.(interface{ decode([]byte) error })
 	if !isReader && data.Len() > maxOtherRequestBytes {
 		return fmt.Errorf("the request is larger than the limit of %d bytes", maxOtherRequestBytes)
 	} else if !isReader {

@@ -67,6 +67,8 @@ type Options struct {
 	MaxHold time.Duration
 	// OnAcknowledged is told how long after its cause a proxy accepted a change. It must not block.
 	OnAcknowledged func(t snapshot.Type, sinceChange time.Duration)
+	// OnUnanswered, if set, is given what proxies report.
+	OnUnanswered func(UnansweredCall)
 }
 
 // Server is an xDS management server.

@@ -3,6 +3,7 @@ package xds
 import (
 	"context"
 
+	alsv3 "github.com/envoyproxy/go-control-plane/envoy/service/accesslog/v3"
 	clusterservice "github.com/envoyproxy/go-control-plane/envoy/service/cluster/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	endpointservice "github.com/envoyproxy/go-control-plane/envoy/service/endpoint/v3"
@@ -31,7 +32,7 @@ type discovery struct {
 	stopping <-chan struct{}
 }
 
-// Register adds the discovery services, CSDS and the health service to a gRPC server. Their streams end when ctx does.
+// Register adds the discovery services, CSDS, proxies' reports and the health service to a gRPC server. Their streams end when ctx does.
 // An interceptor may end one by cancelling its context, and a cause that is a gRPC status reaches the client.
 func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
 	d := &discovery{server: s, stopping: ctx.Done()}
@@ -42,6 +43,9 @@ func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
 	routeservice.RegisterRouteDiscoveryServiceServer(to, d)
 	secretservice.RegisterSecretDiscoveryServiceServer(to, d)
 	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{s})
+	if s.opts.OnUnanswered != nil {
+		alsv3.RegisterAccessLogServiceServer(to, reports{onCall: s.opts.OnUnanswered, stopping: ctx.Done()})
+	}
 	grpc_health_v1.RegisterHealthServer(to, health{gate: s.opts.Gate, stopping: ctx.Done()})
 }
 

@@ -26,7 +26,7 @@ func (p *placer) troubledIn(service string) map[registry.Key]catalog.Placement {
 		return troubled
 	}
 	// The census is cached, and rules most services out.
-	if counts := p.catalog.Census(service); len(counts) > 0 && (counts[0].Static || counts[0].Silent > 0 || counts[0].Endpoints != counts[0].Instances) {
+	if counts := p.catalog.Census(service); len(counts) > 0 && (counts[0].Static || counts[0].Suspects > 0 || counts[0].Endpoints != counts[0].Instances) {
 		report, _ := p.catalog.Explain(service)
 		troubled = map[registry.Key]catalog.Placement{}
 		for _, placement := range report.Placements {

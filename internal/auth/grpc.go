@@ -73,7 +73,8 @@ const healthService = "/grpc.health."
 
 // roleFor asks Operate for CSDS, which shows what every proxy holds, and for any method that it does not know.
 func roleFor(method string) Role {
-	if isDiscovery(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, healthService) {
+	if isDiscovery(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, healthService) ||
+		strings.HasPrefix(method, "/envoy.service.accesslog.") {
 		return Read
 	}
 	return Operate

@@ -131,7 +131,8 @@ func (n *node) serveMesh() {
 	options := xds.Options{
 		Source: n.catalog, Gate: n.gate, Log: n.log, Identifier: n.name,
 		MaxConnectionAge: n.settings.XDSMaxConnectionAge, OnAcknowledged: n.metrics.Acknowledged,
-		Caller: auth.ActorOf,
+		Caller:       auth.ActorOf,
+		OnUnanswered: func(call xds.UnansweredCall) { n.catalog.ReportUnanswered(call.Cluster, call.Endpoint, call.GRPC) },
 	}
 	if !n.backend.standalone {
 		options.MaxGateWait = proxyWaitInCluster

@@ -74,6 +74,9 @@ func (b batch) replace(change workload.Change) {
 	before, after := b.candidates[change.Key], (*snapshot.Candidate)(nil)
 	if change.Workload != nil {
 		after = snapshot.NewCandidate(change.Workload)
+		after.Unanswered = change.At.Before(b.doubts[change.Key].until)
+	} else {
+		delete(b.doubts, change.Key)
 	}
 	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
 	if before != nil {

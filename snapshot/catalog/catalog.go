@@ -59,6 +59,7 @@ type Catalog struct {
 	config     config
 	candidates map[workload.Key]*snapshot.Candidate
 	claims     claims
+	doubts     map[workload.Key]doubt
 	services   map[string]*service
 	emptied    map[string]time.Time
 
@@ -83,6 +84,7 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		watches:    watches{topics: map[snapshot.Ref]*topic{}, assignments: index[string, *topic]{}},
 		candidates: map[workload.Key]*snapshot.Candidate{},
 		claims:     claims{},
+		doubts:     map[workload.Key]doubt{},
 		sources:    sources,
 		services:   map[string]*service{},
 		emptied:    map[string]time.Time{},
@@ -113,6 +115,7 @@ func (c *Catalog) Run(ctx context.Context) {
 			c.catchUp()
 		case <-upkeep.C:
 			c.dropEmptied()
+			c.endDoubts()
 			c.refreshHosts()
 		}
 	}

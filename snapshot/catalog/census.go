@@ -17,6 +17,8 @@ type Count struct {
 	Up        int `json:"up"`
 	Drained   int `json:"drained"`
 	Silent    int `json:"silent"`
+	// Suspects are the silent ones, and those that have left a call unanswered.
+	Suspects int `json:"suspects"`
 	// Endpoints get traffic. They are the policy's, not instances, if Static is set.
 	Endpoints int  `json:"endpoints"`
 	Static    bool `json:"static,omitempty"`
@@ -68,6 +70,9 @@ func (s *service) count() *Count {
 		}
 		if member.Suspect {
 			count.Silent++
+		}
+		if member.Suspect || member.Unanswered {
+			count.Suspects++
 		}
 	}
 	for _, endpoint := range s.endpoints {

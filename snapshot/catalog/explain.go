@@ -95,6 +95,9 @@ func (c *Catalog) placements(s *service) []Placement {
 
 func routed(s snapshot.Service, e snapshot.Endpoint) Placement {
 	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Weight: e.Weight, Suspect: e.Doubt}
+	if e.Unanswered && !e.Suspect {
+		placement.Suspect = unansweredReason
+	}
 	if e.HasGRPCPort() {
 		placement.GRPCPort = e.GRPCPort
 	}

@@ -75,6 +75,40 @@ filter_chains:
           scheme_header_transformation:
             match_upstream: true
           max_request_headers_kb: 1024
+          access_log:
+            - name: envoy.access_loggers.tcp_grpc
+              filter:
+                and_filter:
+                  filters:
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 250
+                            runtime_key: rollcall.unset
+                    - or_filter:
+                        filters:
+                          - response_flag_filter:
+                              flags:
+                                - UT
+                          - status_code_filter:
+                              comparison:
+                                value:
+                                  runtime_key: rollcall.unset
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.TcpGrpcAccessLogConfig
+                common_config:
+                  log_name: unanswered
+                  grpc_service:
+                    envoy_grpc:
+                      cluster_name: Rollcall
+                  transport_api_version: V3
+                  buffer_flush_interval: 60s
+                  buffer_size_bytes: 0
+                  custom_tags:
+                    - tag: content-type
+                      request_header:
+                        name: content-type
           early_header_mutation_extensions:
             - name: save-headers
               typed_config:
@@ -102,7 +136,7 @@ filter_chains:
                         key: upgrade
                         value: websocket
                       append_action: OVERWRITE_IF_EXISTS
-          generate_request_id: false
+          generate_request_id: true
           forward_client_cert_details: ALWAYS_FORWARD_ONLY
           proxy_100_continue: true
           upgrade_configs:

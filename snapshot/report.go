@@ -1,0 +1,60 @@
+package snapshot
+
+import (
+	"time"
+
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	grpclogv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/grpc/v3"
+	tracingv3 "github.com/envoyproxy/go-control-plane/envoy/type/tracing/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+)
+
+// ContentTypeTag is the tag of a report that tells a gRPC call from others.
+const ContentTypeTag = "content-type"
+
+// leastWait is how long a call must have gone unanswered for its end to say anything about the instance.
+const leastWait = 250 * time.Millisecond
+
+// unansweredReports tells Rollcall of each call that timed out, or whose caller gave up before any answer.
+// Envoy learns nothing from a caller that hangs up, so one that sends a request at a time would go on reaching a
+// frozen instance. The log is the kind for connections, whose entries hold no path or query.
+var unansweredReports = func() *accesslogv3.AccessLog {
+	compare := func(op accesslogv3.ComparisonFilter_Op, to uint32) *accesslogv3.ComparisonFilter {
+		return &accesslogv3.ComparisonFilter{Op: op, Value: &corev3.RuntimeUInt32{DefaultValue: to, RuntimeKey: "rollcall.unset"}}
+	}
+	all := func(filters ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLogFilter {
+		return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{AndFilter: &accesslogv3.AndFilter{Filters: filters}}}
+	}
+	noStatus := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
+		StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: compare(accesslogv3.ComparisonFilter_EQ, 0)},
+	}}
+	waited := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_DurationFilter{
+		DurationFilter: &accesslogv3.DurationFilter{Comparison: compare(accesslogv3.ComparisonFilter_GE, uint32(leastWait.Milliseconds()))},
+	}}
+	unanswered := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_OrFilter{
+		OrFilter: &accesslogv3.OrFilter{Filters: []*accesslogv3.AccessLogFilter{responseFlags("UT"), noStatus}},
+	}}
+	return &accesslogv3.AccessLog{
+		Name:   "envoy.access_loggers.tcp_grpc",
+		Filter: all(waited, unanswered),
+		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: pack(&grpclogv3.TcpGrpcAccessLogConfig{
+			CommonConfig: &grpclogv3.CommonGrpcAccessLogConfig{
+				LogName: "unanswered", GrpcService: grpcService(XDSCluster, ""), TransportApiVersion: corev3.ApiVersion_V3,
+				// Each entry is sent at once, so the timer has nothing to do.
+				BufferSizeBytes: count(0), BufferFlushInterval: durationpb.New(time.Minute),
+				CustomTags: []*tracingv3.CustomTag{{
+					Tag: ContentTypeTag, Type: &tracingv3.CustomTag_RequestHeader{RequestHeader: &tracingv3.CustomTag_Header{Name: "content-type"}},
+				}},
+			},
+		})},
+	}
+}()
+
+// CanCheck reports whether the cluster's check of suspects suits an endpoint that was sent such a call.
+// A gRPC server would fail a check over HTTP/1.1 though it is alive, and a policy's own check needs no reports.
+func (s Service) CanCheck(name ClusterName, grpc bool) bool {
+	return s.HealthPath == "" && (!grpc || s.protocol(name, Sidecar) == policy.HTTP2)
+}
