@@ -14,9 +14,10 @@ func TestAMoveOutlivesARestart(t *testing.T) {
 			t.Parallel()
 			port := harness.FreeAddr(t)
 			server := harness.NewServer(t).WriteConfig(canary(ports{"orders": port}))
-			if mode == "mirror" {
+			switch mode {
+			case "mirror":
 				server.Args = []string{"--mirror", harness.StartServer(t).EurekaURL(), "--mirror-interval", "100ms"}
-			} else if mode == "etcd" {
+			case "etcd":
 				server.DataDir, server.Args = "", []string{"--etcd", harness.StartEtcd(t).URL, "--warm-up=0"}
 			}
 			startSidecar(t, server.Start())
