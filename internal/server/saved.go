@@ -60,6 +60,8 @@ func (n *node) keepHosts() {
 	release := n.gate.Hold("reading the addresses of host names from etcd")
 	n.spawn(func(ctx context.Context) {
 		defer release()
-		recall(ctx)
+		if n.gate.AwaitRegistry(ctx) {
+			recall(ctx)
+		}
 	})
 }
