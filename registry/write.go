@@ -71,6 +71,10 @@ func (r *Registry) Restore(ctx context.Context, saved State, origin Origin) (cha
 	saved.Assumed = false // only a lease that would still be running starts
 	r.mu.Lock()
 	before := r.recordLocked(saved.Key)
+	if before.Latest().IsZero() && !saved.Lapsed && saved.Registered() && saved.Override.Status != "" && saved.Overdue() {
+		// The instance may have been heard until the registry was lost, so the backup's age must not end its override.
+		saved.Liveness = Liveness{Ago: TimingOf(saved.Registration.Instance).Duration, Lapsed: true}
+	}
 	_, err = r.adopt(saved, origin)
 	after := r.recordLocked(saved.Key)
 	r.mu.Unlock()

@@ -119,3 +119,20 @@ func TestABackupThatArrivesCutShortReplacesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldBackupDrainsAnInstanceThatRegistersAfterTheRestore(t *testing.T) {
+	for lapsed, want := range map[bool]registry.Status{false: registry.OutOfService, true: registry.Up} {
+		old := sampleItems()[0]
+		old.HeardAt, old.Lapsed = time.Now().Add(-7*registry.OverrideLife), lapsed
+		s := Server{Registry: registry.New(registry.Options{}), Log: zap.NewNop()}
+		if _, err := s.restore(t.Context(), []item{old}, registry.Origin{Source: registry.FromBackup}); err != nil || s.Registry.Len() != 0 {
+			t.Fatalf("%d instances are listed: %v", s.Registry.Len(), err)
+		}
+		if err := s.Registry.Register(t.Context(), old.Record.Registration.Instance, "", registry.Origin{}); err != nil {
+			t.Fatal(err)
+		}
+		if got := s.Registry.Get(old.Record.Key).Status; got != want {
+			t.Errorf("an instance that had lapsed (%v) before the backup is %s, want %s", lapsed, got, want)
+		}
+	}
+}
