@@ -75,3 +75,16 @@ func TestTheLastGoodPolicyOutlastsAWipeOfEtcd(t *testing.T) {
 	dir.write("a.yaml", withTypo)
 	wantOnlyV1(t, server.Start())
 }
+
+func TestARefusedStartLeavesTheLastGoodPolicyAlone(t *testing.T) {
+	t.Parallel()
+	running := harness.StartServer(t, "--policy-dir", newPolicyDir(t).path)
+	policy := saved.File(filepath.Join(running.DataDir, "policy.json"))
+	awaitSaved(t, policy, "orders")
+	second := harness.NewServer(t, "--policy-dir", t.TempDir())
+	second.DataDir = running.DataDir
+	if code := second.Launch().Wait(); code != 1 {
+		t.Errorf("exit code %d", code)
+	}
+	harness.Must(t, harness.Contains(harness.ReadFile(t, policy.String()), "orders"))
+}

@@ -57,6 +57,7 @@ type Value struct {
 	log     *zap.Logger
 	text    atomic.Pointer[func() []byte]
 	unsaved chan struct{}
+	ran     bool
 }
 
 // New returns a Value that writes nothing until Set is called.
@@ -75,6 +76,7 @@ func (v *Value) Rewrite() { wait.Wake(v.unsaved) }
 
 // Run writes after each change, and tries again until that succeeds or ctx is done.
 func (v *Value) Run(ctx context.Context) {
+	v.ran = true
 	failing := false
 	for wait.Until(ctx, v.unsaved) {
 		size, err := v.write(ctx)
@@ -91,9 +93,10 @@ func (v *Value) Run(ctx context.Context) {
 	}
 }
 
-// Flush writes a change that Run has left. It must come after Run has returned.
+// Flush writes a change that Run has left. It must not run beside Run. With no Run it writes nothing, since a start
+// that was refused must change nothing.
 func (v *Value) Flush() {
-	if len(v.unsaved) == 0 {
+	if !v.ran || len(v.unsaved) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
