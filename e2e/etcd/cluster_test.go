@@ -1,4 +1,7 @@
 // Package etcd_test runs fleets of the built binary on a real etcd, and breaks both.
+//
+// It covers each row of the failure table in docs/etcd.md, TLS, authentication, prefixes, compaction, request limits,
+// and the scenarios of e2e/fleet. The first run builds etcd from its Go module.
 package etcd_test
 
 import (

@@ -1,3 +1,9 @@
+// Package peers_test runs peers and mirrors of the built binary. The promises of docs/clustering.md are held by:
+//
+//   - the scenarios of e2e/fleet: TestWritesReachEveryProxy, TestSurvivesRestarts, TestADrainOutlastsItsLease, TestConverges
+//   - starts: TestANodeSyncsBeforeItServesAndProxiesMoveOn, TestAClusterThatStartsColdKeepsItsRegistry
+//   - crashes, lost disks and wrong clocks: registry/backend/simulation
+//   - upgrades, and Java nodes: e2e/interop/upgrade and e2e/interop/cluster
 package peers_test
 
 import (

@@ -1,4 +1,17 @@
 // Package reliability_test crashes, freezes, starves and cuts off the built binary while traffic runs through Envoy.
+//
+// A test that has a fleet fails if one request does. The promises of docs/reliability.md are held by:
+//
+//   - acknowledged writes survive kill -9: TestKillsUnderWriteLoadLoseNothing, TestASwapIsStillInTheDeltaAfterAKill
+//   - bad disks: TestAFullDiskStillTakesDrainsAndCancels, TestADiskThatTakesNoWrite, TestADamagedHeaderLosesNoDrain,
+//     TestABadDirectoryIsRefusedAndLeftUntouched; also TestHungDisk in the store, and e2e/interop/disk
+//   - no partial view after an empty start: TestAnEmptyRestartFailsNoRequest, TestAProxyAloneStartsAWarmUp,
+//     TestAKillDuringAWarmUpStartsItAgain
+//   - freezes: TestAFreezeEvictsNoLiveInstance, TestAFreezeUsesUpNoWarmUp
+//   - self-preservation: TestATotalCutEvictsNothing, TestASiteThatIsCutOffKeepsItsEndpoints,
+//     TestAThirdOfEachAppGoesOnTime, TestMostOfALargeAppIsHeldAndThenGoes, TestASmallOutageFailsNoRequest
+//
+// The tests of registry, the store and internal/readiness run the real timings on a simulated clock.
 package reliability_test
 
 import (

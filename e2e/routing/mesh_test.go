@@ -1,4 +1,6 @@
 // Package routing checks, with the built binary and a real Envoy, where each kind of policy sends real requests.
+//
+// It also loads the examples of docs/routing.md, and gives Envoy and gRPC generated policies. -policies 500 tries more.
 package routing
 
 import (

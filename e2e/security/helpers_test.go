@@ -1,4 +1,19 @@
 // Package security_test checks who may do what on the built binary.
+//
+// The promises of docs/security.md are held by these tests. Those marked * are in internal/auth.
+//
+//   - no open start: TestListeningElsewhereNeedsCredentialsOrTheFlag, TestStartRules*
+//   - roles: TestEachRoleOnEveryRoute, TestEachRoleOnEveryXDSMethod, TestAFleetGetsCredentialsGradually
+//   - names: TestARegistrantCannotReachAnothersService, TestARegistrantIsHeldToItsNames*
+//   - secrets: TestSecretsWorkAndAreNeverShown, TestAFleetCostsOneCheckOfEachPassword*, TestAFloodOfGuessesStarvesNobody*
+//   - the page's examples: TestEnvoyWithAToken, TestEnvoyWithMutualTLS
+//   - reloads: TestCertificatesReload, TestRevokingACredentialEndsItsStreams, TestAReloadNeverOpensByOmission*
+//   - web pages: TestWebPagesCannotUseALocalServer, TestRebinding*
+//   - limits: TestInputPastALimitIsRefusedWithTheReason, TestExcessAndSilentConnections, TestSlowRequestsAreCutOff*,
+//     and memory_linux_test.go
+//   - long replies: TestAnEventStreamOutlivesEveryTimeout*, TestALargeReplyWaitsForASlowReaderButNotAStalledOne*
+//
+// The address rules are tested in snapshot, with nothing dialling, and the stream limits in xds.
 package security_test
 
 import (

@@ -1,6 +1,10 @@
 //go:build soak
 
 // Package soak_test keeps the built binary under churn and reconnects, and checks that it does not grow.
+//
+// It replaces 20 instances a second under names that never repeat, while proxies come and go. It fails if goroutines,
+// live heap or the store grow by over 5%, or a small fixed allowance, between two windows of two minutes: one after 12
+// minutes of settling, and one at the end. SOAK_DURATION sets its length: 30m by default, and 18m at least.
 package soak_test
 
 import (

@@ -1,6 +1,10 @@
 //go:build interop
 
 // Package clients tests Rollcall with the Eureka clients that people run.
+//
+// In every mode, with Basic auth, a client registers, renews and discovers; sees an instance added, drained, put back,
+// cancelled and edited; registers again after the server has lost it; and deregisters as it stops. A recording proxy
+// checks that a client which follows deltas makes no full fetch for these changes, or for 400 random ones.
 package clients
 
 import (

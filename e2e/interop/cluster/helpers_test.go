@@ -1,5 +1,7 @@
 //go:build interop
 
+// Package cluster_test puts Rollcall beside real Java Eureka nodes: as a peer that replaces them, as an etcd fleet, and as a
+// mirror. No call may fail, drains must survive a restart of either kind of node, and no write may loop.
 package cluster_test
 
 import (

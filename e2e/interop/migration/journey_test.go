@@ -1,6 +1,10 @@
 //go:build interop
 
-// Package migration_test follows docs/migration.md from a Java Eureka to Rollcall and Envoy, under load.
+// Package migration_test follows the migration guides from a Java Eureka to Rollcall and Envoy, under load.
+//
+// Its callers use RestClient, RestTemplate, WebClient and Feign on Spring Cloud 2026.0, and Ribbon on Hoxton. Until it
+// kills a backend at the end, it fails on any failed call, a call to a drained instance, a changed Host, or a call
+// through Envoy from outside the group.
 package migration_test
 
 import (
@@ -166,7 +170,7 @@ func (j *journey) writeJavaPeers(urls ...string) {
 	harness.Must(j, os.WriteFile(j.javaConfig, []byte("peers="+strings.Join(urls, ",")), 0o600))
 }
 
-// documented returns the runbook's config that holds a text.
+// documented returns the config in docs/migration.md that holds a text.
 func (j *journey) documented(text string) string {
 	_, port := harness.SplitAddr(j, j.port)
 	return strings.ReplaceAll(harness.DocExample(j, "migration.md", "yaml", text), "15101", fmt.Sprint(port))
