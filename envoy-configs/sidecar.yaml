@@ -6,11 +6,13 @@ node:
     rollcall.role: sidecar
     rollcall.address: "127.0.0.1"
     rollcall.port: 15001
+    # Set the admin port here, so that calls which pass through the sidecar are kept from it.
+    envoy.admin-port: &admin-port 9901
 
 # Anyone who can reach the admin port can stop the proxy. Keep it on loopback.
 admin:
   address:
-    socket_address: {address: 127.0.0.1, port_value: 9901}
+    socket_address: {address: 127.0.0.1, port_value: *admin-port }
 
 dynamic_resources:
   ads_config:

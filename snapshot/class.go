@@ -24,6 +24,10 @@ const (
 	DiscoveryKey = keyPrefix + "discovery"
 
 	keyPrefix = "rollcall."
+
+	// AdminPortKey turns passthrough on, by saying which port it must not reach.
+	// It has another prefix because a server refuses a node with a key of its own that it does not know.
+	AdminPortKey = "envoy.admin-port"
 )
 
 // The values of a Profile, and of ServicesKey where it is not a list of names.
@@ -84,6 +88,7 @@ type Class struct {
 	EjectsOutliers bool
 	// services and views are sorted and joined by commas, so that classes can be compared.
 	services, views string
+	adminPort       uint16
 }
 
 // ClassOf reads a node, or says what is wrong with its metadata.
@@ -105,6 +110,12 @@ func ClassOf(node *corev3.Node) (Class, error) {
 			if err := class.set(key, text); err != nil {
 				return Class{}, fmt.Errorf("node metadata %q: %w", key, err)
 			}
+		}
+	}
+	if value := node.GetMetadata().GetFields()[AdminPortKey]; value != nil {
+		var err error
+		if class.adminPort, err = parsePort(metadataText(value)); err != nil {
+			return Class{}, fmt.Errorf("node metadata %q: %w", AdminPortKey, err)
 		}
 	}
 	listen := DefaultListen(class.Role)
@@ -134,11 +145,9 @@ func (c *Class) set(key, text string) (err error) {
 		}
 		c.Listen = netip.AddrPortFrom(host.IP, c.Listen.Port())
 	case PortKey:
-		port, ok := address.ParsePort(text)
-		if !ok {
-			return fmt.Errorf("%q is not a port from 1 to 65535", text)
-		}
-		c.Listen = netip.AddrPortFrom(c.Listen.Addr(), port)
+		var number uint16
+		number, err = parsePort(text)
+		c.Listen = netip.AddrPortFrom(c.Listen.Addr(), number)
 	default:
 		_, err = oneOf(key, RoleKey, AddressKey, PortKey, ServicesKey, ViewsKey, DiscoveryKey)
 	}
@@ -159,6 +168,14 @@ func metadataText(value *structpb.Value) string {
 	default:
 		return strings.TrimSpace(value.GetStringValue())
 	}
+}
+
+func parsePort(text string) (uint16, error) {
+	number, ok := address.ParsePort(text)
+	if !ok {
+		return 0, fmt.Errorf("%q is not a port from 1 to 65535", text)
+	}
+	return number, nil
 }
 
 func oneOf[T ~string](value T, allowed ...T) (T, error) {

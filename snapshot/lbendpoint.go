@@ -86,8 +86,11 @@ func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *e
 // hostname is the Host that a Java caller would have sent, unless it may be taken for the name in a certificate.
 // That is so even with a server-name, for a proxy whose cluster is older or its own, except where a view needs the Host.
 func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
-	if e.TLS && (b.Policy.TLS.ServerName == "" || !b.rewritesHost()) {
+	if e.TLS && (b.Policy.TLS.ServerName == "" || (!b.rewritesHost() && !b.Policy.SendsInstanceHost())) {
 		return cmp.Or(e.hostName.Name, b.Name)
+	}
+	if e.hostName.Name != "" && b.Policy.SendsInstanceHost() && ((e.TLS && port == 443) || (!e.TLS && port == 80)) {
+		return e.hostName.Name // as in the host's own URL
 	}
 	return cmp.Or(e.hostName, e.ipAddr).WithPort(port)
 }

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,7 +55,7 @@ func (p *Proxy) becomeSidecar(viewPorts []ViewPort) {
 	p.telemetry = sidecar.Telemetry
 	names := sidecar.Services
 	switch {
-	case p.class.services == OnDemand:
+	case p.class.FetchesOnDemand():
 		p.onDemand = true
 	case names != nil:
 	case p.class.services == "" || p.class.services == AllServices:
@@ -123,13 +124,14 @@ func (p *Proxy) Listeners() []*Resource {
 	}
 }
 
-// Routes returns the route table with the name, or nil. services gives any service that a policy or a view names.
-func (p *Proxy) Routes(name string, services func(name string) Service) *Resource {
+// Routes returns the route table with the name, or nil. services gives any service that a policy or a view names,
+// and names yields the names of all services.
+func (p *Proxy) Routes(name string, services func(name string) Service, names iter.Seq[string]) *Resource {
 	if open, found := p.tables[name]; found {
 		return p.gatewayRoutes(name, open, services)
 	}
 	if p.class.Role == Sidecar && name == Sidecar {
-		return p.sidecarRoutes(services)
+		return p.sidecarRoutes(services, names)
 	}
 	// A port that has changed to TCP keeps its routes, for the HTTP connections that are still open.
 	if port, found := p.ports[name]; found {

@@ -2,7 +2,10 @@ package snapshot
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	ondemandv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/on_demand/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
@@ -15,7 +18,7 @@ import (
 const clusterByHost = `function envoy_on_route(route)
   local headers = route:headers()
   local service = headers:get(":authority"):lower():gsub(":%%d*$", ""):gsub("%%.$", "")
-  if not service:find("^[%%w._-]+$") then return "?" end
+  if not service:find("^[%%w._-]+$") then return "" end
   local grpc = service .. "` + grpcSuffix + `"
   local kind = (headers:get("content-type") or "") .. "+"
   if kind:find("^application/grpc%%+") and %s then return grpc end
@@ -39,11 +42,35 @@ func (p *Proxy) sidecarListener() *Resource {
 	} else if !p.holdsAll {
 		notFound += " among those declared for this sidecar"
 	}
-	manager.LocalReplyConfig = notFoundReply(notFound)
+	manager.LocalReplyConfig = unknownHostReply(notFound)
+	if p.class.canPassThrough() {
+		addPassthrough(manager)
+	}
 	return p.listener(Sidecar, p.class.Listen.Port(), httpChain(manager))
 }
 
-func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
+// unknownHostReply says more to a caller that may have meant a host outside the mesh, or HTTPS.
+func unknownHostReply(notFound string) *hcmv3.LocalReplyConfig {
+	unknown := responseFlags("NR", "NC", droppedByPlaceholder)
+	forAuthority := func(pattern, text string) *hcmv3.ResponseMapper {
+		header := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{
+			HeaderFilter: &accesslogv3.HeaderFilter{Header: headerIs(":authority", matching(pattern))},
+		}}
+		mapper := notFoundReply(text).Mappers[0]
+		mapper.Filter = &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{
+			AndFilter: &accesslogv3.AndFilter{Filters: []*accesslogv3.AccessLogFilter{unknown, header}},
+		}}
+		return mapper
+	}
+	config := notFoundReply(notFound)
+	config.Mappers[0].Filter = unknown
+	config.Mappers = slices.Insert(config.Mappers, 0,
+		forAuthority(outsideHost, notFound+", and this sidecar does not pass the request through"),
+		forAuthority(".*:443", notFound+"; services are called with http://, not https://"))
+	return config
+}
+
+func (p *Proxy) sidecarRoutes(services func(string) Service, names iter.Seq[string]) *Resource {
 	hasGRPCCluster := "route:getCluster(grpc)"
 	if p.onDemand {
 		hasGRPCCluster = "true" // it is fetched if need be
@@ -63,7 +90,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 		if p.holdsAll || p.onDemand || p.listed[name] {
 			service := services(name)
 			routes := service.envoyRoutes(service.GRPCPort)
-			if invalidHost.MatchString(name) {
+			if invalidHost.MatchString(name) || service.Policy.SendsInstanceHost() {
 				routes = withInstanceHost(routes)
 			}
 			table.VirtualHosts = append(table.VirtualHosts, &routev3.VirtualHost{Name: name, Domains: domains, Routes: routes})
@@ -78,6 +105,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service) *Resource {
 		withInstanceHost(p.routesByHost(headerIs(":authority", matching(invalidHost.String())))),
 		p.routesByHost()...,
 	)))
+	p.addForwarding(table, names)
 	return envoyTable(table)
 }
 

@@ -47,6 +47,9 @@ func (o EnvoyOptions) bootstrap(t T, listenAddr, adminAddr string) string {
 	Must(t, yaml.Unmarshal([]byte(o.Bootstrap), &root))
 
 	Dig(root, "admin")["address"] = socketAddress(t, adminAddr)
+	if metadata := Dig(root, "node", "metadata"); metadata["envoy.admin-port"] != nil {
+		_, metadata["envoy.admin-port"] = SplitAddr(t, adminAddr)
+	}
 	if listeners, _ := Dig(root, "static_resources")["listeners"].([]any); len(listeners) > 0 {
 		Dig(listeners, 0)["address"] = socketAddress(t, listenAddr)
 	} else {

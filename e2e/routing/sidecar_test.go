@@ -15,10 +15,12 @@ import (
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
-// hasClusters returns nil if the proxy holds exactly these clusters from Rollcall.
+// hasClusters returns nil if the proxy holds exactly these clusters of services.
 func hasClusters(envoy *harness.Envoy, names ...string) error {
 	clusters, err := envoy.Clusters()
-	delete(clusters, "Rollcall")
+	for _, own := range []string{"Rollcall", "Self", "Passthrough"} {
+		delete(clusters, own)
+	}
 	if got := slices.Sorted(maps.Keys(clusters)); err == nil && !slices.Equal(got, names) {
 		return fmt.Errorf("clusters are %v, want %v", got, names)
 	}

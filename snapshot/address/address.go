@@ -28,6 +28,9 @@ func IsName(name string) bool {
 	return true
 }
 
+// CouldBeOutside reports whether a lower-case name could be a host outside the mesh. Any other is always a service's.
+func CouldBeOutside(name string) bool { return strings.Contains(name, ".") || name == "localhost" }
+
 func outsideName(r rune) bool {
 	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_'
 }

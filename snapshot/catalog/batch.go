@@ -206,10 +206,27 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 		}
 	}
 	b.watches.notifyAssignments(name, at)
+	if cameOrWent := (before.Policy == nil) != (after.Policy == nil); cameOrWent {
+		b.relist(name, at)
+	}
 	if before.GRPCPort != after.GRPCPort && b.config.referenced[name] {
 		for _, g := range b.groups {
 			clear(g.routes)
 		}
+		b.watches.notify(snapshot.Ref{Type: snapshot.Routes, Name: snapshot.Sidecar}, at)
+	}
+}
+
+// relist announces the route tables that name a service only to keep it from passing through.
+func (b batch) relist(name string, at time.Time) {
+	stale := false
+	for _, g := range b.groups {
+		if g.ListsService(name) && g.routes[snapshot.Sidecar] != nil {
+			delete(g.routes, snapshot.Sidecar)
+			stale = true
+		}
+	}
+	if stale {
 		b.watches.notify(snapshot.Ref{Type: snapshot.Routes, Name: snapshot.Sidecar}, at)
 	}
 }

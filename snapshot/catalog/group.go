@@ -14,6 +14,8 @@ type group struct {
 	class     snapshot.Class
 	members   int
 	listeners []*snapshot.Resource
+	// ownClusters belong to no service.
+	ownClusters []*snapshot.Resource
 
 	// mu lets readers of the catalog fill in what follows.
 	mu       sync.Mutex
@@ -27,6 +29,7 @@ func (c *Catalog) join(class snapshot.Class) *group {
 	if g == nil {
 		proxy := snapshot.NewProxy(class, c.config.policy, c.config.viewPorts, c.config.tables)
 		g = &group{Proxy: proxy, class: class, listeners: proxy.Listeners(), routes: map[string]*snapshot.Resource{}}
+		g.ownClusters = class.OwnClusters()
 		c.groups[class] = g
 	}
 	g.members++
@@ -47,11 +50,20 @@ func (g *group) listener(name string) *snapshot.Resource {
 	return g.listeners[i]
 }
 
+func (g *group) ownCluster(name string) *snapshot.Resource {
+	for _, cluster := range g.ownClusters {
+		if cluster.Name == name {
+			return cluster
+		}
+	}
+	return nil
+}
+
 func (g *group) allClusters(services map[string]*service) []*snapshot.Resource {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.clusters == nil {
-		g.clusters = []*snapshot.Resource{}
+		g.clusters = append([]*snapshot.Resource{}, g.ownClusters...)
 		for _, s := range services {
 			for name := range s.ClusterNames {
 				if g.Holds(name, s.Traits) {

@@ -1,6 +1,14 @@
 package catalog
 
-import "github.com/rollcall-mesh/rollcall/snapshot"
+import (
+	"maps"
+	"slices"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
+
+// maxPlaceholders bounds the memory that made-up hosts take in one Envoy.
+const maxPlaceholders = 256
 
 // reader finds or builds a view's resources. Its user holds the catalog's lock.
 type reader struct{ *view }
@@ -21,7 +29,24 @@ func (r reader) Get(ref snapshot.Ref) *snapshot.Resource {
 	if s, name := r.catalog.owner(ref.Name); s != nil && s.Has(name) {
 		return s.cluster(name, r.class)
 	}
-	return nil
+	if own := r.group.ownCluster(ref.Name); own != nil {
+		return own
+	}
+	return r.placeholder(ref.Name)
+}
+
+// placeholder returns nil unless an on-demand proxy's application could have called the unknown cluster.
+func (r reader) placeholder(cluster string) *snapshot.Resource {
+	if name, ok := snapshot.ParseClusterName(cluster); !ok || name.Subset != "" || !r.class.FetchesOnDemand() {
+		return nil
+	}
+	if !slices.Contains(r.placeholders, cluster) {
+		if len(r.placeholders) == maxPlaceholders {
+			return nil
+		}
+		r.placeholders = append(r.placeholders, cluster)
+	}
+	return snapshot.Placeholder(cluster)
 }
 
 // owner returns the service that a cluster's name belongs to, or nil. It may have no such subset.
@@ -51,7 +76,7 @@ func (r reader) routes(name string) *snapshot.Resource {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return cached(g.routes, name, func() *snapshot.Resource {
-		return g.Routes(name, func(service string) snapshot.Service { return r.catalog.services[service].Service })
+		return g.Routes(name, func(service string) snapshot.Service { return r.catalog.services[service].Service }, maps.Keys(r.catalog.services))
 	})
 }
 
@@ -85,7 +110,7 @@ func (r reader) proxyless(ref snapshot.Ref) *snapshot.Resource {
 func (r reader) InWildcard(ref snapshot.Ref) bool {
 	if ref.Type == snapshot.Clusters {
 		s, name := r.catalog.owner(ref.Name)
-		return s != nil && s.Has(name) && r.group.Holds(name, s.Traits)
+		return (s != nil && s.Has(name) && r.group.Holds(name, s.Traits)) || r.group.ownCluster(ref.Name) != nil
 	}
 	return ref.Type == snapshot.Listeners && r.group.listener(ref.Name) != nil
 }

@@ -11,6 +11,8 @@ type view struct {
 	class   snapshot.Class
 	// group is guarded by the catalog's lock.
 	group *group
+	// placeholders are the unknown names for which an on-demand proxy has been given a cluster.
+	placeholders []string
 }
 
 // Settle brings every view up to date with the sources, waiting briefly for new host names to resolve.

@@ -5,17 +5,19 @@ import "strings"
 
 // File is the routing policy in one configuration file.
 type File struct {
-	Defaults  *Settings          `yaml:"defaults,omitempty" help:"Settings for every service."`
-	Services  map[string]Service `yaml:"services,omitempty" help:"Settings for each service, by name. They override the defaults key by key."`
-	Telemetry *Telemetry         `yaml:"telemetry,omitempty" help:"Access logs and tracing for every Envoy."`
-	Sidecars  map[string]Sidecar `yaml:"sidecars,omitempty" help:"Settings for groups of sidecars, by the cluster name in their node."`
-	Gateways  map[string]Gateway `yaml:"gateways,omitempty" help:"Gateways, by the cluster name in their node."`
+	Defaults    *Settings          `yaml:"defaults,omitempty" help:"Settings for every service."`
+	Services    map[string]Service `yaml:"services,omitempty" help:"Settings for each service, by name. They override the defaults key by key."`
+	Telemetry   *Telemetry         `yaml:"telemetry,omitempty" help:"Access logs and tracing for every Envoy."`
+	Passthrough *Passthrough       `yaml:"passthrough,omitempty" help:"The hosts outside the mesh that programs can reach through a sidecar. The default is any."`
+	Sidecars    map[string]Sidecar `yaml:"sidecars,omitempty" help:"Settings for groups of sidecars, by the cluster name in their node."`
+	Gateways    map[string]Gateway `yaml:"gateways,omitempty" help:"Gateways, by the cluster name in their node."`
 }
 
 // Sidecar applies to the sidecars that share a node cluster name.
 type Sidecar struct {
-	Services  []string `yaml:"services,omitempty" help:"The only services that these sidecars get. For sidecars that fetch services on demand, the ones that they get before first use."`
-	Telemetry `yaml:",inline"`
+	Services    []string     `yaml:"services,omitempty" help:"The only services that these sidecars get. For sidecars that fetch services on demand, the ones that they get before first use."`
+	Passthrough *Passthrough `yaml:"passthrough,omitempty" help:"Replaces the top-level passthrough for these sidecars."`
+	Telemetry   `yaml:",inline"`
 }
 
 // Gateway is an edge proxy. It reaches only the services that it exposes.

@@ -9,12 +9,13 @@ import (
 
 // Policy is a set of valid files taken together, with defaults filled in. Nothing may modify it or what it returns.
 type Policy struct {
-	unnamed   *Service
-	services  map[string]*Service
-	names     []string
-	telemetry Telemetry
-	sidecars  map[string]Sidecar
-	gateways  map[string]Gateway
+	unnamed     *Service
+	services    map[string]*Service
+	names       []string
+	telemetry   Telemetry
+	passthrough *Passthrough
+	sidecars    map[string]Sidecar
+	gateways    map[string]Gateway
 }
 
 // Default is the policy when there is no file.
@@ -24,7 +25,8 @@ func Default() *Policy {
 }
 
 // Combine joins files that each passed Validate. A service, sidecar group or gateway belongs to one file, as do
-// the defaults and the telemetry. A problem's path is in the later file. With any problem there is no policy.
+// the defaults, the telemetry and the passthrough. A problem's path is in the later file.
+// With any problem there is no policy.
 func Combine(files ...File) (*Policy, []Problem) {
 	var problems []Problem
 	root := checker{problems: &problems}
@@ -36,6 +38,8 @@ func Combine(files ...File) (*Policy, []Problem) {
 		root.at("defaults").require(defaults == nil || file.Defaults == nil, setElsewhere)
 		root.at("telemetry").require(telemetry == nil || file.Telemetry == nil, setElsewhere)
 		defaults, telemetry = cmp.Or(defaults, file.Defaults), cmp.Or(telemetry, file.Telemetry)
+		root.at("passthrough").require(p.passthrough == nil || file.Passthrough == nil, setElsewhere)
+		p.passthrough = cmp.Or(p.passthrough, file.Passthrough)
 		claim(root.at("services"), services, file.Services)
 		claimPorts(root.at("services"), localPorts, file.Services)
 		claim(root.at("sidecars"), p.sidecars, file.Sidecars)

@@ -32,6 +32,8 @@ type Service struct {
 	Routes    []Route                      `yaml:"routes,omitempty" help:"Which subset gets a request. The first route that matches wins; with none, any instance may."`
 	Endpoints []Endpoint                   `yaml:"endpoints,omitempty" help:"Fixed addresses, used instead of registered instances."`
 	LocalPort int                          `yaml:"local-port,omitempty" help:"A port on which each sidecar that gets the service leads to it, whatever the Host. With protocol: tcp, it is how a caller reaches the service through a sidecar."`
+
+	HostHeader string `yaml:"host-header,omitempty" enum:"caller,instance" help:"The Host that a sidecar sends: the caller's, or the instance's own. The default is instance if an endpoint has a host name, and otherwise caller."`
 }
 
 // Settings can be given for one service or as defaults. A zero field is not set.

@@ -46,6 +46,7 @@ func (f File) Validate() []Problem {
 		root.at("services").at(name).name(name)
 	}
 	claimPorts(root.at("services"), map[int]string{}, f.Services)
+	f.Passthrough.check(root.at("passthrough"))
 	checkEach(root.at("sidecars"), f.Sidecars, Sidecar.check)
 	checkEach(root.at("gateways"), f.Gateways, Gateway.check)
 	return problems
@@ -185,6 +186,7 @@ func (s Sidecar) check(c checker) {
 	for i, service := range s.Services {
 		c.at("services").index(i).name(service)
 	}
+	s.Passthrough.check(c.at("passthrough"))
 	s.Telemetry.check(c)
 }
 

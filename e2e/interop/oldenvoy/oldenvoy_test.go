@@ -29,6 +29,8 @@ var suites = map[string][]string{
 		"TestNoValidPolicyIsRejected", "TestRetriesRepeatOnlyWhatThePolicyAllows", "TestGatewayServesTLS",
 		"TestGRPCThroughEnvoy", "TestOnDemandSidecarHoldsWhatItCalls", "TestSpansContinueTheCallersTraceAndNameTheCallee",
 		"TestOneExposureKeepsItsSlashes", "TestGatewayReloadsRenamedCertificates",
+		"TestATunnelToAServiceIsBalancedByRequest", "TestHostsOutsideTheMeshPassThrough", "TestPassthroughMakesNoOpenProxy",
+		"TestAServicesNameNeverPassesThrough", "TestAnUnknownNameOnDemandNeverWaits",
 	},
 }
 
