@@ -280,10 +280,47 @@ filter_chains:
           local_reply_config:
             mappers:
               - filter:
+                  and_filter:
+                    filters:
+                      - response_flag_filter:
+                          flags:
+                            - NR
+                            - NC
+                            - UDO
+                      - header_filter:
+                          header:
+                            name: :authority
+                            string_match:
+                              safe_regex:
+                                regex: (?i)[^.]*\.[^:].*|\[.*|localhost\.?(:.*)?
+                status_code: 404
+                body:
+                  inline_string: |
+                    no such service is registered, and this sidecar does not pass the request through
+              - filter:
+                  and_filter:
+                    filters:
+                      - response_flag_filter:
+                          flags:
+                            - NR
+                            - NC
+                            - UDO
+                      - header_filter:
+                          header:
+                            name: :authority
+                            string_match:
+                              safe_regex:
+                                regex: .*:443
+                status_code: 404
+                body:
+                  inline_string: |
+                    no such service is registered; services are called with http://, not https://
+              - filter:
                   response_flag_filter:
                     flags:
                       - NR
                       - NC
+                      - UDO
                 status_code: 404
                 body:
                   inline_string: |
@@ -359,6 +396,15 @@ virtual_hosts:
             retry_back_off:
               base_interval: 0.002s
         request_body_buffer_limit: "33554432"
+      - match:
+          connect_matcher: {}
+        route:
+          cluster_specifier_plugin: forward
+          timeout: 0s
+          idle_timeout: 0s
+          upgrade_configs:
+            - upgrade_type: CONNECT
+              connect_config: {}
 request_headers_to_add:
   - header:
       key: x-rollcall-hops
@@ -374,10 +420,48 @@ cluster_specifier_plugins:
             function envoy_on_route(route)
               local headers = route:headers()
               local service = headers:get(":authority"):lower():gsub(":%d*$", ""):gsub("%.$", "")
-              if not service:find("^[%w._-]+$") then return "?" end
+              if not service:find("^[%w._-]+$") then return "" end
               local grpc = service .. "+grpc"
               local kind = (headers:get("content-type") or "") .. "+"
               if kind:find("^application/grpc%+") and route:getCluster(grpc) then return grpc end
               return service
+            end
+  - extension:
+      name: forward
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.router.cluster_specifiers.lua.v3.LuaConfig
+        source_code:
+          inline_string: |
+            local SELF, PASSTHROUGH, HOLDS_ALL = "Self", "Passthrough", true
+            local SERVICES = {}
+            local HOSTS = {}
+            local OWN_PORTS = {["0"] = true, ["15001"] = true}
+            -- Chooses the cluster for a CONNECT, or for a request that names a URL outside the mesh. "" refuses it.
+            -- forward.go defines SELF, PASSTHROUGH, HOLDS_ALL, and the sets SERVICES, HOSTS and OWN_PORTS.
+
+            local function is_service(route, host)
+              if host ~= "localhost" and not host:find("[.:]") then return true end
+              return SERVICES[host] or (HOLDS_ALL and route:getCluster(host))
+            end
+
+            local function is_allowed(host)
+              for dot in host:gmatch("()%.") do
+                if HOSTS["*" .. host:sub(dot)] then return true end
+              end
+              return HOSTS["*"] or HOSTS[host]
+            end
+
+            function envoy_on_route(route)
+              local authority = route:headers():get(":authority"):lower()
+              local host, port = authority:match("^(.*):(%d+)$")
+              host, port = (host or authority):gsub("%.$", ""), tonumber(port or "80")
+              -- Envoy reads ports more loosely, as in host:+9901, so anything but a plain host and port is refused.
+              if port < 1 or port > 65535 or not (host:find("^[%w._-]*[%w_-]$") or host:find("^%[[%x:.]+%]$")) then return "" end
+              if is_service(route, host) then
+                -- A tunnel to port 443 would carry TLS, in which the sidecar cannot read requests.
+                return port == 443 and route:headers():get(":method") == "CONNECT" and "" or SELF
+              end
+              -- The sidecar's own ports are refused on every host, since any name may resolve to this machine.
+              return is_allowed(host) and not OWN_PORTS[tostring(port)] and PASSTHROUGH or ""
             end
 ignore_port_in_host_matching: true
