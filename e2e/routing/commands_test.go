@@ -55,8 +55,8 @@ func TestRenderShowsWhatANodeWouldGet(t *testing.T) {
 	names := regexp.MustCompile(`(?m)^'@type': \S+\.(\w+)\n(?:cluster_)?name: (\S+)`)
 
 	for flags, want := range map[string]string{
-		"--type clusters":                                         "Cluster billing, Cluster orders, Cluster orders/canary, Cluster orders/stable",
-		"--on-demand":                                             "Listener sidecar, RouteConfiguration sidecar",
+		"--type clusters":                                         "Cluster Passthrough, Cluster Self, Cluster billing, Cluster orders, Cluster orders/canary, Cluster orders/stable",
+		"--on-demand":                                             "Cluster Passthrough, Cluster Self, Listener sidecar, RouteConfiguration sidecar",
 		"--role eds-only --services ORDERS":                       "ClusterLoadAssignment orders",
 		"--role proxyless --services billing":                     "Cluster billing, ClusterLoadAssignment billing, Listener billing, RouteConfiguration billing",
 		"--bootstrap ../../envoy-configs/grpc.json --type routes": "RouteConfiguration billing, RouteConfiguration orders",

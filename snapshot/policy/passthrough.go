@@ -42,6 +42,8 @@ func (p *Policy) PassthroughHosts(sidecar string) []string {
 		entry = strings.ToLower(strings.TrimSuffix(strings.TrimSpace(entry), "."))
 		if host, _ := address.ParseHost(entry); host.IP.Is6() {
 			entry = "[" + host.String() + "]"
+		} else if host.IP.Is4() {
+			entry = host.String() // without the zone of an IPv4-mapped address, which may be any text
 		}
 		hosts = append(hosts, entry)
 	}
