@@ -12,7 +12,7 @@ import (
 // down them when it finds instances unhealthy, or nil for Envoy's own.
 func (b assignmentBuilder) tiers(endpoints []Endpoint) ([][]Endpoint, *endpointv3.ClusterLoadAssignment_Policy) {
 	var tiers [][]Endpoint
-	groups := b.subsetGroups(endpoints)
+	groups := b.subsetGroups(b.subset, endpoints)
 	for _, group := range groups {
 		var suspects []Endpoint
 		if b.Proxyless {
@@ -31,35 +31,6 @@ func (b assignmentBuilder) tiers(endpoints []Endpoint) ([][]Endpoint, *endpointv
 	default:
 		return tiers, nil
 	}
-}
-
-// subsetGroups puts a subset's members first and the other instances after them, so that its share falls back on
-// those even before its dead members' leases end. Instances that a split gives 0% come last of all.
-func (b assignmentBuilder) subsetGroups(endpoints []Endpoint) [][]Endpoint {
-	if b.subset == nil {
-		return [][]Endpoint{endpoints}
-	}
-	members, others := partition(endpoints, func(e Endpoint) bool { return e.Has(b.subset) })
-	if !*b.Policy.SubsetFallback {
-		return [][]Endpoint{members}
-	}
-	idle := map[string]map[string]string{}
-	for _, route := range b.Policy.Routes {
-		for name, weight := range route.Split {
-			if weight == 0 {
-				idle[name] = b.Policy.Subsets[name]
-			}
-		}
-	}
-	last, others := partition(others, func(e Endpoint) bool {
-		for _, subset := range idle {
-			if e.Has(subset) {
-				return true
-			}
-		}
-		return false
-	})
-	return withoutEmpty([][]Endpoint{members, others, last})
 }
 
 // demoteSuspects is for gRPC, which cannot check them. Where most are suspect they stay: they may only be cut off

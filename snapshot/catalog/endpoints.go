@@ -2,8 +2,8 @@ package catalog
 
 import "github.com/rollcall-mesh/rollcall/snapshot"
 
-// Endpoints returns those that proxies get for a service, named in lower case, if there is one. The slice is shared
-// and never modified: a change to the service makes a new one.
+// Endpoints returns those for callers that connect directly to a service, named in lower case, if there is one. The
+// slice is shared and never modified: a change to the service makes a new one.
 func (c *Catalog) Endpoints(name string) ([]snapshot.Endpoint, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -14,5 +14,8 @@ func (c *Catalog) Endpoints(name string) ([]snapshot.Endpoint, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.choose(surroundings{c})
-	return s.endpoints, true
+	if s.direct == nil {
+		s.direct = s.DirectEndpoints(s.endpoints)
+	}
+	return s.direct, true
 }

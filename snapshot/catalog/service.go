@@ -26,6 +26,7 @@ type service struct {
 	chosen      bool
 	counted     *Count
 	endpoints   []snapshot.Endpoint
+	direct      []snapshot.Endpoint
 	zones       map[string]bool
 	assignments map[assignmentKey]*snapshot.Resource
 	others      map[resourceKey]*snapshot.Resource
@@ -108,7 +109,7 @@ func (s *service) candidates() []*snapshot.Candidate {
 }
 
 func (s *service) forgetEndpoints() {
-	s.chosen, s.endpoints, s.counted = false, nil, nil
+	s.chosen, s.endpoints, s.direct, s.counted = false, nil, nil, nil
 	clear(s.zones)
 	clear(s.assignments)
 }
