@@ -132,6 +132,9 @@ func (as *absentees) note(st *stream) {
 
 	as.mu.Lock()
 	defer as.mu.Unlock()
+	if st.proxy.stopped.Load() { // under the lock, so that forget either comes later or has set it
+		return
+	}
 	if element := as.byOrigin[origin]; element != nil {
 		if earlier := as.remove(element); earlier.identity.ID == a.identity.ID {
 			a.endpoints, a.bytes = earlier.endpoints, earlier.bytes // from its other streams
@@ -148,6 +151,14 @@ func (as *absentees) note(st *stream) {
 	as.byOrigin[origin] = as.order.PushBack(a)
 	as.bytes += a.bytes
 	as.prune()
+}
+
+func (as *absentees) forget(origin [2]string) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	if element := as.byOrigin[origin]; element != nil {
+		as.remove(element)
+	}
 }
 
 func (as *absentees) remove(element *list.Element) *absentee {

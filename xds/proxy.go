@@ -3,6 +3,7 @@ package xds
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -27,6 +28,8 @@ type proxy struct {
 	returning bool
 	// members counts streams under the server's lock, which is never held together with mu.
 	members int
+	// stopped says that its process is known to have ended.
+	stopped atomic.Bool
 
 	mu      sync.Mutex
 	streams map[*stream]struct{}

@@ -69,6 +69,8 @@ type Options struct {
 	OnAcknowledged func(t snapshot.Type, sinceChange time.Duration)
 	// OnUnanswered, if set, is given what proxies report.
 	OnUnanswered func(UnansweredCall)
+	// OnStopped, if set, is given each ReportStopped and its caller's address. It should lead to Forget on every server.
+	OnStopped func(ctx context.Context, node, address string) error
 }
 
 // Server is an xDS management server.

@@ -46,6 +46,9 @@ func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
 	if s.opts.OnUnanswered != nil {
 		alsv3.RegisterAccessLogServiceServer(to, reports{onCall: s.opts.OnUnanswered, stopping: ctx.Done()})
 	}
+	if s.opts.OnStopped != nil {
+		s.registerStopped(to)
+	}
 	grpc_health_v1.RegisterHealthServer(to, health{gate: s.opts.Gate, stopping: ctx.Done()})
 }
 

@@ -125,6 +125,10 @@ func TestATokenOverTLSIsShownNowhere(t *testing.T) {
 		}
 	}
 
+	if process.Stop(); strings.Contains(process.Log(), "could not tell Rollcall") {
+		t.Error("the report of its stop was refused")
+	}
+
 	refused := newSidecar(t, "sidecar", server, "--ca", caFile)
 	refused.Env = append(refused.Env, "ROLLCALL_TOKEN=not-the-token")
 	harness.Start(t, refused.Command).WaitLog("closed: 16")

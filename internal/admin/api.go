@@ -31,6 +31,7 @@ type API struct {
 	askProxies cluster.Question[proxyReport]
 	askReach   cluster.Question[nodeReach]
 	askRelease cluster.Question[NodeRelease]
+	askForget  cluster.Question[struct{}]
 }
 
 // New returns an API that learns of Eureka's callers from pollers. It follows the registry until Run returns.
@@ -52,6 +53,7 @@ func New(opts Options, pollers *cluster.Callers) *API {
 	a.askProxies = cluster.Share(a.cluster, "proxies", a.localProxies)
 	a.askReach = cluster.Share(a.cluster, "reach", a.localReach)
 	a.askRelease = cluster.ShareChange(a.cluster, "release", a.localRelease)
+	a.askForget = cluster.ShareChange(a.cluster, "forget-proxy", a.localForget)
 
 	Handle(a, "GET", "status", auth.Read, a.getStatus)
 	Handle(a, "GET", "services", auth.Read, whenReady(a, a.listServices))

@@ -74,7 +74,7 @@ const healthService = "/grpc.health."
 // roleFor asks Operate for CSDS, which shows what every proxy holds, and for any method that it does not know.
 func roleFor(method string) Role {
 	if isDiscovery(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, healthService) ||
-		strings.HasPrefix(method, "/envoy.service.accesslog.") {
+		strings.HasPrefix(method, "/envoy.service.accesslog.") || strings.HasPrefix(method, "/rollcall.Supervisor/") {
 		return Read
 	}
 	return Operate

@@ -133,6 +133,7 @@ func (n *node) serveMesh() {
 		MaxConnectionAge: n.settings.XDSMaxConnectionAge, OnAcknowledged: n.metrics.Acknowledged,
 		Caller:       auth.ActorOf,
 		OnUnanswered: func(call xds.UnansweredCall) { n.catalog.ReportUnanswered(call.Cluster, call.Endpoint, call.GRPC) },
+		OnStopped:    func(ctx context.Context, id, address string) error { return n.api.ForgetProxy(ctx, id, address) },
 	}
 	if !n.backend.standalone {
 		options.MaxGateWait = proxyWaitInCluster

@@ -42,7 +42,12 @@ func (e envoyExit) Error() string {
 // few more tries even then, since Envoy can crash when it races another sidecar for a view's port.
 func (s *sidecar) supervise() {
 	defer close(s.ended)
-	defer s.releasePorts()
+	defer func() {
+		s.releasePorts()
+		if err := s.reportStopped(); err != nil && wait.Closed(s.ready.Reached) {
+			s.opts.Log.Info("could not tell Rollcall that the sidecar has stopped, so it may be listed as disconnected", zap.Error(err))
+		}
+	}()
 	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
 		started := time.Now()
 		err := s.runEnvoy()

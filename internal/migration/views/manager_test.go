@@ -279,6 +279,18 @@ func TestASidecarThatHasBeenAwayForADayHoldsNoPort(t *testing.T) {
 	})
 }
 
+func TestASidecarThatIsKnownToHaveStoppedHoldsNoPort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, listed, registry.ByVIP, "")
+		r.second.Store(true)
+		r.after(3*time.Second, views.Moved, "")
+		r.second.Store(false)
+		r.cartAfterOrders(10*time.Minute, views.Waiting, "second at 127.0.0.7")
+		r.NoteStopped("second", "127.0.0.7:2")
+		r.cartAfterOrders(3*time.Second, views.Moved, "")
+	})
+}
+
 func TestASidecarThatLeftBeforeAPortOpenedDoesNotHoldItsReuse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, config.Views{"canary": {Services: map[string]uint16{"orders": 15102}}}, registry.ByVIP, "")

@@ -33,6 +33,8 @@ type Sidecar struct {
 type SeenSidecar struct {
 	Sidecar
 	Ago time.Duration `json:"ago"`
+	// Stopped says that its process is known to have ended. A node id that is reported so is never used again.
+	Stopped bool `json:"stopped,omitempty"`
 }
 
 // Offer is a port that leads to a service, in any view.
@@ -48,12 +50,17 @@ type PastOffer struct {
 	LastAgo  time.Duration `json:"lastAgo"`
 }
 
+type sighting struct {
+	last    time.Time
+	stopped bool
+}
+
 type period struct{ first, last time.Time }
 
 // history is a History in this node's time. It is safe for concurrent use.
 type history struct {
 	mu     sync.Mutex
-	seen   map[Sidecar]time.Time
+	seen   map[Sidecar]sighting
 	offers map[Offer]period
 }
 
@@ -62,12 +69,12 @@ func (h *history) learn(said History, at time.Time) (added bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.seen == nil {
-		h.seen, h.offers = map[Sidecar]time.Time{}, map[Offer]period{}
+		h.seen, h.offers = map[Sidecar]sighting{}, map[Offer]period{}
 	}
 	before := len(h.seen) + len(h.offers)
 	for _, s := range said.Sidecars {
-		if last, known := h.seen[s.Sidecar]; known || len(h.seen) < maxCallers {
-			h.seen[s.Sidecar] = wait.Later(last, at.Add(-s.Ago))
+		if earlier, known := h.seen[s.Sidecar]; known || len(h.seen) < maxCallers {
+			h.seen[s.Sidecar] = sighting{wait.Later(earlier.last, at.Add(-s.Ago)), earlier.stopped || s.Stopped}
 		}
 	}
 	for _, o := range said.Offers {
@@ -78,7 +85,7 @@ func (h *history) learn(said History, at time.Time) (added bool) {
 		h.offers[o.Offer] = period{p.first, wait.Later(p.last, at.Add(-o.LastAgo))}
 	}
 	added = len(h.seen)+len(h.offers) > before
-	maps.DeleteFunc(h.seen, func(_ Sidecar, last time.Time) bool { return at.Sub(last) >= sidecarRemembered })
+	maps.DeleteFunc(h.seen, func(_ Sidecar, s sighting) bool { return at.Sub(s.last) >= sidecarRemembered })
 	maps.DeleteFunc(h.offers, func(_ Offer, p period) bool { return at.Sub(p.last) >= sidecarRemembered })
 	return added
 }
@@ -87,8 +94,8 @@ func (h *history) state() (state History) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()
-	for sidecar, last := range h.seen {
-		state.Sidecars = append(state.Sidecars, SeenSidecar{Sidecar: sidecar, Ago: now.Sub(last)})
+	for sidecar, s := range h.seen {
+		state.Sidecars = append(state.Sidecars, SeenSidecar{sidecar, now.Sub(s.last), s.stopped})
 	}
 	for offer, p := range h.offers {
 		state.Offers = append(state.Offers, PastOffer{offer, now.Sub(p.first), now.Sub(p.last)})
@@ -117,8 +124,8 @@ func (h *history) obstacle(port snapshot.ViewPort, c survey) string {
 		}
 	}
 	var names []string
-	for sidecar, last := range away {
-		if !last.Before(h.offers[earlier].first) {
+	for sidecar, s := range away {
+		if !s.stopped && !s.last.Before(h.offers[earlier].first) {
 			names = append(names, fmt.Sprintf("%s at %s", sidecar.ID, sidecar.Address))
 		}
 	}
@@ -143,11 +150,25 @@ func (m *Manager) noteOffers(open []snapshot.ViewPort) bool {
 		// These cover a sidecar that came and went between two rounds.
 		for _, absent := range m.opts.Proxies.Absent() {
 			if absent.Profile.Role == snapshot.Sidecar {
-				now.Sidecars = append(now.Sidecars, SeenSidecar{sidecarOf(absent.Identity), time.Since(absent.Left)})
+				now.Sidecars = append(now.Sidecars, SeenSidecar{Sidecar: sidecarOf(absent.Identity), Ago: time.Since(absent.Left)})
 			}
 		}
 	}
 	return m.history.learn(now, time.Now())
+}
+
+// NoteStopped keeps a sidecar whose process has ended from holding up the reuse of a port.
+func (m *Manager) NoteStopped(node, address string) {
+	m.history.markStopped(sidecarOf(xds.Identity{Node: node, Address: address}))
+}
+
+// markStopped keeps the entry, since other nodes would teach a deleted one again.
+func (h *history) markStopped(sidecar Sidecar) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s, known := h.seen[sidecar]; known {
+		h.seen[sidecar] = sighting{s.last, true}
+	}
 }
 
 func sidecarOf(proxy xds.Identity) Sidecar {
