@@ -134,6 +134,7 @@ func (p *Proxy) addForwarding(table *routev3.RouteConfiguration, services iter.S
 	tunnel.GetRoute().UpgradeConfigs = []*routev3.RouteAction_UpgradeConfig{
 		{UpgradeType: "CONNECT", ConnectConfig: &routev3.RouteAction_UpgradeConfig_ConnectConfig{}},
 	}
+	p.keepOnlyAuthorization(tunnel)
 	for _, host := range table.VirtualHosts {
 		host.Routes = append(host.Routes, tunnel)
 	}

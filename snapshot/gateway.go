@@ -13,7 +13,6 @@ import (
 	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -56,7 +55,7 @@ const slashFilter = "tidy-slashes"
 // gatewayListener serves strangers. It drops their x-envoy headers, matches paths as a service would read them, and
 // refuses what a service could frame differently: two lengths, trailers, unknown methods and most upgrades.
 func (p *Proxy) gatewayListener() *Resource {
-	manager := p.connectionManager(Gateway, gatewayTable(p.gateway.TLS),
+	manager := p.connectionManager(Gateway, gatewayTable(p.gateway),
 		captureFilter("capture-port", captureRule(portKey, ":authority", `.*:(\d+)`)))
 	manager.LocalReplyConfig = notFoundReply(notExposed)
 	manager.UseRemoteAddress = wrapperspb.Bool(true)
@@ -106,6 +105,7 @@ func (p *Proxy) gatewayRoutes(name string, open exposureSet, services func(strin
 		}
 		slices.SortStableFunc(exposures, func(a, b policy.Exposure) int { return cmp.Compare(len(b.Root()), len(a.Root())) })
 		host := &routev3.VirtualHost{Name: domain, Domains: []string{domain}, Routes: []*routev3.Route{hide("", climbingPath)}}
+		host.TypedPerFilterConfig = corsConfig(p.gateway.CORS)
 		for _, exposure := range exposures {
 			routes := exposedRoutes(exposure, services(strings.ToLower(exposure.Service)))
 			if !open[identityOf(exposure)] {
@@ -139,16 +139,20 @@ func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
 		routes = append(routes, hide(root, actuatorPath))
 	}
 	for _, route := range service.exposedUnder(root, exposure) {
-		route.RequestHeadersToRemove = []string{"x-forwarded-prefix"}
+		prefix := policy.HeaderEdit{Remove: []string{"x-forwarded-prefix"}}
 		if strips {
-			route.RequestHeadersToAdd = []*corev3.HeaderValueOption{setHeader("x-forwarded-prefix", root)}
-			matched := route.Match.GetPrefix() + route.Match.GetPath()
-			route.GetRoute().PrefixRewrite = cmp.Or(strings.TrimPrefix(matched, root), "/")
+			prefix.Set = map[string]string{"x-forwarded-prefix": root}
 		}
+		editHeaders(route, policy.HeaderEdits{RequestHeaders: prefix})
+		editHeaders(route, exposure.HeaderEdits)
 		if exposure.KeepSlashes {
-			filters := map[string]*anypb.Any{slashFilter: pack(&routev3.FilterConfig{Disabled: true})}
-			maps.Copy(filters, route.TypedPerFilterConfig)
-			route.TypedPerFilterConfig = filters
+			configureFilter(route, slashFilter, pack(&routev3.FilterConfig{Disabled: true}))
+		}
+		if exposure.Public {
+			configureFilter(route, jwtFilter, withoutToken)
+		}
+		if !exposure.Actuator && strings.Contains(strings.ToLower(route.GetRoute().PrefixRewrite), "/actuator/") {
+			route.Action = reply(http.StatusNotFound, notExposed)
 		}
 		routes = append(routes, route)
 	}
@@ -163,7 +167,8 @@ func (s Service) exposedUnder(root string, exposure policy.Exposure) []*routev3.
 	var routes []*routev3.Route
 	for _, bare := range []bool{false, true} {
 		for _, route := range s.envoyRoutes(exposure.GRPC) {
-			if matchUnder(route.Match, root, exposure.KeepPrefix, bare) {
+			if own := route.Match.GetPrefix(); matchUnder(route.Match, root, exposure.KeepPrefix, bare) {
+				rewriteUnder(route, own, root, exposure.KeepPrefix)
 				routes = append(routes, route)
 			}
 		}
@@ -187,6 +192,19 @@ func matchUnder(match *routev3.RouteMatch, root string, keepsRoot, bare bool) bo
 		return true
 	default:
 		return strings.HasPrefix(own, root+"/")
+	}
+}
+
+// rewriteUnder joins two rewrites, since Envoy makes one: the removal of the root, and the route's own of its prefix.
+func rewriteUnder(route *routev3.Route, ownPrefix, root string, keepsRoot bool) {
+	action, path := route.GetRoute(), route.Match.GetPrefix()+route.Match.GetPath()
+	if !keepsRoot {
+		path = cmp.Or(strings.TrimPrefix(path, root), "/")
+	}
+	if action.PrefixRewrite != "" {
+		action.PrefixRewrite += strings.TrimPrefix(path, ownPrefix)
+	} else if !keepsRoot {
+		action.PrefixRewrite = path
 	}
 }
 

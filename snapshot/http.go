@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	sessionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/stateful_session/v3"
@@ -35,7 +36,8 @@ const websocket = "websocket"
 // docs/http.md lists what it changes in an exchange.
 func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
 	hint, sticky := httpFilter(hintFilter, &tometadatav3.Config{}), httpFilter(stickyFilter, &sessionv3.StatefulSession{})
-	hint.Disabled, sticky.Disabled = true, true
+	fault := httpFilter(faultFilter, &faultv3.HTTPFault{})
+	fault.Disabled, hint.Disabled, sticky.Disabled = true, true, true
 	http1 := http1Options()
 	http1.AcceptHttp_10 = true
 	// Apache HttpClient 5.4 offers this upgrade on plain requests. As an upgrade, each would use up a connection.
@@ -43,8 +45,8 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:     statPrefix,
 		RouteSpecifier: rds(routes, p.class.Discovery),
-		HttpFilters: slices.Concat(first, []*hcmv3.HttpFilter{
-			hint, sticky, httpFilter(routerFilter, &routerv3.Router{SuppressEnvoyHeaders: true}),
+		HttpFilters: slices.Concat(first, p.policyFilters(), []*hcmv3.HttpFilter{
+			fault, hint, sticky, httpFilter(routerFilter, &routerv3.Router{SuppressEnvoyHeaders: true}),
 		}),
 		UpgradeConfigs:             []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: websocket}},
 		HttpProtocolOptions:        http1,

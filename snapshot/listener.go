@@ -39,5 +39,10 @@ func (p *Proxy) listener(name string, port uint16, chains ...filterChain) *Resou
 		listener.FilterChains = append(listener.FilterChains, chain.FilterChain)
 		needs = append(needs, chain.needs...)
 	}
-	return newResource(Listeners, name, listener, needs...)
+	for _, cluster := range p.filterClusters() {
+		needs = append(needs, Ref{Clusters, cluster.String()})
+	}
+	resource := newResource(Listeners, name, listener, needs...)
+	resource.Confidential = len(p.ownFilters()) > 0
+	return resource
 }

@@ -33,7 +33,7 @@ const nearWeights = 4
 
 func (b assignmentBuilder) layoutOf(tier []Endpoint) layout {
 	switch {
-	case b.Proxyless && hashesHeader(b.Policy):
+	case b.Proxyless && hashesHeader(&b.Policy.Settings):
 		return together
 	case b.Proxyless:
 		return byWeight

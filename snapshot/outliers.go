@@ -38,7 +38,7 @@ func outlierDetection(p *policy.Service, name ClusterName) *clusterv3.OutlierDet
 	detection.SuccessfulActiveHealthCheckUnejectHost = wrapperspb.Bool(false)
 
 	failures := *outliers.ConnectFailures
-	if p.Protocol == policy.TCP || (*p.Timeouts.Request == 0 && *p.Timeouts.PerTry == 0) {
+	if p.Protocol == policy.TCP || !p.HasTimeouts() {
 		detection.ConsecutiveLocalOriginFailure, detection.EnforcingConsecutiveLocalOriginFailure = count(failures), enforced(failures)
 		return detection
 	}

@@ -19,6 +19,8 @@ type Proxy struct {
 	holdsAll bool
 	listed   map[string]bool
 	onDemand bool
+	// called are the further clusters that its filters and routes lead to.
+	called map[ClusterName]bool
 
 	// ports are a sidecar's further ports, by the names of their listeners.
 	ports map[string]servicePort
@@ -45,6 +47,7 @@ func NewProxy(class Class, p *policy.Policy, viewPorts []ViewPort, tables Gatewa
 	case Gateway:
 		proxy.becomeGateway(tables)
 	}
+	proxy.called = proxy.calledClusters()
 	return proxy
 }
 
@@ -97,7 +100,7 @@ func (p *Proxy) becomeGateway(tables GatewayTables) {
 
 // Holds reports whether one of a service's clusters is in the proxy's wildcard.
 func (p *Proxy) Holds(name ClusterName, traits Traits) bool {
-	if tracing := p.telemetry.Tracing; tracing != nil && name == collectorCluster(tracing) {
+	if tracing := p.telemetry.Tracing; p.called[name] || (tracing != nil && name == collectorCluster(tracing)) {
 		return true
 	}
 	exposesGRPC, listed := p.listed[name.Service]

@@ -1,11 +1,13 @@
 package snapshot
 
 import (
+	"slices"
 	"strings"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	leastrequestv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/least_request/v3"
@@ -26,26 +28,34 @@ func TargetService(target string) (name string, ok bool) {
 
 // ProxylessListener leads gRPC from a target, whose name it must have exactly, to the service's routes.
 func (s Service) ProxylessListener(target string) *Resource {
+	var filters []*hcmv3.HttpFilter
+	if slices.ContainsFunc(s.Policy.Rules(), hasFaults) {
+		filters = append(filters, httpFilter(faultFilter, &faultv3.HTTPFault{}))
+	}
 	return newResource(Listeners, target, &listenerv3.Listener{
 		Name: target,
 		ApiListener: &listenerv3.ApiListener{ApiListener: pack(&hcmv3.HttpConnectionManager{
 			StatPrefix:     Proxyless,
 			RouteSpecifier: rds(s.Name, ADS),
-			HttpFilters:    []*hcmv3.HttpFilter{httpFilter(routerFilter, &routerv3.Router{})},
+			HttpFilters:    append(filters, httpFilter(routerFilter, &routerv3.Router{})),
 		})},
 	}, Ref{Routes, s.Name})
 }
 
 // ProxylessRoutes accepts any authority, because gRPC matches it with its letter case and port.
 func (s Service) ProxylessRoutes() *Resource {
-	return routeTable(&routev3.RouteConfiguration{
-		Name:         s.Name,
-		VirtualHosts: []*routev3.VirtualHost{anyHost(s.routes(proxylessAction, false))},
-	})
+	var routes []*routev3.Route
+	for _, rule := range s.Policy.Rules() {
+		// A gRPC call is a POST with no query. The libraries differ on matching either, so it is decided here.
+		if len(rule.Query) == 0 && (len(rule.Methods) == 0 || slices.Contains(rule.Methods, "POST")) {
+			routes = append(routes, s.route(proxylessAction(rule.Settings), rule, false))
+		}
+	}
+	return routeTable(&routev3.RouteConfiguration{Name: s.Name, VirtualHosts: []*routev3.VirtualHost{anyHost(routes)}})
 }
 
 // proxylessAction needs no retries by default: gRPC sends a call only on a connection that is ready.
-func proxylessAction(p *policy.Service) *routev3.RouteAction {
+func proxylessAction(p *policy.Settings) *routev3.RouteAction {
 	action := &routev3.RouteAction{}
 	if *p.Timeouts.Request > 0 {
 		action.MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: unlessZero(*p.Timeouts.Request)}
@@ -63,12 +73,12 @@ func proxylessAction(p *policy.Service) *routev3.RouteAction {
 	return action
 }
 
-func hashesHeader(p *policy.Service) bool { return p.Hash != nil && p.Hash.Header != "" }
+func hashesHeader(p *policy.Settings) bool { return p.Hash != nil && p.Hash.Header != "" }
 
 // setProxylessBalancing leaves round robin in place of whatever gRPC would reject.
 func setProxylessBalancing(cluster *clusterv3.Cluster, p *policy.Service) {
 	switch {
-	case hashesHeader(p):
+	case hashesHeader(&p.Settings):
 		cluster.LbPolicy = clusterv3.Cluster_RING_HASH
 	case p.Balancing == policy.LeastRequest:
 		leastRequest := &leastrequestv3.LeastRequest{}

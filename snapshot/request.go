@@ -13,9 +13,7 @@ import (
 	hostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	prioritiesv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/priority/previous_priorities/v3"
 	typehttpv3 "github.com/envoyproxy/go-control-plane/envoy/type/http/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -49,7 +47,7 @@ func stayInSubset(retries *routev3.RetryPolicy) {
 	retries.RetryPriority = otherTier(max(min(int(retries.NumRetries.Value), attempts), 1))
 }
 
-func envoyAction(p *policy.Service) *routev3.RouteAction {
+func envoyAction(p *policy.Settings) *routev3.RouteAction {
 	return &routev3.RouteAction{
 		Timeout:     durationpb.New(*p.Timeouts.Request),
 		IdleTimeout: durationpb.New(*p.Timeouts.Idle),
@@ -86,27 +84,26 @@ func hashPolicy(key *policy.RequestKey) []*routev3.RouteAction_HashPolicy {
 
 // withRequestPolicy switches on the filters that the policy needs. Where it retries more for some methods, those
 // get a route of their own: Envoy's own way to limit retries by method would deny the others every retry.
-func withRequestPolicy(routes []*routev3.Route, p *policy.Service) []*routev3.Route {
-	filters := filterConfigs(p)
-	widens := (*p.Retries.NoResponse || len(p.Retries.Statuses) > 0) && len(p.Retries.Methods) > 0
-	var all []*routev3.Route
-	for _, route := range routes {
-		route.TypedPerFilterConfig = filters
-		// A body goes on arriving while a retry waits, so a request whose body is not kept cannot be retried.
-		route.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(*p.Retries.BodyMiB) << 20)
-		if widens {
-			all = append(all, withWiderRetries(route, p.Retries))
-		}
-		all = append(all, route)
+func withRequestPolicy(route *routev3.Route, p *policy.Settings) []*routev3.Route {
+	if p.HintHeader != nil {
+		configureFilter(route, hintFilter, pack(hintConfig(*p.HintHeader)))
 	}
-	return all
+	if p.Sticky != nil {
+		configureFilter(route, stickyFilter, pack(&sessionv3.StatefulSessionPerRoute{Override: &sessionv3.StatefulSessionPerRoute_StatefulSession{
+			StatefulSession: &sessionv3.StatefulSession{SessionState: sessionState(*p.Sticky)},
+		}}))
+	}
+	// A body goes on arriving while a retry waits, so a request whose body is not kept cannot be retried.
+	route.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(*p.Retries.BodyMiB) << 20)
+	if (*p.Retries.NoResponse || len(p.Retries.Statuses) > 0) && len(p.Retries.Methods) > 0 {
+		return []*routev3.Route{withWiderRetries(route, p.Retries), route}
+	}
+	return []*routev3.Route{route}
 }
 
 func withWiderRetries(route *routev3.Route, retries policy.Retries) *routev3.Route {
 	route = proto.CloneOf(route)
-	methods := &matcherv3.RegexMatcher{Regex: strings.Join(slices.Compact(slices.Sorted(slices.Values(retries.Methods))), "|")}
-	route.Match.Headers = append(route.Match.Headers,
-		headerIs(":method", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: methods}}))
+	route.Match.Headers = append(route.Match.Headers, methodIn(retries.Methods))
 	wider := route.GetRoute().RetryPolicy
 	if *retries.NoResponse {
 		wider.RetryOn += ",reset"
@@ -118,19 +115,6 @@ func withWiderRetries(route *routev3.Route, retries policy.Retries) *routev3.Rou
 		wider.RetriableStatusCodes = append(wider.RetriableStatusCodes, uint32(status))
 	}
 	return route
-}
-
-func filterConfigs(p *policy.Service) map[string]*anypb.Any {
-	configs := map[string]*anypb.Any{}
-	if p.HintHeader != nil {
-		configs[hintFilter] = pack(hintConfig(*p.HintHeader))
-	}
-	if p.Sticky != nil {
-		configs[stickyFilter] = pack(&sessionv3.StatefulSessionPerRoute{Override: &sessionv3.StatefulSessionPerRoute_StatefulSession{
-			StatefulSession: &sessionv3.StatefulSession{SessionState: sessionState(*p.Sticky)},
-		}})
-	}
-	return configs
 }
 
 func hintConfig(header string) *tometadatav3.Config {

@@ -70,6 +70,8 @@ type Resource struct {
 	Named, Bare []byte
 	// Needs lists what Body refers to: a cluster's endpoints, a listener's routes, secrets or clusters, a route's clusters.
 	Needs []Ref
+	// Confidential says that Body holds an operator's own filters, whose configuration may include secrets.
+	Confidential bool
 }
 
 // Compare orders resources by type and name.

@@ -13,56 +13,94 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// routes returns the service's routes in order. The last matches every request.
-// With grpc set, gRPC calls go to the service's gRPC clusters.
-func (s Service) routes(newAction func(*policy.Service) *routev3.RouteAction, grpc bool) []*routev3.Route {
-	rules := s.Policy.Routes
-	if last := len(rules) - 1; last < 0 || !rules[last].MatchesAll() {
-		rules = append(slices.Clip(rules), policy.Route{})
-	}
-	var routes []*routev3.Route
-	for _, rule := range rules {
+// envoyRoutes returns the service's routes in order, with all that Envoy can do for each request. The last matches
+// every request. With grpc set, gRPC calls go to gRPC clusters.
+func (s Service) envoyRoutes(grpc bool) (routes []*routev3.Route) {
+	for _, rule := range s.Policy.Rules() {
 		if grpc {
-			routes = append(routes, s.route(newAction(s.Policy), rule, true))
+			routes = append(routes, s.envoyRule(rule, true, true)...)
 		}
-		routes = append(routes, s.route(newAction(s.Policy), rule, false))
+		routes = append(routes, s.envoyRule(rule, false, false)...)
 	}
 	return routes
 }
 
-func (s Service) route(action *routev3.RouteAction, rule policy.Route, grpc bool) *routev3.Route {
-	match := prefixMatch(cmp.Or(rule.PathPrefix, "/"))
-	for _, name := range slices.Sorted(maps.Keys(rule.Headers)) {
-		match.Headers = append(match.Headers, headerIs(name, exactly(rule.Headers[name])))
-	}
-	if grpc {
-		match.Grpc = &routev3.RouteMatch_GrpcRouteMatchOptions{}
-	}
-	var targets []*routev3.WeightedCluster_ClusterWeight
-	weights := rule.Weights()
-	for _, subset := range slices.Sorted(maps.Keys(weights)) {
-		if weights[subset] > 0 {
-			name := ClusterName{s.Name, subset, grpc}
-			targets = append(targets, &routev3.WeightedCluster_ClusterWeight{Name: name.String(), Weight: count(weights[subset])})
+// routesByName are for a sidecar's callers that name the service. A gRPC call that is passed or copied to another
+// service always takes that one's gRPC cluster, so that these routes do not depend on its instances.
+func (s Service) routesByName() (routes []*routev3.Route) {
+	for _, rule := range s.Policy.Rules() {
+		forRule := s.envoyRule(rule, false, false)
+		if toGRPC := s.GRPCPort || rule.Destination != ""; toGRPC || rule.Mirror != nil {
+			forRule = append(s.envoyRule(rule, true, toGRPC), forRule...)
 		}
+		if rule.SendsInstanceHost || invalidHost.MatchString(s.Name) {
+			forRule = withInstanceHost(forRule)
+		}
+		routes = append(routes, forRule...)
 	}
-	if len(targets) > 0 && action.GetRetryPolicy().GetRetryPriority() != nil {
-		stayInSubset(action.RetryPolicy)
-	}
-	switch len(targets) {
-	case 0:
-		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: ClusterName{s.Name, "", grpc}.String()}
-	case 1:
-		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: targets[0].Name}
-	default:
-		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: &routev3.WeightedCluster{Clusters: targets}}
-	}
-	return &routev3.Route{Match: match, Action: &routev3.Route_Route{Route: action}}
+	return routes
 }
 
-// envoyRoutes returns the service's routes with all that Envoy can do for each request.
-func (s Service) envoyRoutes(grpc bool) []*routev3.Route {
-	return withRequestPolicy(s.routes(envoyAction, grpc), s.Policy)
+// envoyRule returns one rule's routes, for all calls or only for gRPC calls.
+func (s Service) envoyRule(rule policy.Rule, onlyGRPC, toGRPC bool) []*routev3.Route {
+	action := envoyAction(rule.Settings)
+	action.PrefixRewrite = rule.RewritePrefix
+	if rule.Mirror != nil {
+		action.RequestMirrorPolicies = mirrorTo(mirrorCluster(s.Name, rule.Mirror, onlyGRPC), rule.Mirror.Percent)
+	}
+	if len(rule.Subsets) > 0 {
+		stayInSubset(action.RetryPolicy)
+	}
+	route := s.route(action, rule, toGRPC)
+	if onlyGRPC {
+		route.Match.Grpc = &routev3.RouteMatch_GrpcRouteMatchOptions{}
+	}
+	if len(rule.Methods) > 0 {
+		route.Match.Headers = append(route.Match.Headers, methodIn(rule.Methods))
+	}
+	for _, name := range slices.Sorted(maps.Keys(rule.Query)) {
+		route.Match.QueryParameters = append(route.Match.QueryParameters, &routev3.QueryParameterMatcher{
+			Name: name, QueryParameterMatchSpecifier: &routev3.QueryParameterMatcher_StringMatch{StringMatch: exactly(rule.Query[name])},
+		})
+	}
+	editHeaders(route, rule.HeaderEdits)
+	return withHedging(withRequestPolicy(route, rule.Settings), rule)
+}
+
+// route translates the parts of a rule that Envoy and gRPC both understand.
+func (s Service) route(action *routev3.RouteAction, rule policy.Rule, grpc bool) *routev3.Route {
+	route := &routev3.Route{Match: prefixMatch(cmp.Or(rule.PathPrefix, "/")), Action: &routev3.Route_Route{Route: action}}
+	for _, name := range slices.Sorted(maps.Keys(rule.Headers)) {
+		route.Match.Headers = append(route.Match.Headers, headerIs(name, exactly(rule.Headers[name])))
+	}
+	var targets []*routev3.WeightedCluster_ClusterWeight
+	for _, subset := range subsetsInUse(rule) {
+		name := ClusterName{cmp.Or(rule.Destination, s.Name), subset, grpc}
+		targets = append(targets, &routev3.WeightedCluster_ClusterWeight{Name: name.String(), Weight: count(rule.Subsets[subset])})
+	}
+	if len(targets) == 1 {
+		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: targets[0].Name}
+	} else {
+		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: &routev3.WeightedCluster{Clusters: targets}}
+	}
+	injectFaults(route, rule)
+	return route
+}
+
+// subsetsInUse returns, in order, the subsets that get a rule's requests. The empty name is the whole service.
+func subsetsInUse(rule policy.Rule) []string {
+	if len(rule.Subsets) == 0 {
+		return []string{""}
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(rule.Subsets)), func(subset string) bool { return rule.Subsets[subset] == 0 })
+}
+
+func mirrorCluster(own string, mirror *policy.Mirror, grpc bool) ClusterName {
+	return ClusterName{cmp.Or(strings.ToLower(mirror.Service), own), mirror.Subset, grpc}
+}
+
+func methodIn(methods []string) *routev3.HeaderMatcher {
+	return headerIs(":method", matching(strings.Join(slices.Compact(slices.Sorted(slices.Values(methods))), "|")))
 }
 
 func prefixMatch(prefix string) *routev3.RouteMatch {
@@ -92,6 +130,9 @@ func routeTable(table *routev3.RouteConfiguration) *Resource {
 	for _, host := range table.VirtualHosts {
 		for _, route := range host.Routes {
 			named[route.GetRoute().GetCluster()] = true
+			for _, mirror := range route.GetRoute().GetRequestMirrorPolicies() {
+				named[mirror.Cluster] = true
+			}
 			for _, target := range route.GetRoute().GetWeightedClusters().GetClusters() {
 				named[target.Name] = true
 			}

@@ -88,11 +88,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service, names iter.Seq[stri
 	for _, name := range p.policy.Names() {
 		domains := []string{name, name + "."}
 		if p.holdsAll || p.onDemand || p.listed[name] {
-			service := services(name)
-			routes := service.envoyRoutes(service.GRPCPort)
-			if invalidHost.MatchString(name) || service.Policy.SendsInstanceHost() {
-				routes = withInstanceHost(routes)
-			}
+			routes := services(name).routesByName()
 			table.VirtualHosts = append(table.VirtualHosts, &routev3.VirtualHost{Name: name, Domains: domains, Routes: routes})
 		} else if len(p.policy.Service(name).Routes) > 0 {
 			undeclared.Domains = append(undeclared.Domains, domains...)
@@ -111,11 +107,11 @@ func (p *Proxy) sidecarRoutes(services func(string) Service, names iter.Seq[stri
 
 // routesByHost lead the requests that have the headers to the service that their Host names.
 func (p *Proxy) routesByHost(headers ...*routev3.HeaderMatcher) []*routev3.Route {
-	action := envoyAction(p.policy.Defaults())
+	action := envoyAction(&p.policy.Defaults().Settings)
 	action.ClusterSpecifier = &routev3.RouteAction_ClusterSpecifierPlugin{ClusterSpecifierPlugin: byHostPlugin}
 	route := &routev3.Route{Match: prefixMatch("/"), Action: &routev3.Route_Route{Route: action}}
 	route.Match.Headers = headers
-	return withRequestPolicy([]*routev3.Route{route}, p.policy.Defaults())
+	return withRequestPolicy(route, &p.policy.Defaults().Settings)
 }
 
 func anyHost(routes []*routev3.Route) *routev3.VirtualHost {

@@ -47,7 +47,7 @@ var invalidHost = regexp.MustCompile(`^(?:-.*|.*(?:_|\.-|-[.:]).*|.*-)$`)
 
 // rewritesHost reports whether any sidecar sends the service's instances their own address as Host.
 func (s Service) rewritesHost() bool {
-	return s.HasViewPort || s.Policy.LocalPort != 0 || invalidHost.MatchString(s.Name)
+	return s.HasViewPort || s.Policy.LocalPort != 0 || s.Policy.IsDestination() || invalidHost.MatchString(s.Name)
 }
 
 // withInstanceHost restores the Host that a caller sends when it chooses an instance itself.

@@ -141,7 +141,7 @@ func (s *subscription) resourceStatus(w *watch, withContents bool) *resourceStat
 		return entry
 	}
 	entry.VersionInfo = w.sent.Version
-	if withContents && !s.typ.IsSecret() {
+	if withContents && !s.typ.IsSecret() && !w.sent.Confidential {
 		entry.XdsConfig = w.sent.Body
 	}
 	switch s.stateOf(w, s.latest(w)) {

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,9 @@ func (s *subscription) reject(watches []*watch, reason string) {
 		return
 	}
 	named, appliedRest := namedByEnvoy(reason)
+	if slices.ContainsFunc(watches, func(w *watch) bool { return w.sent != nil && w.sent.Confidential }) {
+		reason = snapshot.WithoutValues(reason)
+	}
 	reason = clip(reason)
 	var names []string
 	var applied []*watch

@@ -11,9 +11,13 @@ import (
 // The examples name addresses and files that are not the test's, so they are translated and given to no proxy.
 func TestExamplesInTheManualLoad(t *testing.T) {
 	t.Parallel()
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(harness.ReadFile(t, harness.Root(t, "docs", "routing.md")), -1)
-	if len(examples) == 0 {
-		t.Fatal("the page has no examples")
+	var examples [][]string
+	for _, page := range []string{"routing.md", "routes.md", "gateway-filters.md"} {
+		found := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(harness.ReadFile(t, harness.Root(t, "docs", page)), -1)
+		if len(found) == 0 {
+			t.Fatalf("%s has no examples", page)
+		}
+		examples = append(examples, found...)
 	}
 	plain := harness.Succeed(t, "render")
 	for _, example := range examples {

@@ -31,7 +31,10 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 		"balancing": {"hash", "hash", "round-robin", "least-request", "random"},
 		"header":    tokens, "cookie": tokens, "headers": tokens, "hint-header": tokens,
 		"path-prefix": {"", "/", "/a", "/a/b/", "/a%2F;=", "a"},
-		"sidecars":    {"sidecar", "other"}, "gateways": {"edge"},
+		"subset":      subsets, "rewrite-prefix": {"", "/", "/b/", "/b", "/%41/", "/actuator/"},
+		"origins": {"*", "https://a.test", "http://A.test:80", "a.test", ""}, "jwks-service": services,
+		"jwks-file": {harness.WriteFile(t, "keys.json", jwks)},
+		"sidecars":  {"sidecar", "other"}, "gateways": {"edge"},
 		"hosts":  {"*", "a.test", "A.test", "*.test", "*.a.test", "a.*", "a.test:80", "a.test."},
 		"prefix": {"", "/", "/a", "/a/", "/a/b", "/a.b/", "//", "/%41"},
 		// Envoy opens these, so they must be the test's own.

@@ -27,7 +27,7 @@ type generator struct {
 }
 
 var (
-	oddTexts  = []string{"", "a", "X-User", "Host", ":path", "/", "/a/b", "/a%2Fb?c=%", "a b", "a\nb", "%REQ(x)%", "é", "*", "-", "_.-", "x-bin"}
+	oddTexts  = []string{"", "a", "X-User", "Host", ":path", "/", "/a/b", "/a%2Fb?c=%", "a b", "a\nb", "%REQ(x)%", "%PER_REQUEST_STATE(%)%", "é", "*", "-", "_.-", "x-bin"}
 	numbers   = []int{-1, 0, 0, 1, 1, 2, 5, 20, 100, 404, 503, 1e6, 1e9, 1 << 32}
 	durations = []time.Duration{0, 1, time.Millisecond, 1500 * time.Microsecond, time.Second, time.Minute, 8760 * time.Hour, 1 << 62}
 )
@@ -43,10 +43,25 @@ func (g generator) text(key string) string {
 
 func (g generator) value(t reflect.Type, key, enum string) any {
 	switch {
+	case t == reflect.TypeFor[policy.Filter]():
+		// Only Envoy can judge a filter's configuration, so this one is sound.
+		return harness.Object{
+			"name": g.text("name"), "services": []any{g.text("services")}, "authorizes": g.IntN(2) == 0,
+			"type": "envoy.extensions.filters.http.buffer.v3.Buffer", "config": harness.Object{"max_request_bytes": 1 << 20},
+		}
+	case t == reflect.TypeFor[policy.JWT]():
+		keys := pick(g, []string{"jwks-file", "jwks-service"})
+		jwt := harness.Object{"issuer": g.text("issuer"), "audiences": []any{"a", g.text("audiences")}, keys: g.text(keys)}
+		jwt["jwks-path"] = g.text("prefix")
+		return jwt
+	case t == reflect.TypeFor[policy.Route]():
+		return g.route()
 	case key == "local-port":
 		return pick(g, append([]int{-1, 0, 1 << 16}, g.ports...))
 	case t == reflect.TypeFor[time.Duration]() && key == "interval":
 		return pick(g, durations[4:]).String() // health checks each millisecond would only heat the machine
+	case key == "for":
+		return pick(g, durations[:4]).String() // the test's own calls wait this long
 	case t == reflect.TypeFor[time.Duration]():
 		return pick(g, durations).String()
 	case t.Kind() == reflect.String && enum != "" && g.texts[key] == nil:
@@ -74,10 +89,22 @@ func (g generator) value(t reflect.Type, key, enum string) any {
 		}
 		return object
 	}
+	return g.object(t)
+}
+
+// route has one destination, or repairs would strip most routes of their options.
+func (g generator) route() harness.Object {
+	route, destinations := g.object(reflect.TypeFor[policy.Route]()), []string{"to", "split", "service"}
+	kept := pick(g, destinations)
+	maps.DeleteFunc(route, func(key string, _ any) bool { return key != kept && slices.Contains(destinations, key) })
+	return route
+}
+
+func (g generator) object(t reflect.Type) harness.Object {
 	object := harness.Object{}
 	for _, field := range reflect.VisibleFields(t) {
 		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		if !field.Anonymous && (options == "" || g.IntN(4) > 0) {
+		if field.IsExported() && !field.Anonymous && (options == "" || g.IntN(4) > 0) {
 			object[name] = g.value(field.Type, g.keyOf(t, name), field.Tag.Get("enum"))
 		}
 	}

@@ -77,10 +77,10 @@ func routingOf(p catalog.Placement, service *policy.Service, empty []EmptySubset
 func anyRouteLeadsTo(routes []policy.Route, subsets []string) bool {
 	for _, route := range routes {
 		weights := route.Weights()
-		if len(weights) == 0 || slices.ContainsFunc(subsets, func(subset string) bool { return weights[subset] > 0 }) {
+		if (len(weights) == 0 && route.Service == "") || slices.ContainsFunc(subsets, func(subset string) bool { return weights[subset] > 0 }) {
 			return true
 		}
-		if len(route.Headers) == 0 && len(route.PathPrefix) <= 1 {
+		if route.MatchesAll() {
 			return false
 		}
 	}

@@ -66,7 +66,7 @@ func describe(before, after any) string {
 	}
 	for _, path := range slices.Sorted(maps.Keys(either)) {
 		if was[path] != is[path] {
-			parts = append(parts, fmt.Sprintf("%s: %s -> %s", path, cmp.Or(was[path], "unset"), cmp.Or(is[path], "unset")))
+			parts = append(parts, fmt.Sprintf("%s: %s -> %s", path, was[path], is[path]))
 		}
 	}
 	detail := strings.Join(parts, "; ")
@@ -76,9 +76,22 @@ func describe(before, after any) string {
 	return detail
 }
 
-// leaves returns an entry's values as JSON, by dotted path. A list of scalars is one value.
-func leaves(entry any) map[string]string {
-	found := map[string]string{}
+// leaf is one value of an entry, as JSON.
+type leaf struct {
+	text   string
+	secret bool
+}
+
+func (l leaf) String() string {
+	if l.secret {
+		return "(hidden)"
+	}
+	return cmp.Or(l.text, "unset")
+}
+
+// leaves returns an entry's values by dotted path. A list of scalars is one value.
+func leaves(entry any) map[string]leaf {
+	found := map[string]leaf{}
 	var visit func(path []string, value any)
 	visit = func(path []string, value any) {
 		keys, _ := value.(map[string]any)
@@ -93,11 +106,12 @@ func leaves(entry any) map[string]string {
 			}
 		} else if len(keys) == 0 && len(path) > 0 {
 			text, _ := json.Marshal(value) // validation leaves no NaN
-			found[strings.Join(path, ".")] = string(text)
+			_, secret := value.(strict.Secret)
+			found[strings.Join(path, ".")] = leaf{string(text), secret}
 		}
 	}
 	if entry != nil {
-		visit(nil, strict.Plain(entry))
+		visit(nil, strict.PlainWithSecrets(entry))
 	}
 	return found
 }

@@ -14,7 +14,8 @@ import (
 // lastGoodFormat goes up with any change that an older release would misread.
 const lastGoodFormat = 1
 
-// LastGood is the policy in force, for a later start to fall back on. It holds no settings and no credentials.
+// LastGood is the policy in force, for a later start to fall back on. It holds no settings and no credentials,
+// but a filter's configuration may include a secret.
 // Its JSON is stored, so a tag may not change.
 type LastGood struct {
 	Format int `json:"format"`

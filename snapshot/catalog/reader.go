@@ -75,9 +75,13 @@ func (r reader) routes(name string) *snapshot.Resource {
 	g := r.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return cached(g.routes, name, func() *snapshot.Resource {
+	table := cached(g.routes, name, func() *snapshot.Resource {
 		return g.Routes(name, func(service string) snapshot.Service { return r.catalog.services[service].Service }, maps.Keys(r.catalog.services))
 	})
+	if table == nil {
+		return g.ClosedRoutes(name) // not cached, since proxies choose these names
+	}
+	return table
 }
 
 // proxyless answers for any valid name, registered or not: gRPC waits 15 s on a missing resource, and then treats

@@ -17,6 +17,7 @@ type File struct {
 type Sidecar struct {
 	Services    []string     `yaml:"services,omitempty" help:"The only services that these sidecars get. For sidecars that fetch services on demand, the ones that they get before first use."`
 	Passthrough *Passthrough `yaml:"passthrough,omitempty" help:"Replaces the top-level passthrough for these sidecars."`
+	Filters     []Filter     `yaml:"filters,omitempty" help:"Envoy HTTP filters that each request passes, in order."`
 	Telemetry   `yaml:",inline"`
 }
 
@@ -25,6 +26,10 @@ type Gateway struct {
 	Expose         []Exposure   `yaml:"expose,omitempty" help:"The services that can be reached through the gateway."`
 	TLS            *ListenerTLS `yaml:"tls,omitempty" help:"Serve HTTPS instead of HTTP."`
 	TrustedProxies int          `yaml:"trusted-proxies,omitempty" help:"How many HTTP load balancers stand before the gateway. With any, their X-Forwarded-For and X-Forwarded-Proto are believed."`
+	JWT            *JWT         `yaml:"jwt,omitempty" help:"Require a valid bearer token, except on public exposures."`
+	CORS           *CORS        `yaml:"cors,omitempty" help:"Let pages from other origins call."`
+	RateLimit      *RateLimit   `yaml:"rate-limit,omitempty" help:"Limit how many requests each of the gateway's Envoys takes."`
+	Filters        []Filter     `yaml:"filters,omitempty" help:"Envoy HTTP filters that each request passes, in order, after cors, rate-limit and jwt."`
 	Telemetry      `yaml:",inline"`
 }
 
@@ -37,6 +42,8 @@ type Exposure struct {
 	KeepSlashes bool     `yaml:"keep-slashes,omitempty" help:"Pass %2F, %5C and repeated slashes on as they are. Otherwise the first two are refused, and slashes are merged."`
 	Actuator    bool     `yaml:"actuator,omitempty" help:"Expose paths with an actuator segment too."`
 	GRPC        bool     `yaml:"grpc,omitempty" help:"Send gRPC calls to the service's gRPC port over HTTP/2."`
+	Public      bool     `yaml:"public,omitempty" help:"Take requests without the token that jwt requires. The gateway's filters still apply."`
+	HeaderEdits `yaml:",inline"`
 }
 
 // Domains returns the lower-case hosts that the exposure answers for, where * is any.

@@ -55,6 +55,7 @@ func Combine(files ...File) (*Policy, []Problem) {
 		service.Settings = effective(*defaults, service.Settings)
 		p.services[name] = &service
 	}
+	p.resolveRoutes(*defaults, services)
 	p.names = slices.Sorted(maps.Keys(p.services))
 	return p, nil
 }
@@ -86,7 +87,7 @@ func (p *Policy) Service(name string) *Service { return cmp.Or(p.services[name],
 // Defaults is the effective policy of a service that no file names.
 func (p *Policy) Defaults() *Service { return p.unnamed }
 
-// Names lists, in order, the services that have a policy of their own.
+// Names lists, in order, the services that have a policy of their own, or that a route passes requests to.
 func (p *Policy) Names() []string { return p.names }
 
 // Sidecar returns the settings for a lower-case node cluster name, and whether a file names it.
@@ -111,13 +112,26 @@ func (p *Policy) LogsRequests() bool {
 	return slices.ContainsFunc(p.allTelemetry(), func(t Telemetry) bool { return t.AccessLog != nil })
 }
 
-// Referenced returns every service that routes or telemetry lead to. Its clusters must exist even with no instance.
+// Referenced returns every service that routes, filters or telemetry lead to. Its clusters must exist even with no instance.
 func (p *Policy) Referenced() map[string]bool {
 	names := map[string]bool{}
 	for _, name := range p.names {
 		names[name] = true
+		for _, route := range p.services[name].Routes {
+			if route.Mirror != nil && route.Mirror.Service != "" {
+				names[strings.ToLower(route.Mirror.Service)] = true
+			}
+		}
+	}
+	for _, sidecar := range p.sidecars {
+		for _, name := range FilterServices(sidecar.Filters, nil) {
+			names[name] = true
+		}
 	}
 	for _, gateway := range p.gateways {
+		for _, name := range FilterServices(gateway.Filters, gateway.JWT) {
+			names[name] = true
+		}
 		for _, exposure := range gateway.Expose {
 			names[strings.ToLower(exposure.Service)] = true
 		}

@@ -29,11 +29,15 @@ const (
 type Service struct {
 	Settings  `yaml:",inline"`
 	Subsets   map[string]map[string]string `yaml:"subsets,omitempty" help:"Named groups of instances, each given as the metadata that its members have."`
-	Routes    []Route                      `yaml:"routes,omitempty" help:"Which subset gets a request. The first route that matches wins; with none, any instance may."`
+	Routes    []Route                      `yaml:"routes,omitempty" help:"Where a request goes, and what happens to it on the way. The first route that matches wins; with none, any instance may."`
 	Endpoints []Endpoint                   `yaml:"endpoints,omitempty" help:"Fixed addresses, used instead of registered instances."`
 	LocalPort int                          `yaml:"local-port,omitempty" help:"A port on which each sidecar that gets the service leads to it, whatever the Host. With protocol: tcp, it is how a caller reaches the service through a sidecar."`
 
 	HostHeader string `yaml:"host-header,omitempty" enum:"caller,instance" help:"The Host that a sidecar sends: the caller's, or the instance's own. The default is instance if an endpoint has a host name, and otherwise caller."`
+
+	// Combine works these out from every service's routes.
+	rules                       []Rule
+	isDestination, timedByRoute bool
 }
 
 // Settings can be given for one service or as defaults. A zero field is not set.
@@ -119,25 +123,6 @@ type UpstreamTLS struct {
 	CertFile   string `yaml:"cert-file,omitempty" help:"A client certificate to present."`
 	KeyFile    string `yaml:"key-file,omitempty" help:"The client certificate's private key."`
 	ServerName string `yaml:"server-name,omitempty" help:"The name that certificates must have. The default is each instance's hostName, or the service's name where that is an IP address."`
-}
-
-// Route sends matching requests to one subset, or splits them between several.
-type Route struct {
-	Headers    map[string]string `yaml:"headers,omitempty" help:"Match requests that have all these headers with exactly these values."`
-	PathPrefix string            `yaml:"path-prefix,omitempty" help:"Match requests whose path starts with this."`
-	To         string            `yaml:"to,omitempty" help:"The subset that gets the requests."`
-	Split      map[string]int    `yaml:"split,omitempty" help:"Subsets and their weights, instead of to."`
-}
-
-// MatchesAll reports whether the route takes every request.
-func (r Route) MatchesAll() bool { return len(r.Headers) == 0 && len(r.PathPrefix) <= 1 }
-
-// Weights returns the route's subsets with their weights.
-func (r Route) Weights() map[string]int {
-	if r.To != "" {
-		return map[string]int{r.To: 1}
-	}
-	return r.Split
 }
 
 // Endpoint is an instance that does not register.

@@ -42,7 +42,8 @@ func (f File) Validate() []Problem {
 		f.Telemetry.check(root.at("telemetry"))
 	}
 	checkEach(root.at("services"), f.Services, Service.check)
-	for name := range sorted(f.Services) {
+	for name, service := range sorted(f.Services) {
+		service.checkTargets(root.at("services").at(name), name)
 		root.at("services").at(name).name(name)
 	}
 	claimPorts(root.at("services"), map[int]string{}, f.Services)
@@ -72,10 +73,9 @@ func (s Service) check(c checker) {
 		c.at("subsets").at(name).require(len(metadata) > 0, "needs the metadata that its instances have, such as version: v2")
 	}
 	for i, route := range s.Routes {
-		route.check(c.at("routes").index(i), s.Subsets)
+		route.check(c.at("routes").index(i), s)
 		c.at("routes").index(i).require(i == len(s.Routes)-1 || !route.MatchesAll(),
 			"matches every request, so it must be the last route")
-		c.at("routes").index(i).require(s.Protocol != TCP || route.MatchesAll(), "cannot match on headers or a path with protocol: tcp")
 	}
 	between(c.at("local-port"), nilIfZero(&s.LocalPort), 1, math.MaxUint16)
 	for i, endpoint := range s.Endpoints {
@@ -85,27 +85,6 @@ func (s Service) check(c checker) {
 		}
 		c.at("endpoints").index(i).at("address").require(err == nil, "%v", err)
 	}
-}
-
-func (r Route) check(c checker, subsets map[string]map[string]string) {
-	checkEach(c.at("headers"), r.Headers, func(value string, c checker) {
-		c.require(value != "", "needs a value to match")
-		c.text(value)
-	})
-	for name := range sorted(r.Headers) {
-		c.at("headers").at(name).token(name)
-	}
-	c.at("path-prefix").require(r.PathPrefix == "" || pathPattern.MatchString(r.PathPrefix), "must be a path that starts with /")
-	c.require((r.To == "") != (len(r.Split) == 0), "needs either to or split")
-	const unknown = "%q is not among this service's subsets"
-	c.at("to").require(r.To == "" || subsets[r.To] != nil, unknown, r.To)
-	total := 0
-	for name, weight := range sorted(r.Split) {
-		c.at("split").at(name).require(subsets[name] != nil, unknown, name)
-		between(c.at("split").at(name), &weight, 0, maxWeight)
-		total += weight
-	}
-	c.at("split").require(len(r.Split) == 0 || total != 0, "needs a weight above 0")
 }
 
 func (s Settings) check(c checker) {
@@ -130,13 +109,7 @@ func (s Settings) check(c checker) {
 	timeouts.at("unacknowledged").optionalDuration(s.Timeouts.Unacknowledged)
 	timeouts.at("idle-connection").optionalDuration(s.Timeouts.IdleConnection)
 
-	retries := c.at("retries")
-	between(retries.at("body-mib"), s.Retries.BodyMiB, 1, 1024)
-	between(retries.at("count"), s.Retries.Count, 0, MaxRetries)
-	retries.at("backoff").duration(s.Retries.Backoff)
-	for i, status := range s.Retries.Statuses {
-		between(retries.at("statuses").index(i), &status, 400, 599)
-	}
+	s.Retries.check(c.at("retries"))
 
 	limits := c.at("limits")
 	between(limits.at("connections"), s.Limits.Connections, 1, maxCount)
@@ -152,6 +125,15 @@ func (s Settings) check(c checker) {
 
 	s.HealthCheck.check(c.at("health-check"))
 	s.TLS.check(c.at("tls"))
+}
+
+func (r Retries) check(c checker) {
+	between(c.at("body-mib"), r.BodyMiB, 1, 1024)
+	between(c.at("count"), r.Count, 0, MaxRetries)
+	c.at("backoff").duration(r.Backoff)
+	for i, status := range r.Statuses {
+		between(c.at("statuses").index(i), &status, 400, 599)
+	}
 }
 
 func (k *RequestKey) check(c checker) {
@@ -187,6 +169,7 @@ func (s Sidecar) check(c checker) {
 		c.at("services").index(i).name(service)
 	}
 	s.Passthrough.check(c.at("passthrough"))
+	checkFilters(c.at("filters"), s.Filters)
 	s.Telemetry.check(c)
 }
 
@@ -195,8 +178,8 @@ func (g Gateway) check(c checker) {
 	for i, exposure := range g.Expose {
 		at := c.at("expose").index(i)
 		at.at("service").name(exposure.Service)
-		at.at("prefix").require(prefixPattern.MatchString(exposure.Prefix) && len(exposure.Prefix) <= maxText,
-			"must be a plain path that starts with /, such as /api/orders/")
+		at.at("prefix").prefix(exposure.Prefix)
+		exposure.HeaderEdits.check(at)
 		for j, host := range exposure.Hosts {
 			at.at("hosts").index(j).require(host == "*" || address.IsName(strings.TrimPrefix(host, "*.")),
 				"%q must be a host name with no port, such as api.example.com or *.example.com", host)
@@ -214,6 +197,10 @@ func (g Gateway) check(c checker) {
 		c.at("tls").at("key-file").text(g.TLS.KeyFile)
 		c.at("tls").at("client-ca-file").text(g.TLS.ClientCAFile)
 	}
+	g.JWT.check(c.at("jwt"))
+	g.CORS.check(c.at("cors"))
+	g.RateLimit.check(c.at("rate-limit"))
+	checkFilters(c.at("filters"), g.Filters)
 	g.Telemetry.check(c)
 }
 
@@ -247,4 +234,18 @@ func (c checker) token(name string) {
 
 func (c checker) text(value string) {
 	c.require(len(value) <= maxText && utf8.ValidString(value) && !strings.ContainsFunc(value, unicode.IsControl), "must be one line of at most %d bytes", maxText)
+}
+
+func (c checker) requiredToken(name string) {
+	c.require(name != "", "needs a name")
+	c.token(name)
+}
+
+func (c checker) requiredText(value string) {
+	c.require(value != "", "needs a value")
+	c.text(value)
+}
+
+func (c checker) prefix(path string) {
+	c.require(prefixPattern.MatchString(path) && len(path) <= maxText, "must be a plain path that starts with /, such as /api/orders/")
 }

@@ -3,6 +3,7 @@ package strict
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ const (
 	maxExpansion  = 4
 	minBudget     = 100_000
 	maxMergeDepth = 20
+	maxDepth      = 64
 	maxProblems   = 50
 )
 
@@ -51,6 +53,8 @@ func (d *decoder) decode(node *yaml.Node, value reflect.Value, path, enum []stri
 	case isNull(node):
 		// This is what a file that was cut short looks like.
 		d.report(node, path, "has no value; give it one ({} or [] for none) or remove it")
+	case kind == reflect.Interface:
+		d.decodeAny(node, value, path)
 	case kind == reflect.Pointer:
 		value.Set(reflect.New(value.Type().Elem()))
 		d.decode(node, value.Elem(), path, enum)
@@ -71,6 +75,29 @@ func (d *decoder) decode(node *yaml.Node, value reflect.Value, path, enum []stri
 	default:
 		d.decodeStruct(node, value, path)
 	}
+}
+
+// decodeAny takes whatever JSON could hold, for a part of a file that another program judges.
+func (d *decoder) decodeAny(node *yaml.Node, value reflect.Value, path []string) {
+	if len(path) > maxDepth {
+		d.report(node, path, "is nested too deeply")
+		return
+	}
+	var like any = ""
+	number, err := strconv.ParseFloat(node.Value, 64)
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.MappingNode:
+		like = map[string]any{}
+	case node.Kind == yaml.SequenceNode:
+		like = []any{}
+	case tag == "!!bool":
+		like = false
+	case (tag == "!!int" || tag == "!!float") && err == nil && math.Abs(number) < 1<<53: // a larger one stays exact as text
+		like = 0.0
+	}
+	decoded := reflect.New(reflect.TypeOf(like)).Elem()
+	d.decode(node, decoded, path, nil)
+	value.Set(decoded)
 }
 
 // enter extends a path, and notes where the field stands.

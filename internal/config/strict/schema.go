@@ -20,6 +20,8 @@ func (s schemaWriter) of(t reflect.Type, enum []string) map[string]any {
 		return s.of(t.Elem(), enum)
 	case kind == reflect.Slice && !isText(t):
 		return map[string]any{"type": "array", "items": s.of(t.Elem(), enum)}
+	case kind == reflect.Interface:
+		return map[string]any{}
 	case kind == reflect.Map:
 		return map[string]any{"type": "object", "additionalProperties": s.of(t.Elem(), enum)}
 	case len(enum) > 0:

@@ -28,6 +28,10 @@ filter_chains:
                         pattern:
                           regex: ^(?:.*:(\d+)|\C*)$
                         substitution: \1
+            - name: envoy.filters.http.fault
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+              disabled: true
             - name: envoy.filters.http.header_to_metadata
               typed_config:
                 '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config

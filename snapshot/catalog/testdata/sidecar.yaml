@@ -173,6 +173,10 @@ filter_chains:
                           value: '%REQ(x-rollcall-saved-upgrade)%'
                         append_action: OVERWRITE_IF_EXISTS
                     - remove: x-rollcall-saved-upgrade
+            - name: envoy.filters.http.fault
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+              disabled: true
             - name: envoy.filters.http.header_to_metadata
               typed_config:
                 '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
