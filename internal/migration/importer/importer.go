@@ -77,6 +77,7 @@ func Import(files []spring.File, options Options) (Result, error) {
 		im.feign(service)
 		im.staticInstances(service)
 	}
+	im.gateway()
 	im.retries()
 	im.defaultBalancing()
 	body, err := im.validYAML()

@@ -41,6 +41,9 @@ var (
 		{"L.hint.NAME L.hint-header-name L.health-check.path.NAME L.sticky-session.instance-id-cookie-name S.metadata.zone S.host", words},
 		{"server.address server.ssl.certificate server.ssl.certificate-private-key spring.security.user.name eureka.NAME", words},
 		{"S.metadata.password R.KeyStorePassword server.ssl.key-store-password", passwords},
+		{"zuul.routes.NAME zuul.routes.NAME.path zuul.prefix zuul.ignored-patterns", []string{"/a/**", "/**", "/a", "/a/*/b/**"}},
+		{"zuul.routes.NAME.url zuul.routes.NAME.service-id zuul.sensitive-headers spring.cloud.gateway.routes[0].uri", append([]string{"lb://a", "b"}, urls...)},
+		{"spring.cloud.gateway.routes[0].predicates spring.cloud.gateway.routes[0].filters", []string{"Path=/a/**", "StripPrefix=1", "SetRequestHeader=K," + secret}},
 		{"spring.security.user.password", passwords[1:]},
 	}
 )

@@ -50,7 +50,7 @@ var reasons = []reason{
 	{general, "eureka.server. eureka.dashboard.", "it is a Eureka server's setting; to import those, pass --as server"},
 	{general, "eureka.instance.metadatamap.weight eureka.instance.metadatamap.hint", "it stays in the application: Rollcall reads it from the registration"},
 	{general, "eureka.instance.metadatamap.zone", "it stays in the application; give the same zone to rollcall bootstrap --zone"},
-	{general, "zuul. spring.cloud.gateway.", "a gateway keeps its routes and filters; to replace it with Envoy, write a gateways entry"},
+	{general, "zuul. spring.cloud.gateway.", "only plain routes are carried over; a gateways entry has cors, rate-limit, jwt and filters for the rest"},
 	{general, "hystrix. resilience4j. spring.cloud.circuitbreaker.", "circuit breakers and their fallbacks stay in the application"},
 	{general, "", inTheApplication},
 
