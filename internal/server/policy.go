@@ -68,7 +68,7 @@ func (n *node) keepPolicy(ctx context.Context) error {
 		return text
 	})
 	n.reloaders = append(n.reloaders, func(*config.Config) { kept.Rewrite() })
-	n.handle("GET "+jsonapi.Prefix+lastGoodRoute, auth.Read, jsonapi.Handler[config.LastGood](
+	n.handle("GET "+jsonapi.Prefix+lastGoodRoute, auth.Peer, jsonapi.Handler[config.LastGood](
 		func(context.Context, url.Values) (config.LastGood, error) { return n.loader.LastGood(), nil }))
 	return nil
 }
