@@ -26,6 +26,9 @@ func TestGuides(t *testing.T) {
 	harness.Must(t, err)
 	for _, page := range append(pages, harness.Root(t, "docs", "tutorial.md")) {
 		name := filepath.Base(page)
+		if name == "call-a-service.md" {
+			continue // its examples are programs, which e2e/interop/callers runs
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newShell(t)
