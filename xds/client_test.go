@@ -65,7 +65,7 @@ func withServer(t *testing.T, variant xds.Variant, opts xds.Options, test func(*
 			stop()
 			server.Stop()
 			synctest.Wait()
-			if scopes, stats := r.openScopes(), r.Stats(); scopes != 0 || r.openWatches() != 0 || stats.Streams != 0 || stats.Proxies != 0 {
+			if scopes, stats := r.openScopes(), r.Stats(); scopes != 0 || r.openWatches() != 0 || stats.Streams != 0 || len(r.Proxies()) != 0 {
 				t.Errorf("left after the end: %d scopes, %d watches, %+v", scopes, r.openWatches(), stats)
 			}
 		}()

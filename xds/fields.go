@@ -55,7 +55,6 @@ func appendText(to []string, value []byte) ([]string, error) {
 	return append(to, decoded), err
 }
 
-func appendField[Text string | []byte](to []byte, field protowire.Number, value Text) []byte {
-	to = protowire.AppendTag(to, field, protowire.BytesType)
-	return append(protowire.AppendVarint(to, uint64(len(value))), value...)
+func appendField(to []byte, field protowire.Number, value string) []byte {
+	return protowire.AppendString(protowire.AppendTag(to, field, protowire.BytesType), value)
 }

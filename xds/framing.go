@@ -46,12 +46,12 @@ type message struct {
 }
 
 // frame puts the watches' last sent resources into a response. controlPlane is encoded already.
-func (v Variant) frame(t snapshot.Type, watches []*watch, nonce uint64, controlPlane []byte) *message {
+func (v Variant) frame(t snapshot.Type, watches []*watch, nonce uint64, controlPlane string) *message {
 	m := &message{}
 	m.pieces = append(slices.Grow(m.roomForPieces[:0], 1+len(watches)), &m.head)
 	m.head = appendField(m.roomForHead[:0], versionField, versionOf(watches))
 	m.head = appendField(m.head, typeField, t.URL())
-	m.head = appendField(m.head, nonceField, strconv.AppendUint(make([]byte, 0, 16), nonce, nonceBase))
+	m.head = appendField(m.head, nonceField, string(strconv.AppendUint(make([]byte, 0, 16), nonce, nonceBase)))
 	if len(controlPlane) > 0 && v == Delta {
 		m.head = appendField(m.head, deltaControlPlaneField, controlPlane)
 	} else if len(controlPlane) > 0 {

@@ -76,7 +76,7 @@ type Options struct {
 // Server is an xDS management server.
 type Server struct {
 	opts         Options
-	controlPlane []byte // encoded
+	controlPlane string // encoded
 
 	open, refused, stuck  atomic.Int64
 	responses, rejections [snapshot.TypeCount]atomic.Int64
@@ -94,9 +94,8 @@ func New(opts Options) *Server {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.StuckAfter = cmp.Or(opts.StuckAfter, DefaultStuckAfter)
 	opts.MaxHold = cmp.Or(opts.MaxHold, DefaultMaxHold)
-	s := &Server{opts: opts, proxies: map[proxyKey]*proxy{}, departed: map[string]bool{}}
-	s.controlPlane, _ = protobuf.Marshal(&corev3.ControlPlane{Identifier: strings.ToValidUTF8(opts.Identifier, "?")}) // only bad UTF-8 fails
-	return s
+	controlPlane, _ := protobuf.Marshal(&corev3.ControlPlane{Identifier: strings.ToValidUTF8(opts.Identifier, "?")}) // only bad UTF-8 fails
+	return &Server{opts: opts, controlPlane: string(controlPlane), proxies: map[proxyKey]*proxy{}, departed: map[string]bool{}}
 }
 
 // ServerOptions must be given to the gRPC server that the services are registered with.

@@ -2,6 +2,8 @@ package xds
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	alsv3 "github.com/envoyproxy/go-control-plane/envoy/service/accesslog/v3"
 	clusterservice "github.com/envoyproxy/go-control-plane/envoy/service/cluster/v3"
@@ -20,28 +22,34 @@ import (
 // everyType stands in for the one type of a separate service on an aggregated stream.
 const everyType = snapshot.TypeCount
 
-// discovery leads every streaming method of the discovery services to the one engine.
-type discovery struct {
-	clusterservice.UnimplementedClusterDiscoveryServiceServer
-	endpointservice.UnimplementedEndpointDiscoveryServiceServer
-	listenerservice.UnimplementedListenerDiscoveryServiceServer
-	routeservice.UnimplementedRouteDiscoveryServiceServer
-	secretservice.UnimplementedSecretDiscoveryServiceServer
-
-	server   *Server
-	stopping <-chan struct{}
+// discoveryServices lists the type that each service carries. Only their streaming methods are implemented.
+var discoveryServices = []struct {
+	desc  grpc.ServiceDesc
+	unary any
+	only  snapshot.Type
+}{
+	{discoveryv3.AggregatedDiscoveryService_ServiceDesc, nil, everyType},
+	{clusterservice.ClusterDiscoveryService_ServiceDesc, clusterservice.UnimplementedClusterDiscoveryServiceServer{}, snapshot.Clusters},
+	{endpointservice.EndpointDiscoveryService_ServiceDesc, endpointservice.UnimplementedEndpointDiscoveryServiceServer{}, snapshot.Endpoints},
+	{listenerservice.ListenerDiscoveryService_ServiceDesc, listenerservice.UnimplementedListenerDiscoveryServiceServer{}, snapshot.Listeners},
+	{routeservice.RouteDiscoveryService_ServiceDesc, routeservice.UnimplementedRouteDiscoveryServiceServer{}, snapshot.Routes},
+	{secretservice.SecretDiscoveryService_ServiceDesc, secretservice.UnimplementedSecretDiscoveryServiceServer{}, snapshot.Secrets},
 }
 
 // Register adds the discovery services, CSDS, proxies' reports and the health service to a gRPC server. Their streams end when ctx does.
 // An interceptor may end one by cancelling its context, and a cause that is a gRPC status reaches the client.
 func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
-	d := &discovery{server: s, stopping: ctx.Done()}
-	discoveryv3.RegisterAggregatedDiscoveryServiceServer(to, d)
-	clusterservice.RegisterClusterDiscoveryServiceServer(to, d)
-	endpointservice.RegisterEndpointDiscoveryServiceServer(to, d)
-	listenerservice.RegisterListenerDiscoveryServiceServer(to, d)
-	routeservice.RegisterRouteDiscoveryServiceServer(to, d)
-	secretservice.RegisterSecretDiscoveryServiceServer(to, d)
+	for _, service := range discoveryServices {
+		service.desc.Streams = slices.Clone(service.desc.Streams)
+		for i, method := range service.desc.Streams {
+			variant := StateOfTheWorld
+			if strings.HasPrefix(method.StreamName, "Delta") {
+				variant = Delta
+			}
+			service.desc.Streams[i].Handler = func(_ any, wire grpc.ServerStream) error { return s.serve(wire, variant, service.only, ctx.Done()) }
+		}
+		to.RegisterService(&service.desc, service.unary)
+	}
 	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{s})
 	if s.opts.OnUnanswered != nil {
 		alsv3.RegisterAccessLogServiceServer(to, reports{onCall: s.opts.OnUnanswered, stopping: ctx.Done()})
@@ -50,52 +58,4 @@ func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
 		s.registerStopped(to)
 	}
 	grpc_health_v1.RegisterHealthServer(to, health{gate: s.opts.Gate, stopping: ctx.Done()})
-}
-
-func (d *discovery) StreamAggregatedResources(s discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
-	return d.serve(s, StateOfTheWorld, everyType)
-}
-
-func (d *discovery) DeltaAggregatedResources(s discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
-	return d.serve(s, Delta, everyType)
-}
-
-func (d *discovery) StreamClusters(s clusterservice.ClusterDiscoveryService_StreamClustersServer) error {
-	return d.serve(s, StateOfTheWorld, snapshot.Clusters)
-}
-
-func (d *discovery) DeltaClusters(s clusterservice.ClusterDiscoveryService_DeltaClustersServer) error {
-	return d.serve(s, Delta, snapshot.Clusters)
-}
-
-func (d *discovery) StreamEndpoints(s endpointservice.EndpointDiscoveryService_StreamEndpointsServer) error {
-	return d.serve(s, StateOfTheWorld, snapshot.Endpoints)
-}
-
-func (d *discovery) DeltaEndpoints(s endpointservice.EndpointDiscoveryService_DeltaEndpointsServer) error {
-	return d.serve(s, Delta, snapshot.Endpoints)
-}
-
-func (d *discovery) StreamListeners(s listenerservice.ListenerDiscoveryService_StreamListenersServer) error {
-	return d.serve(s, StateOfTheWorld, snapshot.Listeners)
-}
-
-func (d *discovery) DeltaListeners(s listenerservice.ListenerDiscoveryService_DeltaListenersServer) error {
-	return d.serve(s, Delta, snapshot.Listeners)
-}
-
-func (d *discovery) StreamRoutes(s routeservice.RouteDiscoveryService_StreamRoutesServer) error {
-	return d.serve(s, StateOfTheWorld, snapshot.Routes)
-}
-
-func (d *discovery) DeltaRoutes(s routeservice.RouteDiscoveryService_DeltaRoutesServer) error {
-	return d.serve(s, Delta, snapshot.Routes)
-}
-
-func (d *discovery) StreamSecrets(s secretservice.SecretDiscoveryService_StreamSecretsServer) error {
-	return d.serve(s, StateOfTheWorld, snapshot.Secrets)
-}
-
-func (d *discovery) DeltaSecrets(s secretservice.SecretDiscoveryService_DeltaSecretsServer) error {
-	return d.serve(s, Delta, snapshot.Secrets)
 }

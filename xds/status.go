@@ -67,9 +67,9 @@ type Watcher struct {
 	Rejection         string
 }
 
-// Stats holds the server's counters. All but Proxies and Streams only rise.
+// Stats holds the server's counters. All but Streams only rise.
 type Stats struct {
-	Proxies, Streams int64
+	Streams int64
 	// Refused counts streams ended for passing a limit or for a bad node, and Stuck those that stopped answering.
 	Refused, Stuck        int64
 	Responses, Rejections [snapshot.TypeCount]int64
@@ -81,9 +81,6 @@ func (s *Server) Stats() Stats {
 	for t := range snapshot.TypeCount {
 		stats.Responses[t], stats.Rejections[t] = s.responses[t].Load(), s.rejections[t].Load()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stats.Proxies = int64(len(s.proxies))
 	return stats
 }
 

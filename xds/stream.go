@@ -46,8 +46,7 @@ type stream struct {
 	warnedOfTypes bool
 }
 
-func (d *discovery) serve(wire grpc.ServerStream, variant Variant, only snapshot.Type) error {
-	s := d.server
+func (s *Server) serve(wire grpc.ServerStream, variant Variant, only snapshot.Type, stopping <-chan struct{}) error {
 	s.open.Add(1)
 	defer s.open.Add(-1)
 	// A random first nonce keeps one left over from an earlier stream from passing as an answer.
@@ -68,7 +67,7 @@ func (d *discovery) serve(wire grpc.ServerStream, variant Variant, only snapshot
 	defer check.Stop()
 	for {
 		select {
-		case <-d.stopping:
+		case <-stopping:
 			return status.Error(codes.Unavailable, "this server is shutting down")
 		case <-st.ctx.Done():
 			return closingStatus(context.Cause(st.ctx))
