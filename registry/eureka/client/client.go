@@ -16,7 +16,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/quota"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
-	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
 // A reply's limits are lower on a node whose memory could not hold that much as instances.
@@ -36,16 +35,6 @@ type Client struct {
 	http http.Client
 	// completed is user with the default password, once there is one.
 	completed atomic.Pointer[url.Userinfo]
-}
-
-// New returns a client of a service URL such as http://user:password@host:8761/eureka/. The credentials are
-// sent as basic auth, and appear in no error. The transport may be nil.
-func New(serviceURL string, transport http.RoundTripper) (*Client, error) {
-	base, err := serviceurl.Parse(serviceURL)
-	if err != nil {
-		return nil, err
-	}
-	return newClient(base, transport), nil
 }
 
 func newClient(base *url.URL, transport http.RoundTripper) *Client {
@@ -82,10 +71,17 @@ func (e *StatusError) Is(target error) bool {
 }
 
 // Fetch returns every instance.
-func (c *Client) Fetch(ctx context.Context) (codec.List, error) { return c.list(ctx, "apps/") }
-
-// Delta returns the recent changes, under the hash of the whole registry.
-func (c *Client) Delta(ctx context.Context) (codec.List, error) { return c.list(ctx, "apps/delta") }
+func (c *Client) Fetch(ctx context.Context) (codec.List, error) {
+	body, err := c.Do(ctx, http.MethodGet, "apps/", nil)
+	if err != nil {
+		return codec.List{}, err
+	}
+	list, err := codec.DecodeList(body)
+	if err != nil {
+		return codec.List{}, fmt.Errorf("GET %sapps/: %w", c.base, err)
+	}
+	return list, nil
+}
 
 // Instance fetches one instance.
 func (c *Client) Instance(ctx context.Context, key registry.Key) (codec.Decoded, error) {
@@ -97,18 +93,6 @@ func (c *Client) Instance(ctx context.Context, key registry.Key) (codec.Decoded,
 }
 
 func pathOf(key registry.Key) string { return "apps/" + escape(key.App) + "/" + escape(key.ID) }
-
-func (c *Client) list(ctx context.Context, path string) (codec.List, error) {
-	body, err := c.Do(ctx, http.MethodGet, path, nil)
-	if err != nil {
-		return codec.List{}, err
-	}
-	list, err := codec.DecodeList(body)
-	if err != nil {
-		return codec.List{}, fmt.Errorf("GET %s%s: %w", c.base, path, err)
-	}
-	return list, nil
-}
 
 // Register sends an entry as readers see it: with its override and its edited metadata.
 func (c *Client) Register(ctx context.Context, entry *registry.Entry) error {
@@ -135,15 +119,6 @@ func (c *Client) SetOverride(ctx context.Context, key registry.Key, status regis
 // RemoveOverride removes an operator's status. Java Eureka then shows UNKNOWN until the instance's next heartbeat.
 func (c *Client) RemoveOverride(ctx context.Context, key registry.Key) error {
 	return c.write(ctx, http.MethodDelete, key, "/status")
-}
-
-// EditMetadata sets metadata keys until the instance next registers.
-func (c *Client) EditMetadata(ctx context.Context, key registry.Key, values map[string]string) error {
-	query := url.Values{}
-	for name, value := range values {
-		query.Set(name, value)
-	}
-	return c.write(ctx, http.MethodPut, key, "/metadata?"+query.Encode())
 }
 
 func (c *Client) write(ctx context.Context, method string, key registry.Key, suffix string) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
@@ -22,9 +23,9 @@ func must(t *testing.T, err error) {
 
 func connect(t *testing.T, server *httptest.Server, userinfo string) *client.Client {
 	t.Cleanup(server.Close)
-	c, err := client.New(strings.Replace(server.URL, "://", "://"+userinfo+"@", 1)+"/eureka", nil)
+	clients, err := client.NewAll([]string{strings.Replace(server.URL, "://", "://"+userinfo+"@", 1) + "/eureka"}, nil)
 	must(t, err)
-	return c
+	return clients[0]
 }
 
 func TestAnInstancesLife(t *testing.T) {
@@ -40,10 +41,9 @@ func TestAnInstancesLife(t *testing.T) {
 	c, ctx := connect(t, httptest.NewServer(handler), "me:p%40ss%3A%2F"), t.Context()
 	key := registry.NewKey("my cart", "a/b +c?#")
 	instance := &registry.Instance{Key: key, HostName: "localhost", IPAddr: "127.0.0.1", LastDirty: 5}
-	must(t, c.Register(ctx, &registry.Entry{Instance: instance, Status: registry.Up}))
+	must(t, c.Register(ctx, &registry.Entry{Instance: instance, Status: registry.Up, Metadata: workload.LabelsOf(map[string]string{"a b": "c&d"})}))
 	must(t, c.Heartbeat(ctx, key, 5))
 	must(t, c.SetOverride(ctx, key, registry.OutOfService))
-	must(t, c.EditMetadata(ctx, key, map[string]string{"a b": "c&d"}))
 	list, err := c.Fetch(ctx)
 	must(t, err)
 	if got := list.Instances[0]; got.Instance.Key != key || got.Override != registry.OutOfService || got.Instance.Metadata.Get("a b") != "c&d" {
@@ -51,7 +51,9 @@ func TestAnInstancesLife(t *testing.T) {
 	}
 	must(t, c.RemoveOverride(ctx, key))
 	must(t, c.Cancel(ctx, key))
-	list, err = c.Delta(ctx)
+	delta, err := c.Do(ctx, http.MethodGet, "apps/delta", nil)
+	must(t, err)
+	list, err = codec.DecodeList(delta)
 	must(t, err)
 	if got := list.Instances[0]; got.Action != codec.Deleted || got.Override != "" {
 		t.Errorf("got %+v", got)
@@ -69,12 +71,12 @@ func TestErrorsHoldNoCredentials(t *testing.T) {
 		}
 	}
 	for _, bad := range []string{"me:hunter@localhost", "http://me:hunter%@localhost", "http://me:1/hunter@localhost/", "http://me:1#hunter@localhost"} {
-		_, err := client.New(bad, nil)
+		_, err := client.NewAll([]string{bad}, nil)
 		check(err, "must look like")
 	}
 	server := httptest.NewServer(http.RedirectHandler("/login", http.StatusFound))
 	c := connect(t, server, "me:hunter")
-	check(c.EditMetadata(t.Context(), registry.NewKey("a", "b"), map[string]string{"token": "hunter"}), "status 302")
+	check(c.SetOverride(t.Context(), registry.NewKey("a", "b"), "hunter"), "status 302") // nor is a query quoted
 	server.Close()
 	_, err := c.Fetch(t.Context())
 	check(err, "GET "+server.URL+"/eureka/apps/")

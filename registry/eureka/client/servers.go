@@ -19,6 +19,7 @@ import (
 )
 
 // NewAll returns a client of each server in a list, less blanks and repeats. A bare address stands for its /eureka/.
+// A URL's credentials are sent as basic auth, and appear in no error. The transport may be nil.
 func NewAll(serviceURLs []string, transport http.RoundTripper) ([]*Client, error) {
 	urls, err := serviceurl.ParseAll(serviceURLs)
 	var clients []*Client
