@@ -46,14 +46,13 @@ const (
 	MetadataEdited  EventKind = "metadata-edited"
 	// Reconciled brings a live record an earlier lease's tombstone, or its Sharing. Eureka's clients see no difference.
 	Reconciled EventKind = "reconciled"
-	// FellSilent and Resumed are this node's view of a lease. They change Entry.Silent and no Record.
+	// FellSilent and Resumed are this node's opinion of a lease. They change Entry.Silent and no Record.
 	FellSilent EventKind = "fell-silent"
 	Resumed    EventKind = "resumed"
 )
 
 // Event is one step of the feed.
 type Event struct {
-	Seq    uint64
 	At     time.Time
 	Kind   EventKind
 	Origin Origin
@@ -95,8 +94,7 @@ func subscribe[F any](r *Registry, list *[]*F, callback *F) (stop func()) {
 }
 
 func (r *Registry) publish(event Event) {
-	r.seq++
-	event.Seq, event.At = r.seq, time.Now()
+	event.At = time.Now()
 	r.capacity.note(event)
 	for _, follow := range r.followers {
 		(*follow)(event)

@@ -14,10 +14,7 @@ type guard struct {
 	log *zap.Logger
 
 	services map[string]tally
-	// fallen holds the leases that fell silent within the window, true for those since evicted under the guard.
-	// These still count, or evicting would switch the guard off.
-	fallen   aging[bool]
-	evicted  int
+	fallen   *fallenLeases
 	held     map[*lease]struct{}
 	silences silences
 	// isolated is set while the node cannot hear its cluster.
@@ -44,14 +41,14 @@ type tally struct{ up, renewing int }
 func newGuard(settings Preservation, log *zap.Logger) guard {
 	return guard{
 		Preservation: settings, log: log,
-		services: map[string]tally{}, fallen: newAging[bool](), silences: silences{}, probeSlots: make(chan struct{}, maxProbes),
+		services: map[string]tally{}, fallen: newFallenLeases(), silences: silences{}, probeSlots: make(chan struct{}, maxProbes),
 		held: map[*lease]struct{}{}, loggedHolds: map[appReason]struct{}{},
 	}
 }
 
 func (g *guard) on(live int) bool {
 	fallen := g.fallen.len()
-	return g.Enabled && fallen >= g.MinLeases && float64(fallen) > g.Share*float64(live+g.evicted)
+	return g.Enabled && fallen >= g.MinLeases && float64(fallen) > g.Share*float64(live+g.fallen.evicted)
 }
 
 // count adds a lease to the running counts, or with a sign of -1 takes it out.
@@ -106,24 +103,15 @@ func (g *guard) markBeating(l *lease) {
 func (g *guard) renewed(l *lease) { l.siblings = int32(g.services[l.entry.Services[0]].up) }
 
 func (g *guard) fell(l *lease, now time.Duration) {
-	g.fallen.put(l.record.Key, false, now)
+	g.fallen.add(l.record.Key, now)
 	g.silences.add(l, now)
 }
 
-// forget stops counting a lease as fallen.
-func (g *guard) forget(key Key) {
-	if evicted := g.fallen.get(key); evicted != nil && *evicted {
-		g.evicted--
-	}
-	g.fallen.remove(key)
-}
-
 func (g *guard) ended(l *lease, expired bool, live int) {
-	if evicted := g.fallen.get(l.record.Key); evicted != nil && expired && g.on(live) {
-		*evicted = true
-		g.evicted++
+	if expired && g.on(live) {
+		g.fallen.markEvicted(l.record.Key)
 	} else {
-		g.forget(l.record.Key)
+		g.fallen.forget(l.record.Key)
 	}
 	g.count(l, -1)
 	g.release(l)
@@ -135,19 +123,14 @@ func (g *guard) release(l *lease) {
 }
 
 func (g *guard) reset() {
-	g.fallen, g.evicted = newAging[bool](), 0
+	g.fallen = newFallenLeases()
 	g.beatingAtContact, g.healed = 0, 0
 	clear(g.silences)
 }
 
 // refresh lets old silences age out, and logs the guard going on or off.
 func (g *guard) refresh(now time.Duration, live int) {
-	for oldest := range g.fallen.oldestFirst() {
-		if now-oldest.since < g.Window {
-			break
-		}
-		g.forget(oldest.key)
-	}
+	g.fallen.forgetUpTo(now - g.Window)
 	g.silences.forgetBefore(now - g.Window)
 	if len(g.held) == 0 {
 		clear(g.loggedHolds)
@@ -158,7 +141,7 @@ func (g *guard) refresh(now time.Duration, live int) {
 	}
 	g.loggedOn = on
 	if on {
-		g.log.Warn("self-preservation is on", zap.Int("silent", g.fallen.len()), zap.Int("leases", live+g.evicted))
+		g.log.Warn("self-preservation is on", zap.Int("silent", g.fallen.len()), zap.Int("leases", live+g.fallen.evicted))
 	} else {
 		g.log.Info("self-preservation is off", zap.Int("still_held", len(g.held)))
 	}

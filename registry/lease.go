@@ -93,7 +93,7 @@ func (r *Registry) renew(l *lease, at time.Duration) {
 	r.guard.renewed(l)
 	l.renewedAt.Store(r.clock.wall(at).UnixNano())
 	if l.entry.Silent && l.silentAt() > r.clock.elapsed {
-		r.guard.forget(l.record.Key)
+		r.guard.fallen.forget(l.record.Key)
 		r.guard.resumed = max(r.guard.resumed, at)
 		r.setSilent(l, false)
 	}
@@ -128,7 +128,7 @@ func (r *Registry) startLease(record Record, news Liveness, origin Origin) *Entr
 	r.leases[record.Key] = l
 	heap.Push(&r.queue, l)
 	r.guard.count(l, +1)
-	r.guard.forget(record.Key)
+	r.guard.fallen.forget(record.Key)
 	if news.Assumed {
 		ago = 0
 	}
@@ -151,7 +151,7 @@ func (r *Registry) updateLease(l *lease, record Record, news Liveness) *Entry {
 	l.record, l.entry, l.timing = record, entry, TimingOf(entry.Instance)
 	r.guard.count(l, +1)
 	if renews {
-		r.guard.forget(record.Key)
+		r.guard.fallen.forget(record.Key)
 		l.heard = max(l.heard, r.clock.uptime()-max(news.Ago, 0))
 		r.renew(l, at)
 		r.warnIfFragile(entry.App, l.timing)

@@ -82,7 +82,7 @@ func (r *Registry) Preservation() PreservationState {
 	r.mu.Lock()
 	g := &r.guard
 	state := PreservationState{
-		Enabled: g.Enabled, On: g.on(len(r.leases)), Fallen: g.fallen.len(), Total: len(r.leases) + g.evicted,
+		Enabled: g.Enabled, On: g.on(len(r.leases)), Fallen: g.fallen.len(), Total: len(r.leases) + g.fallen.evicted,
 	}
 	for l := range g.held {
 		state.Held = append(state.Held, r.describeHold(l))

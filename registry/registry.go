@@ -72,7 +72,6 @@ type Registry struct {
 	challenged  map[Key][]Key
 	fragileApps map[string]bool
 
-	seq                uint64
 	followers          []*func(Event)
 	observers          []*func(*Entry, Origin)
 	forgetters         []*func(Key)
@@ -123,6 +122,13 @@ func (r *Registry) Get(key Key) *Entry {
 		return l.entry
 	}
 	return nil
+}
+
+// Amendable reports whether an instance has a lease, or an override that has outlasted one.
+func (r *Registry) Amendable(key Key) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.amendable(key)
 }
 
 // Entries returns every live instance, in no order.

@@ -31,7 +31,7 @@ func originOf(ctx context.Context) registry.Origin {
 
 func (a *API) drain(ctx context.Context, query url.Values) (Change, error) {
 	// A deploy script may come here after the instance has cancelled, and still has to wait for the proxies.
-	if key, err := keyOf(query); err == nil && !a.changeable(key) {
+	if key, err := keyOf(query); err == nil && !a.opts.Registry.Amendable(key) {
 		if t, known := a.targetNamed(key); known {
 			return Change{Key: key, Unserved: []string{}, Progress: t.query().Encode()}, nil
 		}
@@ -55,7 +55,7 @@ func (a *API) change(ctx context.Context, query url.Values, write func(context.C
 		return Change{}, err
 	}
 	t, known := a.targetNamed(key)
-	if !known || !a.changeable(key) {
+	if !known || !a.opts.Registry.Amendable(key) {
 		return Change{}, a.noSuchInstance(key)
 	}
 	before := a.opts.Registry.Get(key)
@@ -79,12 +79,6 @@ func (a *API) change(ctx context.Context, query url.Values, write func(context.C
 		}
 	}
 	return change, nil
-}
-
-// changeable reports whether an instance has a lease, or an override that has outlasted one.
-func (a *API) changeable(key registry.Key) bool {
-	_, lapsed := a.opts.Registry.LapsedOverride(key)
-	return lapsed || a.opts.Registry.Get(key) != nil
 }
 
 // noSuchInstance is no 404 from a node that does not know every instance yet.

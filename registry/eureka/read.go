@@ -66,7 +66,7 @@ func (h *Handler) readVIP(w http.ResponseWriter, r *http.Request, name string, s
 	return nil
 }
 
-// readInstance answers for a known instance even while the node warms up: that is no partial view,
+// readInstance answers for a known instance even while the node warms up: that is no partial list,
 // and fargo fails a registration that it cannot read back.
 func (h *Handler) readInstance(w http.ResponseWriter, r *http.Request, key registry.Key) error {
 	entry := h.opts.Lists.Get(key)

@@ -88,7 +88,7 @@ func overtaken(entry *registry.Entry, r *http.Request) bool {
 
 // changeStatus ignores the value sent with a removal, since the instance's own status is still known.
 func (h *Handler) changeStatus(r *http.Request, key registry.Key, origin registry.Origin) error {
-	if _, lapsed := h.opts.Registry.LapsedOverride(key); !lapsed && h.opts.Registry.Get(key) == nil {
+	if !h.opts.Registry.Amendable(key) {
 		return registry.ErrNotFound
 	}
 	value := r.URL.Query().Get("value")
