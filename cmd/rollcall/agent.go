@@ -15,8 +15,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
-func init() { addCommand(newAgentCommand()) }
-
 func newAgentCommand() *cobra.Command {
 	var options agent.Options
 	var servers []string

@@ -11,11 +11,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
-func init() {
-	addCommand(newBackupCommand())
-	addCommand(newRestoreCommand())
-}
-
 var completeFiles = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 
 func newBackupCommand() *cobra.Command {
@@ -25,7 +20,7 @@ func newBackupCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeFiles,
 	}, func(ctx context.Context, r *remote, args []string) error {
-		saved, err := tryServers(ctx, r, func(server *jsonapi.Client) (backup.Header, error) { return backup.Save(ctx, server, args[0]) })
+		saved, err := jsonapi.Try(ctx, r.servers, func(server *jsonapi.Client) (backup.Header, error) { return backup.Save(ctx, server, args[0]) })
 		if err != nil {
 			return err
 		}
@@ -52,7 +47,7 @@ func newRestoreCommand() *cobra.Command {
 			return err
 		}
 		defer file.Close()
-		restored, err := tryServers(ctx, r, func(server *jsonapi.Client) (backup.Restored, error) { return file.Restore(ctx, server) })
+		restored, err := jsonapi.Try(ctx, r.servers, func(server *jsonapi.Client) (backup.Restored, error) { return file.Restore(ctx, server) })
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 )
 
-func init() { addCommand(newBootstrapCommand()) }
-
 func newBootstrapCommand() *cobra.Command {
 	var options bootstrap.Options
 	command := &cobra.Command{

@@ -10,8 +10,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/config"
 )
 
-func init() { addCommand(newCheckCommand()) }
-
 func newCheckCommand() *cobra.Command {
 	var sources config.Sources
 	command := &cobra.Command{

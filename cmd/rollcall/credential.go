@@ -15,8 +15,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 )
 
-func init() { addCommand(newCredentialCommand()) }
-
 func newCredentialCommand() *cobra.Command {
 	var credential access.Credential
 	var roles []string

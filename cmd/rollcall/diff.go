@@ -15,8 +15,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
 
-func init() { addCommand(newDiffCommand()) }
-
 type diffOptions struct {
 	connection
 	output

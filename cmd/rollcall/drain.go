@@ -3,18 +3,19 @@ package main
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-func init() {
-	addCommand(newDrainCommand())
-	addCommand(newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again", func(r *remote, c admin.Change) {
+func newUndrainCommand() *cobra.Command {
+	return newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again", func(r *remote, c admin.Change) {
 		switch c.Status {
 		case registry.Up, registry.OutOfService:
 			r.out.line("Undrained %s.", c.Key)
@@ -23,10 +24,13 @@ func init() {
 		default:
 			r.out.line("Undrained %s, but it reports itself %s.", c.Key, c.Status)
 		}
-	}))
-	addCommand(newChangeCommand("evict", "End a dead instance's lease now", func(r *remote, c admin.Change) {
+	})
+}
+
+func newEvictCommand() *cobra.Command {
+	return newChangeCommand("evict", "End a dead instance's lease now", func(r *remote, c admin.Change) {
 		r.out.line("Evicted %s. If it is alive it will register again, undrained, at its next heartbeat.", c.Key)
-	}))
+	})
 }
 
 func newChangeCommand(action, short string, report func(*remote, admin.Change)) *cobra.Command {
@@ -52,7 +56,7 @@ func (r *remote) change(ctx context.Context, action, name string) (admin.Change,
 	if err != nil {
 		return admin.Change{}, err
 	}
-	change, err := post[admin.Change](ctx, r, action, admin.KeyQuery(key))
+	change, err := jsonapi.CallAny[admin.Change](ctx, r.servers, http.MethodPost, action, admin.KeyQuery(key))
 	if len(change.Unserved) > 0 {
 		r.errOut.line("Warning: no endpoint is left in %s.", strings.Join(change.Unserved, ", "))
 	}

@@ -15,8 +15,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 )
 
-func init() { addCommand(newEventsCommand()) }
-
 func newEventsCommand() *cobra.Command {
 	var search string
 	var limit int
@@ -43,7 +41,7 @@ func newEventsCommand() *cobra.Command {
 		if err := r.printEvents(page.Events); err != nil || !follow {
 			return err
 		}
-		return r.followEvents(ctx, longest(query), page.Next)
+		return r.followEvents(ctx, admin.Longest(query), page.Next)
 	})
 	command.ValidArgsFunction = r.completeNames(true, false)
 	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing events as they happen, through server restarts")
@@ -53,7 +51,7 @@ func newEventsCommand() *cobra.Command {
 }
 
 func (r *remote) followEvents(ctx context.Context, query url.Values, after int64) error {
-	query.Set("wait", (requestTimeout / 2).String())
+	query.Set("wait", (jsonapi.RequestTimeout / 2).String())
 	for lost := false; ; {
 		query.Set("after", strconv.FormatInt(after, 10))
 		page, err := get[admin.Events](ctx, r, "events", query)

@@ -12,8 +12,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 )
 
-func init() { addCommand(newExplainCommand()) }
-
 func newExplainCommand() *cobra.Command {
 	var limit int
 	command, r := newRemoteCommand(&cobra.Command{

@@ -12,8 +12,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/migration/importer/spring"
 )
 
-func init() { addCommand(newImportCommand()) }
-
 func newImportCommand() *cobra.Command {
 	var options importer.Options
 	var overrides []string

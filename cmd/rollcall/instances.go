@@ -12,8 +12,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
-func init() { addCommand(newInstancesCommand()) }
-
 func newInstancesCommand() *cobra.Command {
 	var search, only string
 	command, r := newRemoteCommand(&cobra.Command{
@@ -39,7 +37,7 @@ func newInstancesCommand() *cobra.Command {
 
 func (r *remote) listInstances(ctx context.Context, query url.Values) error {
 	var lapsed []admin.Lapsed
-	instances, err := getAll(ctx, r, "instances", query, func(page admin.Instances) ([]admin.Instance, string) {
+	instances, err := admin.GetAll(ctx, r.servers, "instances", query, func(page admin.Instances) ([]admin.Instance, string) {
 		lapsed = append(lapsed, page.Lapsed...)
 		return page.Instances, page.Next
 	})

@@ -12,16 +12,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-var root = &cobra.Command{
-	Use:           "rollcall",
-	Short:         "A Eureka server that steers Envoy and gRPC",
-	SilenceErrors: true,
-	SilenceUsage:  true,
-}
-
-// addCommand is called from the init of each command's file.
-func addCommand(command *cobra.Command) { root.AddCommand(command) }
-
 // Exit codes that every command shares.
 const (
 	exitFailure = 1
@@ -45,6 +35,20 @@ func main() {
 }
 
 func execute(ctx context.Context) int {
+	root := &cobra.Command{
+		Use:           "rollcall",
+		Short:         "A Eureka server that steers Envoy and gRPC",
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		newServeCommand(), newAgentCommand(), newSidecarCommand(), newVersionCommand(),
+		newBootstrapCommand(), newCheckCommand(), newCredentialCommand(), newRenderCommand(), newSchemaCommand(),
+		newStatusCommand(), newServicesCommand(), newInstancesCommand(), newProxiesCommand(), newEventsCommand(), newExplainCommand(),
+		newDrainCommand(), newUndrainCommand(), newEvictCommand(), newReleaseCommand(), newBackupCommand(), newRestoreCommand(),
+		newImportCommand(), newDiffCommand(), newMigrationCommand(),
+	)
 	started := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())

@@ -15,7 +15,7 @@ import (
 // maxCallerRows keeps a large group's table to a screen. JSON lists them all.
 const maxCallerRows = 20
 
-func init() {
+func newMigrationCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
 		Use:   "migration [VIEW [SERVICE]...]",
 		Short: "Show which services each view has moved to sidecars, and what stands in the way",
@@ -24,7 +24,7 @@ func init() {
 			"The exit code is 4 if anything needs attention.",
 		Example: "  rollcall migration\n  rollcall migration canary orders",
 	}, showMigration)
-	addCommand(command)
+	return command
 }
 
 func showMigration(ctx context.Context, r *remote, args []string) error {

@@ -68,7 +68,7 @@ func (r *remote) completeNames(services, instances bool) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)
 		defer cancel()
 		app, _, _ := strings.Cut(typed, "/")
-		query := longest(url.Values{"search": {app}})
+		query := admin.Longest(url.Values{"search": {app}})
 		offer := func(name string) {
 			// Shells differ in what they quote, so a name that any of them might interpret is not offered.
 			if strings.HasPrefix(name, typed) && printable(name) == name && !strings.ContainsAny(name, " `$\\'\"!&|;<>(){}[]*?#~") {

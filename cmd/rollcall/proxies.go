@@ -14,8 +14,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
-func init() { addCommand(newProxiesCommand()) }
-
 func newProxiesCommand() *cobra.Command {
 	var search, state string
 	command, _ := newRemoteCommand(&cobra.Command{
@@ -24,7 +22,7 @@ func newProxiesCommand() *cobra.Command {
 		Long:  "List the proxies of every node, those in trouble first. The exit code is 4 if a node did not answer.",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, r *remote, _ []string) error {
-		page, err := get[admin.Proxies](ctx, r, "proxies", longest(url.Values{"search": {search}, "state": {state}}))
+		page, err := get[admin.Proxies](ctx, r, "proxies", admin.Longest(url.Values{"search": {search}, "state": {state}}))
 		if err != nil {
 			return err
 		}

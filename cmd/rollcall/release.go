@@ -3,14 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
-
-func init() { addCommand(newReleaseCommand()) }
 
 func newReleaseCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
@@ -19,7 +19,7 @@ func newReleaseCommand() *cobra.Command {
 		Long:  "Release evicts the leases that self-preservation holds, on every node. The exit code is 4 if a node did not answer.",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, r *remote, _ []string) error {
-		released, err := post[admin.Released](ctx, r, "release", nil)
+		released, err := jsonapi.CallAny[admin.Released](ctx, r.servers, http.MethodPost, "release", nil)
 		if err != nil {
 			return err
 		}

@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 )
@@ -25,15 +21,12 @@ const (
 	exitDenied      = 5
 )
 
-// requestTimeout applies to each server in turn. It outlasts a node's wait for the others, and a poll for events.
-const requestTimeout = 15 * time.Second
-
 // remote is what the commands that use the admin API share.
 type remote struct {
 	server string
 	connection
 	output
-	clients []*jsonapi.Client
+	servers jsonapi.Servers
 	out     screen
 	errOut  screen
 }
@@ -67,14 +60,8 @@ func (r *remote) connect() error {
 	if err != nil {
 		return err
 	}
-	for _, server := range serverURLs(r.server) {
-		client, err := jsonapi.NewClient(server, transport)
-		if err != nil {
-			return err
-		}
-		r.clients = append(r.clients, client)
-	}
-	return nil
+	r.servers, err = jsonapi.NewServers(serverURLs(r.server), transport)
+	return err
 }
 
 // asExit picks an error's exit code, and makes its text safe: it may quote what a client registered.
@@ -101,33 +88,7 @@ func asExit(err error) error {
 }
 
 func get[T any](ctx context.Context, r *remote, route string, query url.Values) (T, error) {
-	return callAny(ctx, r, route, query, jsonapi.Get[T])
-}
-
-func post[T any](ctx context.Context, r *remote, route string, query url.Values) (T, error) {
-	return callAny(ctx, r, route, query, jsonapi.Post[T])
-}
-
-func callAny[T any](ctx context.Context, r *remote, route string, query url.Values,
-	call func(context.Context, *jsonapi.Client, string, url.Values) (T, error),
-) (T, error) {
-	return tryServers(ctx, r, func(server *jsonapi.Client) (T, error) {
-		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		return call(attempt, server, route, query)
-	})
-}
-
-// tryServers moves on from a server that cannot answer, and stays with the one that does.
-func tryServers[T any](ctx context.Context, r *remote, call func(*jsonapi.Client) (T, error)) (reply T, err error) {
-	for range r.clients {
-		reply, err = call(r.clients[0])
-		if err == nil || jsonapi.IsFinal(err) || ctx.Err() != nil {
-			break
-		}
-		r.clients = slices.Concat(r.clients[1:], r.clients[:1])
-	}
-	return reply, err
+	return jsonapi.CallAny[T](ctx, r.servers, http.MethodGet, route, query)
 }
 
 // reportUnanswered names the nodes that an answer lacks, and fails if there are any.
@@ -139,26 +100,4 @@ func (r *remote) reportUnanswered(nodes []cluster.Unanswered) error {
 		return exitError{exitUnconfirmed, nil}
 	}
 	return nil
-}
-
-// longest asks for the longest page.
-func longest(query url.Values) url.Values {
-	query.Set("limit", strconv.Itoa(admin.MaxLimit))
-	return query
-}
-
-// getAll follows a list through its pages. The result is never nil, so that JSON has an array.
-func getAll[Page, Item any](ctx context.Context, r *remote, route string, query url.Values, open func(Page) (items []Item, next string)) ([]Item, error) {
-	all := []Item{}
-	for {
-		page, err := get[Page](ctx, r, route, longest(query))
-		if err != nil {
-			return nil, err
-		}
-		items, next := open(page)
-		if all = append(all, items...); next == "" {
-			return all, nil
-		}
-		query.Set("after", next)
-	}
 }

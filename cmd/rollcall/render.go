@@ -18,8 +18,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 )
 
-func init() { addCommand(newRenderCommand()) }
-
 type renderOptions struct {
 	sources       config.Sources
 	node          bootstrap.Options

@@ -8,8 +8,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/config"
 )
 
-func init() { addCommand(newSchemaCommand()) }
-
 func newSchemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",

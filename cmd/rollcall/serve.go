@@ -13,8 +13,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/server"
 )
 
-func init() { addCommand(newServeCommand()) }
-
 func newServeCommand() *cobra.Command {
 	var sources config.Sources
 	command := &cobra.Command{

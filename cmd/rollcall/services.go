@@ -15,8 +15,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 )
 
-func init() { addCommand(newServicesCommand()) }
-
 func newServicesCommand() *cobra.Command {
 	var search string
 	command, _ := newRemoteCommand(&cobra.Command{
@@ -24,7 +22,7 @@ func newServicesCommand() *cobra.Command {
 		Short: "List services, with how many of their instances get traffic",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, r *remote, _ []string) error {
-		services, err := getAll(ctx, r, "services", url.Values{"search": {search}},
+		services, err := admin.GetAll(ctx, r.servers, "services", url.Values{"search": {search}},
 			func(page admin.Services) ([]admin.Service, string) { return page.Services, page.Next })
 		if err != nil {
 			return err

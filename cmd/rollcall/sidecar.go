@@ -13,8 +13,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
-func init() { addCommand(newSidecarCommand()) }
-
 func newSidecarCommand() *cobra.Command {
 	var options sidecar.Options
 	var servers []string

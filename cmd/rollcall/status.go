@@ -13,8 +13,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
-func init() { addCommand(newStatusCommand()) }
-
 func newStatusCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
 		Use:   "status",

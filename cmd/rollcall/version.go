@@ -17,13 +17,15 @@ func init() {
 		version = info.Main.Version
 	}
 	version = cmp.Or(version, "dev")
-	root.Version = version
-	addCommand(&cobra.Command{
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version; status shows a server's",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
 			fmt.Fprintf(command.OutOrStdout(), "rollcall %s (%s, %s/%s)\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
-	})
+	}
 }

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"context"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -58,4 +60,26 @@ func first[T any](items []T, limit int) []T {
 		return []T{}
 	}
 	return items[:min(len(items), limit)]
+}
+
+// Longest asks for the longest page.
+func Longest(query url.Values) url.Values {
+	query.Set("limit", strconv.Itoa(MaxLimit))
+	return query
+}
+
+// GetAll follows a list through its pages. The result is never nil, so that JSON has an array.
+func GetAll[Page, Item any](ctx context.Context, servers jsonapi.Servers, route string, query url.Values, open func(Page) (items []Item, next string)) ([]Item, error) {
+	all := []Item{}
+	for {
+		page, err := jsonapi.CallAny[Page](ctx, servers, http.MethodGet, route, Longest(query))
+		if err != nil {
+			return nil, err
+		}
+		items, next := open(page)
+		if all = append(all, items...); next == "" {
+			return all, nil
+		}
+		query.Set("after", next)
+	}
 }

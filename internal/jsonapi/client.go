@@ -47,12 +47,7 @@ func Get[T any](ctx context.Context, c *Client, route string, query url.Values) 
 	return Call[T](ctx, c, http.MethodGet, route, query)
 }
 
-// Post is Get for a route that changes something.
-func Post[T any](ctx context.Context, c *Client, route string, query url.Values) (T, error) {
-	return Call[T](ctx, c, http.MethodPost, route, query)
-}
-
-// Call is Get or Post, by method.
+// Call is Get with any method.
 func Call[T any](ctx context.Context, c *Client, method, route string, query url.Values) (reply T, err error) {
 	body, err := c.Send(ctx, method, route, query, nil)
 	if err != nil {
