@@ -78,7 +78,7 @@ func printCallers(out screen, callers []views.Caller) error {
 	}
 	var lacking, served [][]string
 	for _, caller := range callers {
-		fetched := words.Seconds(caller.SecondsAgo).String() + " ago"
+		fetched := caller.Ago.String() + " ago"
 		if caller.Sidecar {
 			served = append(served, []string{caller.Address.String(), fetched, "connected", caller.UserAgent})
 		} else {

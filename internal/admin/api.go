@@ -22,11 +22,9 @@ type API struct {
 	mux     *http.ServeMux
 	started time.Time
 	stopped chan struct{}
-	// unfollow stops feeding the index.
-	unfollow func()
-	index    index
-	events   journal
-	digest   policyDigest
+	index   index
+	events  journal
+	digest  policyDigest
 
 	askProxies cluster.Question[proxyReport]
 	askReach   cluster.Question[nodeReach]
@@ -34,14 +32,14 @@ type API struct {
 	askForget  cluster.Question[struct{}]
 }
 
-// New returns an API that learns of Eureka's callers from pollers. It follows the registry until Run returns.
-func New(opts Options, pollers *cluster.Callers) *API {
+// New returns an API that follows the registry for as long as that lives.
+func New(opts Options) *API {
 	if opts.Writer == nil {
 		opts.Writer = opts.Registry
 	}
-	a := &API{opts: opts, pollers: pollers, mux: http.NewServeMux(), started: time.Now(), stopped: make(chan struct{})}
+	a := &API{opts: opts, pollers: cluster.NewCallers(maxPollers), mux: http.NewServeMux(), started: time.Now(), stopped: make(chan struct{})}
 	a.index.apps = map[string]*indexedApp{}
-	a.unfollow = opts.Registry.Follow(func(entries []*registry.Entry) {
+	opts.Registry.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			a.index.put(entry.Key, entry)
 		}
@@ -77,7 +75,6 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTT
 // so it should stop together with the HTTP server.
 func (a *API) Run(ctx context.Context) {
 	defer close(a.stopped)
-	defer a.unfollow()
 	a.cluster.Run(ctx)
 }
 
@@ -89,7 +86,7 @@ func Handle[T any](a *API, method, route string, role auth.Role, handler jsonapi
 	a.mux.Handle(method+" "+jsonapi.Prefix+route, a.opts.Guard.Require(role, handler))
 }
 
-// whenReady withholds a view that may be partial, unless the caller says that it knows.
+// whenReady withholds an answer that may be partial, unless the caller says that it knows.
 func whenReady[T any](a *API, handler jsonapi.Handler[T]) jsonapi.Handler[T] {
 	return func(ctx context.Context, query url.Values) (none T, err error) {
 		if err := a.opts.Gate.Err(); err != nil && query.Get("partial") != "true" {

@@ -41,7 +41,7 @@ func serve(t testing.TB, options Options, credentials ...access.Credential) (*AP
 	if options.Backend == nil {
 		options.Backend = func() (none registry.BackendStatus) { return none }
 	}
-	api := New(options, NewPollers())
+	api := New(options)
 	server := httptest.NewServer(api)
 	t.Cleanup(server.Close)
 	return api, &jsonapi.Client{URL: server.URL}

@@ -1,12 +1,9 @@
 package admin
 
 import (
-	"fmt"
-	"net/netip"
 	"time"
 
-	"github.com/rollcall-mesh/rollcall/internal/cluster"
-	"github.com/rollcall-mesh/rollcall/internal/words"
+	"github.com/rollcall-mesh/rollcall/internal/auth"
 )
 
 const (
@@ -17,20 +14,6 @@ const (
 	maxPollers       = 5
 )
 
-// NewPollers returns the record of who fetches lists from the Eureka API. It keeps only a few, since what matters
+// NoteFetch records a caller that has fetched a list from the Eureka API. Only a few are kept, since what matters
 // is that there are any: many processes can share an address, so one fetch says nothing of the others' copies.
-func NewPollers() *cluster.Callers { return cluster.NewCallers(maxPollers) }
-
-// Poller is a cluster.Caller as the API shows it.
-type Poller struct {
-	Address   netip.Addr    `json:"address"`
-	UserAgent string        `json:"userAgent,omitempty"`
-	Ago       words.Seconds `json:"secondsAgo"`
-}
-
-func (p Poller) String() string {
-	if p.UserAgent == "" {
-		return p.Address.String()
-	}
-	return fmt.Sprintf("%s (%s)", p.Address, p.UserAgent)
-}
+func (a *API) NoteFetch(caller *auth.Caller) { a.pollers.Note(caller) }

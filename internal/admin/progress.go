@@ -26,7 +26,7 @@ type Progress struct {
 	// Unlisted says that every node has answered, and none shows the instance as UP. Callers' caches count from then.
 	Unlisted bool `json:"unlisted"`
 	// Pollers are the latest few callers to fetch from the Eureka API.
-	Pollers []Poller `json:"pollers"`
+	Pollers []cluster.Poller `json:"pollers"`
 	// PollersUnknown says that a node has started or left too lately for its callers to have been seen.
 	PollersUnknown bool `json:"pollersUnknown,omitempty"`
 	// Foreign lists the other Eureka servers that share this registry. Their callers cannot be seen from here.

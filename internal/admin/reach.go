@@ -109,9 +109,9 @@ type nodeReach struct {
 	// Twins are other instances, or static endpoints, that keep the address in one of the services.
 	Twins []registry.Key `json:"twins,omitempty"`
 	// Restarted is the node's uptime, if the instance was up before it. Its earlier proxies and callers are unknown.
-	Restarted *words.Seconds  `json:"restarted,omitempty"`
-	Pollers   []Poller        `json:"pollers,omitempty"`
-	Proxies   []cluster.Proxy `json:"proxies,omitempty"`
+	Restarted *words.Seconds   `json:"restarted,omitempty"`
+	Pollers   []cluster.Poller `json:"pollers,omitempty"`
+	Proxies   []cluster.Proxy  `json:"proxies,omitempty"`
 }
 
 func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error) {
@@ -121,7 +121,7 @@ func (a *API) localReach(_ context.Context, query url.Values) (nodeReach, error)
 	}
 	reach := nodeReach{Node: a.opts.Name, NotReady: a.opts.Gate.Reason()}
 	for _, caller := range a.pollers.List(pollerRemembered) {
-		reach.Pollers = append(reach.Pollers, Poller{caller.Address, caller.UserAgent, words.SecondsOf(caller.Ago)})
+		reach.Pollers = append(reach.Pollers, caller.Poller())
 	}
 	if entry := a.opts.Registry.Get(t.key); entry != nil {
 		reach.Listed = entry.Status == registry.Up
@@ -232,7 +232,7 @@ func (f addressFinder) inResource(resource *snapshot.Resource) (cluster.Sends, e
 type clusterReach struct {
 	nodes      []nodeReach
 	proxies    []cluster.Proxy
-	pollers    []Poller
+	pollers    []cluster.Poller
 	foreign    []string
 	left       []cluster.Departure
 	unanswered []cluster.Unanswered
@@ -247,7 +247,7 @@ func (a *API) reach(ctx context.Context, t target) (reach clusterReach, err erro
 		reach.pollers = append(reach.pollers, node.Pollers...)
 	}
 	reach.proxies = cluster.WithoutReturned(reach.proxies)
-	slices.SortStableFunc(reach.pollers, func(a, b Poller) int { return cmp.Compare(a.Ago, b.Ago) })
+	slices.SortStableFunc(reach.pollers, func(a, b cluster.Poller) int { return cmp.Compare(a.Ago, b.Ago) })
 	reach.pollers = first(reach.pollers, maxPollers)
 	reach.left = a.cluster.Departures()
 	for _, member := range a.cluster.Status().Members {

@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config/strict"
+	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -38,7 +39,7 @@ type Status struct {
 	ConfigProblems []strict.Problem `json:"configProblems"`
 	PolicyDigest   string           `json:"policyDigest"`
 	Cluster        cluster.Status   `json:"cluster"`
-	Views          []View           `json:"views"`
+	Views          []views.Summary  `json:"views"`
 }
 
 // Caller is who asked.
@@ -75,7 +76,7 @@ func (a *API) Status() Status {
 		Preservation:   describePreservation(a.opts.Registry.Preservation()),
 		ConfigProblems: append([]strict.Problem{}, a.opts.Config().Problems...),
 		Cluster:        a.clusterStatus(node.PolicyDigest),
-		Views:          a.describeViews(),
+		Views:          []views.Summary{},
 		EmptySubsets:   []EmptySubset{},
 		Lapsed:         len(a.opts.Registry.LapsedOverrides()),
 	}
@@ -86,6 +87,9 @@ func (a *API) Status() Status {
 		if healthOf(count) == Unserved {
 			status.Unserved++
 		}
+	}
+	if a.views != nil {
+		status.Views = a.views.Summary()
 	}
 	if store := a.opts.Backend().Store; store != nil && store.Err != nil {
 		status.StoreProblem = store.Err.Error()

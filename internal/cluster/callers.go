@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
 // Caller is an address that fetches lists from a Eureka API, and so keeps a copy that no push reaches.
@@ -105,3 +107,20 @@ func MachineOf(addr netip.Addr) netip.Addr {
 	}
 	return addr.Unmap().WithZone("")
 }
+
+// Poller is a Caller as the API shows it.
+type Poller struct {
+	Address   netip.Addr    `json:"address"`
+	UserAgent string        `json:"userAgent,omitempty"`
+	Ago       words.Seconds `json:"secondsAgo"`
+}
+
+func (p Poller) String() string {
+	if p.UserAgent == "" {
+		return p.Address.String()
+	}
+	return fmt.Sprintf("%s (%s)", p.Address, p.UserAgent)
+}
+
+// Poller converts c.
+func (c Caller) Poller() Poller { return Poller{c.Address, c.UserAgent, words.SecondsOf(c.Ago)} }

@@ -75,10 +75,10 @@ func (m *Metrics) Acknowledged(t snapshot.Type, sinceChange time.Duration) {
 	m.pushes[t].Observe(sinceChange.Seconds())
 }
 
-// Follow counts a registry's instances, changes and heartbeats until stop is called.
-func (m *Metrics) Follow(reg *registry.Registry) (stop func()) {
-	stopHeartbeats := reg.ObserveHeartbeats(func(*registry.Entry, registry.Origin) { m.heartbeats.Inc() })
-	stopFeed := reg.Follow(func(entries []*registry.Entry) {
+// Follow counts a registry's instances, changes and heartbeats.
+func (m *Metrics) Follow(reg *registry.Registry) {
+	reg.ObserveHeartbeats(func(*registry.Entry, registry.Origin) { m.heartbeats.Inc() })
+	reg.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			m.count(entry, 1)
 		}
@@ -89,10 +89,6 @@ func (m *Metrics) Follow(reg *registry.Registry) (stop func()) {
 			counter.Inc()
 		}
 	})
-	return func() {
-		stopHeartbeats()
-		stopFeed()
-	}
 }
 
 func (m *Metrics) count(entry *registry.Entry, delta float64) {

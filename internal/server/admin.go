@@ -20,7 +20,7 @@ func (n *node) serveAdmin() error {
 		Name: n.name, Version: n.version, Guard: n.guard, Config: n.loader.Current,
 		Gate: n.gate, Registry: n.registry, Catalog: n.catalog, XDS: n.xds,
 		Backend: n.backend.Status, Transport: n.others, Key: n.backend.key, Writer: n.backend.writer,
-	}, n.pollers)
+	})
 	admin.Handle(n.api, http.MethodGet, "history", auth.Read, n.metrics.History)
 	n.mux.Handle(jsonapi.Prefix, n.freezes.guard(n.api))
 	n.servers = append(n.servers, infallible(n.api.Run))
@@ -30,11 +30,12 @@ func (n *node) serveAdmin() error {
 		inForce = next
 	})
 	n.spawn(n.metrics.Run)
-	n.onClose(n.metrics.Follow(n.registry), n.registry.Follow(nil, func(event registry.Event) {
+	n.metrics.Follow(n.registry)
+	n.registry.Follow(nil, func(event registry.Event) {
 		if n.newsworthy(event) || !event.ChangesRecord() {
 			n.api.Note(event)
 		}
-	}))
+	})
 
 	for _, pattern := range dashboard.Patterns {
 		n.handle(pattern, auth.Read, dashboard.Handler())

@@ -17,7 +17,7 @@ const eventLogBacklog = 4096
 func (n *node) logEvents(log *zap.Logger) {
 	backlog := make(chan *change, eventLogBacklog)
 	var unlogged atomic.Int64
-	n.onClose(n.registry.Follow(nil, func(event registry.Event) {
+	n.registry.Follow(nil, func(event registry.Event) {
 		if !n.newsworthy(event) {
 			return
 		}
@@ -26,7 +26,7 @@ func (n *node) logEvents(log *zap.Logger) {
 		default:
 			unlogged.Add(1)
 		}
-	}))
+	})
 	n.spawn(func(ctx context.Context) {
 		for ctx.Err() == nil || len(backlog) > 0 {
 			select {

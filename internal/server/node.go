@@ -17,7 +17,6 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
-	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
@@ -46,7 +45,6 @@ type node struct {
 	others   *others
 	gate     *readiness.Gate
 	metrics  *metrics.Metrics
-	pollers  *cluster.Callers
 	freezes  freezeFilter
 	backend  backend
 	load     registry.Load
@@ -69,7 +67,7 @@ type node struct {
 // Run serves until ctx is done, then stops gracefully. changeLog gets a line for each change to an instance.
 func Run(ctx context.Context, loader *config.Loader, version string, log, changeLog *zap.Logger) (err error) {
 	n := &node{
-		version: version, settings: loader.Current().Settings, loader: loader, log: log, pollers: admin.NewPollers(),
+		version: version, settings: loader.Current().Settings, loader: loader, log: log,
 		metrics: metrics.New(), mux: http.NewServeMux(),
 	}
 	defer func() {
@@ -142,14 +140,12 @@ func (n *node) serveMesh() {
 	n.servers = append(n.servers, n.serveGRPC)
 }
 
-// onClose adds closers that cannot fail.
-func (n *node) onClose(closers ...func()) {
-	for _, closer := range closers {
-		n.closers = append(n.closers, func() error {
-			closer()
-			return nil
-		})
-	}
+// onClose adds a closer that cannot fail.
+func (n *node) onClose(closer func()) {
+	n.closers = append(n.closers, func() error {
+		closer()
+		return nil
+	})
 }
 
 // spawn adds a task that cannot fail.

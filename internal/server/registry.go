@@ -34,18 +34,18 @@ func (n *node) serveRegistry() eureka.Options {
 	n.load = n.backend.Attach(n.registry, n.gate)
 	n.tasks = append(n.tasks, n.backend.Run)
 	n.spawn(n.gate.Run)
-	n.onClose(handler.Close, n.timeWarmUp())
+	n.timeWarmUp()
 	return served
 }
 
 func (n *node) noteFetch(r *http.Request) {
-	n.pollers.Note(auth.CallerOf(r.Context()))
+	n.api.NoteFetch(auth.CallerOf(r.Context()))
 	n.metrics.Fetches.Inc()
 }
 
 // timeWarmUp tells the gate of each new instance.
-func (n *node) timeWarmUp() (stop func()) {
-	return n.registry.Follow(func(restored []*registry.Entry) {
+func (n *node) timeWarmUp() {
+	n.registry.Follow(func(restored []*registry.Entry) {
 		for _, entry := range restored {
 			n.gate.NoteInstance(registry.TimingOf(entry.Instance).Interval, false)
 		}

@@ -64,32 +64,24 @@ type Delegate func(w http.ResponseWriter, r *http.Request, path string, origin r
 // slashes and dots, which http.ServeMux would clean away, and clients follow no redirect.
 type Handler struct {
 	opts       Options
-	stops      []func()
 	recent     recent
 	started    time.Time
 	servedFull atomic.Bool
 }
 
-// NewHandler returns a handler that follows the registry until it is closed.
+// NewHandler returns a handler that follows the registry for as long as that lives.
 func NewHandler(opts Options) *Handler {
 	opts.Gate = cmp.Or(opts.Gate, new(readiness.Gate))
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	h := &Handler{opts: opts, started: time.Now()}
 	if opts.Lists == nil {
 		h.opts.Lists = lists.New()
-		h.stops = append(h.stops, h.opts.Lists.Follow(opts.Registry, opts.ServedUntil))
+		h.opts.Lists.Follow(opts.Registry, opts.ServedUntil)
 	}
 	if opts.Prefix == "" {
-		h.stops = append(h.stops, opts.Registry.Follow(nil, h.recent.note))
+		opts.Registry.Follow(nil, h.recent.note)
 	}
 	return h
-}
-
-// Close stops following the registry.
-func (h *Handler) Close() {
-	for _, stop := range h.stops {
-		stop()
-	}
 }
 
 // Owns reports whether a request's path is the handler's to answer.

@@ -26,7 +26,6 @@ func newServer(t testing.TB, opts eureka.Options) server {
 		opts.Registry = registry.New(registry.Options{})
 	}
 	handler := eureka.NewHandler(opts)
-	t.Cleanup(handler.Close)
 	return server{t, handler, opts.Registry}
 }
 

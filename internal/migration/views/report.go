@@ -183,20 +183,3 @@ func (m *Manager) risks(ctx context.Context, service string) (risks []string) {
 	}
 	return risks
 }
-
-// ViewSummary is one view on this node.
-type ViewSummary struct {
-	Name     string
-	Callers  int
-	Services []ServiceReport
-}
-
-// Summary is quick enough for every status request: it waits for no network, and only counts the callers.
-func (m *Manager) Summary() (summary []ViewSummary) {
-	p := m.published.Load()
-	c := survey{nodes: []NodeState{m.withSidecars(p, p.state(m.opts.Cluster.Name()))}}
-	for _, name := range c.viewNames() {
-		summary = append(summary, ViewSummary{name, p.views[name].callers.Count(callerPresent), c.services(name)})
-	}
-	return summary
-}

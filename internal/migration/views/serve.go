@@ -21,7 +21,7 @@ type served struct {
 	configured bool
 	config     config.View
 	callers    *cluster.Callers
-	view       *projection.View
+	view       *projection.Projection
 	handler    *eureka.Handler
 }
 
@@ -69,7 +69,7 @@ func (m *Manager) newHandler(name string, s *served) *eureka.Handler {
 	return eureka.NewHandler(options)
 }
 
-// optionsFor makes a handler that follows nothing, and so needs no closing.
+// optionsFor makes a handler that follows nothing, and so may be dropped at any time.
 func (m *Manager) optionsFor(name string, cache *lists.Cache) eureka.Options {
 	options := m.opts.Eureka
 	options.Prefix, options.Lists = pathPrefix+name, cache

@@ -66,9 +66,7 @@ const (
 
 // Caller is an address that fetches a view.
 type Caller struct {
-	Address    netip.Addr `json:"address"`
-	UserAgent  string     `json:"userAgent,omitempty"`
-	SecondsAgo float64    `json:"secondsAgo"`
+	cluster.Poller
 	// Sidecar says that one is connected from the same address.
 	Sidecar bool `json:"sidecar"`
 }
@@ -84,7 +82,7 @@ func (c survey) callers(name string) []Caller {
 	}
 	list := []Caller{}
 	for _, caller := range all.List(callerPresent) {
-		list = append(list, Caller{caller.Address, caller.UserAgent, caller.Ago.Round(time.Millisecond).Seconds(), sidecars[caller.Address]})
+		list = append(list, Caller{caller.Poller(), sidecars[caller.Address]})
 	}
 	return list
 }

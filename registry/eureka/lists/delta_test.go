@@ -112,8 +112,8 @@ func TestAClientThatComesFromACutOffNodeGetsTheRightList(t *testing.T) {
 	for _, heals := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			here, there, cache, cutOff := registry.New(registry.Options{NoLeases: true}), registry.New(registry.Options{}), New(), New()
-			defer cache.Follow(here, time.Time{})()
-			defer cutOff.Follow(there, time.Time{})()
+			cache.Follow(here, time.Time{})
+			cutOff.Follow(there, time.Time{})
 			go here.Run(t.Context())
 			// One instance has been swapped for another, which the hash does not show.
 			here.Replace(instanceOf("app", "new"), "", fromClient)
@@ -138,7 +138,7 @@ func TestAClientThatPollsWithinRetentionNeverNeedsAFullFetch(t *testing.T) {
 	for round := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
 			random, source, cache := seed.Rand(round), registry.New(registry.Options{}), New()
-			defer cache.Follow(source, time.Time{})()
+			cache.Follow(source, time.Time{})
 			go source.Run(t.Context())
 			const step = 10 * time.Second
 			clients, due := make([]*javaClient, 4), make([]int, 4)
@@ -199,7 +199,7 @@ func TestAChangeLeavesTheDeltaOnceClientsHaveHadTheirChance(t *testing.T) {
 func TestLeaseTimestampsLagNoMoreThanPromised(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source, cache := registry.New(registry.Options{}), New()
-		defer cache.Follow(source, time.Time{})()
+		cache.Follow(source, time.Time{})
 		go source.Run(t.Context())
 		register(t, source, "a")
 		for range 100 {
@@ -215,9 +215,9 @@ func TestLeaseTimestampsLagNoMoreThanPromised(t *testing.T) {
 // One UP instance replaced by another leaves the hash as it was, so only the delta can tell a client.
 func TestASwapJustBeforeARestartReachesClients(t *testing.T) {
 	for name, c := range map[string]struct {
-		vouched, tombstone bool
-		delta              []string
-		fullFetches        int
+		served, tombstone bool
+		delta             []string
+		fullFetches       int
 	}{
 		"whole history":  {true, true, []string{"ADDED new", "DELETED old"}, 0},
 		"cancel lost":    {true, false, []string{"ADDED new"}, 1},
@@ -237,7 +237,7 @@ func TestASwapJustBeforeARestartReachesClients(t *testing.T) {
 					t.Fatal(err)
 				}
 				var servedUntil time.Time
-				if c.vouched {
+				if c.served {
 					servedUntil = time.Now()
 				}
 				time.Sleep(time.Hour)
@@ -265,7 +265,7 @@ func TestAModifiedInstanceIsStillModifiedAfterARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	after, cache := registry.New(registry.Options{}), New()
-	defer cache.Follow(after, time.Now())()
+	cache.Follow(after, time.Now())
 	for _, state := range before.States() {
 		after.Apply(state.Record, registry.Origin{Source: registry.FromStore})
 	}

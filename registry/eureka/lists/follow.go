@@ -6,13 +6,13 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-// Follow feeds the cache from a registry until stop is called.
+// Follow feeds the cache from a registry for as long as that lives.
 //
 // servedUntil is when this node last served before it restarted, if what it restores is all that it knew then.
 // Deltas hold what changed in the Retention before that, however long the node was down. With the zero time they
 // hold every instance. A client's copy then contains the whole registry, so an instance whose end it missed shows
 // in the hash, and that client alone fetches in full.
-func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop func()) {
+func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) {
 	seenByAll := servedUntil.Add(-Retention)
 	restore := func(entry *registry.Entry) {
 		seen := entry.UpdatedAt.Before(seenByAll)
@@ -23,7 +23,7 @@ func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop f
 			c.Put(entry)
 		}
 	}
-	stopFeed := source.Follow(func(entries []*registry.Entry) {
+	source.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			restore(entry)
 		}
@@ -45,15 +45,11 @@ func (c *Cache) Follow(source *registry.Registry, servedUntil time.Time) (stop f
 	})
 	// A client that comes from a member which was cut off may hold any list. With every instance in the delta its copy
 	// contains this node's, so anything more shows in the hash.
-	stopPartitions := source.ObservePartitions(func(entries []*registry.Entry) {
+	source.ObservePartitions(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			c.Put(entry)
 		}
 	})
-	return func() {
-		stopFeed()
-		stopPartitions()
-	}
 }
 
 // endOf is when a restored record was cancelled, or when its lease ran out.

@@ -62,7 +62,7 @@ func (c copyOf) apply(t *testing.T, reply *lists.Reply) (hashMatches bool) {
 	return lists.Hash(counts) == list.Hash
 }
 
-func fetch(t *testing.T, v *projection.View) copyOf {
+func fetch(t *testing.T, v *projection.Projection) copyOf {
 	t.Helper()
 	c := copyOf{}
 	if !c.apply(t, v.Lists.Full()) {

@@ -14,8 +14,9 @@ import (
 // RemindInterval is how often Remind must be called for deltas to hold the aliases at all times.
 const RemindInterval = lists.Retention / 3
 
-// View keeps its own lists, and so its own deltas and hash. One goroutine at a time may call its methods.
-type View struct {
+// Projection is what one view lists. It keeps its own lists, and so its own deltas and hash.
+// One goroutine at a time may call its methods.
+type Projection struct {
 	Lists *lists.Cache
 
 	source *registry.Registry
@@ -26,69 +27,69 @@ type View struct {
 
 // New follows a registry until Close. It starts as if Show had been called, for clients that may have seen any
 // other state of these services. servedUntil is as for lists.Cache.Follow.
-func New(source *registry.Registry, servedUntil time.Time, shown, retired map[string]Alias) *View {
-	v := &View{Lists: lists.New(), source: source, shown: shown, retired: map[string]Alias{}}
-	maps.Copy(v.retired, retired)
+func New(source *registry.Registry, servedUntil time.Time, shown, retired map[string]Alias) *Projection {
+	p := &Projection{Lists: lists.New(), source: source, shown: shown, retired: map[string]Alias{}}
+	maps.Copy(p.retired, retired)
 	seenByAll := servedUntil.Add(-lists.Retention)
 	stopFeed := source.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
 			switch {
 			case servesAny(entry, shown) || servesAny(entry, retired):
-				v.announce(entry)
+				p.announce(entry)
 			case isAlias(entry):
 			case entry.UpdatedAt.Before(seenByAll):
-				v.Lists.Preload(entry)
+				p.Lists.Preload(entry)
 			default:
-				v.Lists.Put(entry)
+				p.Lists.Put(entry)
 			}
 		}
-	}, v.follow)
+	}, p.follow)
 	stopPartitions := source.ObservePartitions(func(entries []*registry.Entry) {
 		for _, entry := range entries {
-			v.follow(registry.Event{After: entry})
+			p.follow(registry.Event{After: entry})
 		}
 	})
-	v.stop = func() {
+	p.stop = func() {
 		stopFeed()
 		stopPartitions()
 	}
-	v.Remind()
-	return v
+	p.Remind()
+	return p
 }
 
 // Close stops following the registry.
-func (v *View) Close() { v.stop() }
+func (p *Projection) Close() { p.stop() }
 
-func (v *View) follow(event registry.Event) {
+func (p *Projection) follow(event registry.Event) {
 	switch {
 	case !event.ChangesRecord() || event.Kind == registry.Reconciled:
-	case event.After != nil && v.project(event.After) != nil:
-		v.announce(event.After)
-	case event.Before != nil && v.project(event.Before) != nil:
-		v.Lists.Remove(event.Before)
+	case event.After != nil && p.project(event.After) != nil:
+		p.announce(event.After)
+	case event.Before != nil && p.project(event.Before) != nil:
+		p.Lists.Remove(event.Before)
 	}
 }
 
 // Show replaces the aliases, by service, and keeps that map. retired adds to those that clients may have but must drop.
-func (v *View) Show(shown, retired map[string]Alias) {
-	if !maps.EqualFunc(v.shown, shown, Alias.equal) {
-		v.replace(shown)
+func (p *Projection) Show(shown, retired map[string]Alias) {
+	if !maps.EqualFunc(p.shown, shown, Alias.equal) {
+		p.replace(shown)
 	}
 	for service, alias := range retired {
-		if v.retired[service].key() != alias.key() {
-			v.retired[service] = alias
-			v.remindGone(alias)
+		if p.retired[service].key() != alias.key() {
+			p.retired[service] = alias
+			p.remindGone(alias)
 		}
 	}
 }
 
 // replace adds an alias before the instances that it stands for go, and removes it after they are back, so that no
 // read finds neither.
-func (v *View) replace(shown map[string]Alias) {
-	previous, changed := v.shown, map[string]Alias{}
+func (p *Projection) replace(shown map[string]Alias) {
+	previous, changed := p.shown, map[string]Alias{}
 	for service, alias := range shown {
 		if !previous[service].equal(alias) {
-			v.Lists.Put(alias.entry(time.Now()))
+			p.Lists.Put(alias.entry(time.Now()))
 		}
 		if previous[service].key() != alias.key() {
 			changed[service] = alias
@@ -99,19 +100,19 @@ func (v *View) replace(shown map[string]Alias) {
 			changed[service] = old
 		}
 	}
-	v.reproject(shown, changed)
+	p.reproject(shown, changed)
 	for _, old := range previous {
-		v.remindGone(old)
+		p.remindGone(old)
 	}
 }
 
 // reproject follows the registry for an instant, to see its entries with no event in between.
-func (v *View) reproject(shown, changed map[string]Alias) {
-	v.source.Follow(func(entries []*registry.Entry) {
-		v.shown = shown
+func (p *Projection) reproject(shown, changed map[string]Alias) {
+	p.source.Follow(func(entries []*registry.Entry) {
+		p.shown = shown
 		for _, entry := range entries {
 			if servesAny(entry, changed) {
-				v.announce(entry)
+				p.announce(entry)
 			}
 		}
 	}, func(registry.Event) {})()
@@ -120,42 +121,42 @@ func (v *View) reproject(shown, changed map[string]Alias) {
 // Remind puts each alias in deltas again, as present or as deleted. Eureka's hash only counts instances, so it
 // cannot tell an alias from a service's only instance. With this, a client that comes from another node, from
 // another URL or from a long absence gets a hash that differs, and fetches in full.
-func (v *View) Remind() {
-	for _, alias := range v.shown {
-		v.Lists.Put(alias.entry(time.Now()))
+func (p *Projection) Remind() {
+	for _, alias := range p.shown {
+		p.Lists.Put(alias.entry(time.Now()))
 	}
-	for _, alias := range v.retired {
-		v.remindGone(alias)
+	for _, alias := range p.retired {
+		p.remindGone(alias)
 	}
 }
 
 // remindGone lists an alias as deleted, unless it is shown.
-func (v *View) remindGone(alias Alias) {
-	if alias.key() != v.shown[alias.Service].key() {
-		v.Lists.Remove(alias.entry(time.Now()))
+func (p *Projection) remindGone(alias Alias) {
+	if alias.key() != p.shown[alias.Service].key() {
+		p.Lists.Remove(alias.entry(time.Now()))
 	}
 }
 
-func (v *View) announce(entry *registry.Entry) {
-	if projected := v.project(entry); projected != nil {
-		v.Lists.Put(projected)
+func (p *Projection) announce(entry *registry.Entry) {
+	if projected := p.project(entry); projected != nil {
+		p.Lists.Put(projected)
 	} else if !isAlias(entry) {
-		v.Lists.Remove(entry)
+		p.Lists.Remove(entry)
 	}
 }
 
 // project returns an instance as the view lists it, or nil. One that callers may also find by another VIP, by its
 // secure VIP or by an app that has no alias stays, without the VIPs that aliases have taken over.
-func (v *View) project(entry *registry.Entry) *registry.Entry {
+func (p *Projection) project(entry *registry.Entry) *registry.Entry {
 	if isAlias(entry) {
 		return nil
 	}
-	if !servesAny(entry, v.shown) {
+	if !servesAny(entry, p.shown) {
 		return entry
 	}
 	allMoved, appHasAlias := true, false
 	for _, service := range entry.Services {
-		alias, moved := v.shown[service]
+		alias, moved := p.shown[service]
 		allMoved, appHasAlias = allMoved && moved, appHasAlias || alias.App == entry.App
 	}
 	if allMoved && appHasAlias && !entry.SecurePort.Enabled {
@@ -163,7 +164,7 @@ func (v *View) project(entry *registry.Entry) *registry.Entry {
 	}
 	projected, instance := *entry, *entry.Instance
 	instance.VIPAddress = strings.Join(slices.DeleteFunc(strings.Split(entry.VIPAddress, ","), func(vip string) bool {
-		_, moved := v.shown[leadsTo(vip, entry, v.source.Naming())]
+		_, moved := p.shown[leadsTo(vip, entry, p.source.Naming())]
 		return moved
 	}), ",")
 	projected.Instance = &instance
