@@ -17,11 +17,13 @@ import (
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -63,14 +65,25 @@ func (p *Proxy) policyFilters() (filters []*hcmv3.HttpFilter) {
 	return filters
 }
 
-// keepOnlyAuthorization switches the proxy's other filters off for a tunnel, which one that buffers would stall.
-func (p *Proxy) keepOnlyAuthorization(tunnel *routev3.Route) {
+// withoutOwnFilters keeps filters from a tunnel, which one that buffers would stall. Requests in a tunnel to a
+// service pass them on their way back in. A tunnel that may leave the mesh keeps those that authorize.
+func (p *Proxy) withoutOwnFilters(tunnel *routev3.Route) []*routev3.Route {
+	if len(p.ownFilters()) == 0 {
+		return []*routev3.Route{tunnel}
+	}
+	toService, inside := proto.CloneOf(tunnel), headerIs(":authority", matching(outsideHost))
+	inside.InvertMatch = true
+	toService.Match.Headers = append(toService.Match.Headers, inside)
 	for _, filter := range p.ownFilters() {
+		configureFilter(toService, ownFilterPrefix+filter.Name, filterOff)
 		if !filter.IsAuthorization() {
-			configureFilter(tunnel, ownFilterPrefix+filter.Name, pack(&routev3.FilterConfig{Disabled: true}))
+			configureFilter(tunnel, ownFilterPrefix+filter.Name, filterOff)
 		}
 	}
+	return []*routev3.Route{toService, tunnel}
 }
+
+var filterOff = pack(&routev3.FilterConfig{Disabled: true})
 
 // filterClusters returns the clusters that the proxy's filters may call.
 func (p *Proxy) filterClusters() (names []ClusterName) {
@@ -108,15 +121,10 @@ func (p *Proxy) jwtAuthentication(jwt *policy.JWT) *jwtv3.JwtAuthentication {
 		JwksSourceSpecifier: &jwtv3.JwtProvider_LocalJwks{LocalJwks: file(jwt.JWKSFile)},
 	}
 	if service := strings.ToLower(jwt.JWKSService); service != "" {
-		host := service
-		if endpoints := p.policy.Service(service).Endpoints; len(endpoints) > 0 {
-			name, port, _ := net.SplitHostPort(endpoints[0].Address)
-			host = strings.TrimSuffix(net.JoinHostPort(name, port), ":443")
-		}
 		provider.JwksSourceSpecifier = &jwtv3.JwtProvider_RemoteJwks{RemoteJwks: &jwtv3.RemoteJwks{
 			// The URI gives only the Host and the path. The cluster decides on TLS.
 			HttpUri: &corev3.HttpUri{
-				Uri:              "http://" + host + cmp.Or(jwt.JWKSPath, "/.well-known/jwks.json"),
+				Uri:              "http://" + p.hostOf(service) + cmp.Or(jwt.JWKSPath, "/.well-known/jwks.json"),
 				HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: service},
 				Timeout:          durationpb.New(5 * time.Second),
 			},
@@ -134,6 +142,26 @@ func (p *Proxy) jwtAuthentication(jwt *policy.JWT) *jwtv3.JwtAuthentication {
 			},
 		}},
 	}
+}
+
+// isPlainHost reports whether Envoy takes a name as the host of a URI.
+func isPlainHost(name string) bool {
+	const longestLabel = 63
+	return !invalidHost.MatchString(name) && !slices.ContainsFunc(strings.Split(name, "."), func(label string) bool { return len(label) > longestLabel })
+}
+
+// hostOf returns the Host for a proxy's own requests to a service: that of its first static endpoint, else its name.
+func (p *Proxy) hostOf(service string) string {
+	if endpoints := p.policy.Service(service).Endpoints; len(endpoints) > 0 {
+		host, port, _ := address.ParseHostPort(endpoints[0].Address)
+		if host.IP.IsValid() || isPlainHost(host.Name) {
+			return strings.TrimSuffix(net.JoinHostPort(host.String(), strconv.Itoa(int(port))), ":443")
+		}
+	}
+	if isPlainHost(service) {
+		return service
+	}
+	return "localhost"
 }
 
 // withoutToken is read when the filter runs. Switching the filter off instead would go by a request's first route,

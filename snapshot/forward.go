@@ -134,9 +134,9 @@ func (p *Proxy) addForwarding(table *routev3.RouteConfiguration, services iter.S
 	tunnel.GetRoute().UpgradeConfigs = []*routev3.RouteAction_UpgradeConfig{
 		{UpgradeType: "CONNECT", ConnectConfig: &routev3.RouteAction_UpgradeConfig_ConnectConfig{}},
 	}
-	p.keepOnlyAuthorization(tunnel)
+	tunnels := p.withoutOwnFilters(tunnel)
 	for _, host := range table.VirtualHosts {
-		host.Routes = append(host.Routes, tunnel)
+		host.Routes = append(host.Routes, tunnels...)
 	}
 	if p.class.canPassThrough() {
 		outside := p.forwardRoute(prefixMatch("/"))

@@ -146,7 +146,7 @@ func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
 		editHeaders(route, policy.HeaderEdits{RequestHeaders: prefix})
 		editHeaders(route, exposure.HeaderEdits)
 		if exposure.KeepSlashes {
-			configureFilter(route, slashFilter, pack(&routev3.FilterConfig{Disabled: true}))
+			configureFilter(route, slashFilter, filterOff)
 		}
 		if exposure.Public {
 			configureFilter(route, jwtFilter, withoutToken)

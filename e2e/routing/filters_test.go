@@ -136,7 +136,7 @@ func TestSidecarGroupRunsItsOwnFilter(t *testing.T) {
 	for _, exchange := range []struct {
 		request string
 		status  int
-	}{{"CONNECT orders:80 HTTP/1.1\r\nAuthorization: yes", http.StatusOK}, {"GET / HTTP/1.1", http.StatusForbidden}} {
+	}{{"CONNECT orders:80 HTTP/1.1", http.StatusOK}, {"GET / HTTP/1.1", http.StatusForbidden}} {
 		fmt.Fprint(tunnel, exchange.request, "\r\nHost: orders:80\r\n\r\n")
 		reply, err := http.ReadResponse(replies, &http.Request{Method: http.MethodHead})
 		harness.Must(t, err)
