@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"regexp"
+	"slices"
 
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -13,21 +14,27 @@ import (
 // savedPrefix names the copy of a caller's header that is kept inside Envoy.
 const savedPrefix = "x-rollcall-saved-"
 
+// savedHeaders are set aside until a request has its route, because no setting stops Envoy from acting on them.
+// It adds X-Forwarded-Proto, which makes Spring drop the port and TLS from its redirects. It drops a Referer that
+// it finds invalid. And it refuses an upgrade that it has no entry for, so each poses as a WebSocket.
+var savedHeaders = []string{"x-forwarded-proto", "referer", "upgrade"}
+
 // transparentManager is the connection manager for a sidecar's ports. Its only caller is the application beside
 // it, which could reach the instances directly, so it passes on all that Envoy's codecs can.
 func (p *Proxy) transparentManager(name string, first ...*hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
-	// No setting stops Envoy from acting on three headers, so they are set aside until the request has its route.
-	// It adds X-Forwarded-Proto, which makes Spring drop the port and TLS from its redirects. It drops a Referer that
-	// it finds invalid. And it refuses an upgrade that it has no entry for, so each poses as a WebSocket.
 	var save, restore []*mutationv3.HeaderMutation
-	for _, header := range []string{"x-forwarded-proto", "referer"} {
+	for _, header := range savedHeaders {
 		saved := savedPrefix + header
-		save = append(save, writeHeader(saved, always, requestHeader(header)), removeHeader(header))
-		restore = append(restore, removeHeader(header), writeHeader(header, always, requestHeader(saved)), removeHeader(saved))
+		save = append(save, writeHeader(saved, always, requestHeader(header)))
+		if header == "upgrade" {
+			save = append(save, writeHeader(header, ifPresent, websocket))
+			restore = append(restore, writeHeader(header, ifPresent, requestHeader(saved)))
+		} else {
+			save = append(save, removeHeader(header))
+			restore = append(restore, removeHeader(header), writeHeader(header, always, requestHeader(saved)))
+		}
+		restore = append(restore, removeHeader(saved))
 	}
-	const savedUpgrade = savedPrefix + "upgrade"
-	save = append(save, writeHeader(savedUpgrade, always, requestHeader("upgrade")), writeHeader("upgrade", ifPresent, websocket))
-	restore = append(restore, writeHeader("upgrade", ifPresent, requestHeader(savedUpgrade)), removeHeader(savedUpgrade))
 	manager := p.connectionManager(name, name, append(first, mutationFilter("restore-headers", restore...))...)
 	mutateEarly(manager, "save-headers", save...)
 
@@ -39,6 +46,20 @@ func (p *Proxy) transparentManager(name string, first ...*hcmv3.HttpFilter) *hcm
 	manager.ForwardClientCertDetails = hcmv3.HttpConnectionManager_ALWAYS_FORWARD_ONLY
 	manager.GenerateRequestId = wrapperspb.Bool(manager.AccessLog != nil)
 	return manager
+}
+
+// transparentTable is the route table for a transparentManager. Its routes match the saved headers' copies.
+func transparentTable(table *routev3.RouteConfiguration) *Resource {
+	for _, host := range table.VirtualHosts {
+		for _, route := range host.Routes {
+			for _, header := range route.Match.Headers {
+				if slices.Contains(savedHeaders, header.Name) {
+					header.Name = savedPrefix + header.Name
+				}
+			}
+		}
+	}
+	return envoyTable(table)
 }
 
 // invalidHost matches the service names, with or without a port, that are not valid host names: those with an

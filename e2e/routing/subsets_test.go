@@ -2,6 +2,7 @@ package routing
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -37,6 +38,42 @@ func TestCanaryGetsItsShareAndFallsBackWhenItDies(t *testing.T) {
 	canary.lease.Cancel()
 	harness.Eventually(t, func() error { return hostCount(envoy, "orders/canary", 2) })
 	wantAnswers(t, anyone, "v1-a", "v1-b")
+}
+
+// A sidecar sets these headers aside while Envoy chooses a route.
+func TestRoutesMatchTheCallersOwnForwardingHeaders(t *testing.T) {
+	port := harness.FreePort(t)
+	m := startMesh(t, fmt.Sprintf(`
+gateways: {edge: {expose: [{service: orders, prefix: /}]}}
+services:
+  orders:
+    local-port: %d
+    hint-header: X-Hint
+    subsets: {stable: {version: v1}, canary: {version: v2}}
+    routes:
+      - {headers: {Referer: "http://beta.test/"}, to: canary}
+      - {headers: {X-Forwarded-Proto: https}, to: canary}
+      - {headers: {Upgrade: tcp}, to: canary}
+      - to: stable`, port))
+	m.add("orders", "v1", metadata{"version": "v1"})
+	m.add("orders", "v2", metadata{"version": "v2"})
+
+	for _, request := range []harness.Request{m.proxy().Request("orders", "/"), {URL: fmt.Sprint("http://127.0.0.1:", port)}} {
+		awaitAnswers(t, request, "v1")
+		for _, header := range []http.Header{
+			{"Referer": {"http://beta.test/"}},
+			{"X-Forwarded-Proto": {"https"}},
+			{"Upgrade": {"tcp"}, "Connection": {"Upgrade"}},
+		} {
+			request.Header = header
+			request.Header.Set("X-Hint", "none")
+			if got := wantStatus(t, request, http.StatusOK).Body; got != "v2" {
+				t.Errorf("%s with %v reached %s", request.URL, header, got)
+			}
+		}
+	}
+	gateway := m.proxy("--role", "gateway", "--name", "edge")
+	awaitAnswers(t, withHeader(gateway.Request("shop.test", "/"), "Referer", "http://beta.test/"), "v2")
 }
 
 // closeAndAwait stops a backend that stays registered, and waits until the proxy has seen its connections end.
