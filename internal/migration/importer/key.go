@@ -140,7 +140,7 @@ func (im *importer) index() {
 }
 
 func (im *importer) enforce(k *key) {
-	const overridden = "a later key or an active profile overrides it"
+	const overridden = "Spring ranks another value of it higher"
 	earlier := im.inForce[k.slot]
 	if k.family == static {
 		// Spring takes a list whole from one document.
