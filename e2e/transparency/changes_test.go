@@ -1,6 +1,7 @@
 package transparency
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 )
@@ -113,7 +114,7 @@ func undoConnections(c *comparison) {
 		proxied.Head.Fields.remove("Content-Length")
 	}
 	c.direct.eachHead(func(h *head) {
-		if h.Fields.has("Transfer-Encoding") {
+		if h.Fields.has("Transfer-Encoding") || h.Status == http.StatusNoContent {
 			h.Fields.remove("Content-Length")
 		}
 	})

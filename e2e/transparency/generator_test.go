@@ -170,6 +170,9 @@ func oddities() []oddity {
 			x.reply.Status = http.StatusNotModified
 			x.reply.Fields.add("Content-Length", "12")
 		}},
+		{"204 with a length of 0", true, noContentWith("Content-Length", "0")},
+		{"204 with a length", true, noContentWith("Content-Length", "2")},
+		{"204 with chunks", true, noContentWith("Transfer-Encoding", "chunked")},
 		{"status above 599", false, func(g generator, x *exchange) { g.post(x); x.reply.Status = 600 + g.IntN(400) }},
 		{"TE", false, func(_ generator, x *exchange) { x.request.Fields.add("TE", "trailers") }},
 		{"Expect", false, func(g generator, x *exchange) { g.post(x); x.request.Fields.add(g.spell("Expect"), "100-continue") }},
@@ -234,6 +237,14 @@ var messageOddities = []struct {
 		m.Fields = append(m.Fields, field{"Connection", "keep-alive, Hop"}, field{"Keep-Alive", "timeout=60"}, field{"Hop", "a"}, field{"Proxy-Connection", "keep-alive"})
 	}},
 	{"an offer to upgrade", true, func(_ generator, m *message) { m.Fields.add("Upgrade", "h2") }},
+}
+
+func noContentWith(name, value string) func(generator, *exchange) {
+	return func(g generator, x *exchange) {
+		g.setBody(&x.reply, 0)
+		x.reply.Status = http.StatusNoContent
+		x.reply.Fields.add(name, value)
+	}
 }
 
 func manyHeaders(count int) func(generator, *message) {

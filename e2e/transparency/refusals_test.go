@@ -41,6 +41,11 @@ var refusals = []refusal{
 	{"Malformed headers", http.StatusBadRequest, "http1.(codec_error|invalid_characters)", func(c *comparison) bool { return isMalformed(c.request) }},
 	{"Malformed headers", http.StatusBadGateway, badReply, func(c *comparison) bool { return isMalformed(c.reply) }},
 
+	{"204 with a body", http.StatusBadGateway, badReply, func(c *comparison) bool {
+		framing := c.reply.Fields.get("Content-Length") + c.reply.Fields.get("Transfer-Encoding")
+		return c.reply.Status == http.StatusNoContent && framing != "" && framing != "0"
+	}},
+
 	{"No reply", http.StatusServiceUnavailable, `\{(connection_termination|remote_reset)\}`, func(c *comparison) bool { return c.ending == unanswered }},
 
 	{"Gateway refusals", http.StatusBadRequest, "http1.content_length_and_chunked_not_allowed", func(c *comparison) bool {
