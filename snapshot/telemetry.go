@@ -62,9 +62,11 @@ func (p *Proxy) addTelemetry(manager *hcmv3.HttpConnectionManager) {
 	}
 }
 
+func isOn(log *policy.AccessLog) bool { return log != nil && log.Requests != policy.LogNone }
+
 // accessLogs returns a JSON log with the fields, or nil if it is off. failed says what counts as a failure.
 func accessLogs(settings *policy.AccessLog, logFields map[string]string, failed *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
-	if settings == nil || settings.Requests == policy.LogNone {
+	if !isOn(settings) {
 		return nil
 	}
 	fields := &structpb.Struct{Fields: map[string]*structpb.Value{}}

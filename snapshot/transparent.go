@@ -44,7 +44,7 @@ func (p *Proxy) transparentManager(name string, first ...*hcmv3.HttpFilter) *hcm
 	// One malformed request must not end the others on its connection.
 	manager.Http2ProtocolOptions = &corev3.Http2ProtocolOptions{OverrideStreamErrorOnInvalidHttpMessage: wrapperspb.Bool(true)}
 	manager.ForwardClientCertDetails = hcmv3.HttpConnectionManager_ALWAYS_FORWARD_ONLY
-	manager.GenerateRequestId = wrapperspb.Bool(manager.AccessLog != nil)
+	manager.GenerateRequestId = wrapperspb.Bool(isOn(p.telemetry.AccessLog))
 	return manager
 }
 

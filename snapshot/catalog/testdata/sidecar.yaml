@@ -271,7 +271,7 @@ filter_chains:
                         key: upgrade
                         value: websocket
                       append_action: OVERWRITE_IF_EXISTS
-          generate_request_id: true
+          generate_request_id: false
           forward_client_cert_details: ALWAYS_FORWARD_ONLY
           proxy_100_continue: true
           upgrade_configs:
