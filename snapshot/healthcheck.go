@@ -21,7 +21,7 @@ func (s Service) setHealthChecks(cluster *clusterv3.Cluster, protocol string, ch
 	case s.HealthPath != "":
 		cluster.HealthChecks = []*corev3.HealthCheck{s.policyCheck()}
 	case checksSuspects:
-		cluster.HealthChecks = []*corev3.HealthCheck{suspectCheck(s.Policy, protocol)}
+		cluster.HealthChecks = []*corev3.HealthCheck{s.suspectCheck(protocol)}
 	}
 	// Otherwise an instance that has cancelled keeps its traffic until it fails a check.
 	cluster.IgnoreHealthOnHostRemoval = cluster.HealthChecks != nil
@@ -44,10 +44,10 @@ func (s Service) policyCheck() *corev3.HealthCheck {
 }
 
 // suspectCheck passes on any answer: the question is only whether a process is still there.
-func suspectCheck(p *policy.Service, protocol string) *corev3.HealthCheck {
+func (s Service) suspectCheck(protocol string) *corev3.HealthCheck {
 	check := &corev3.HealthCheck{
 		// A new proxy waits this long for a suspect that hangs, before it is ready.
-		Timeout:  durationpb.New(max(*p.Timeouts.Connect, time.Second)),
+		Timeout:  durationpb.New(max(*s.Policy.Timeouts.Connect, time.Second)),
 		Interval: durationpb.New(2 * time.Second),
 		// A new suspect gets no traffic until its first check, which therefore cannot be spread any wider.
 		InitialJitter:         durationpb.New(250 * time.Millisecond),
@@ -58,12 +58,13 @@ func suspectCheck(p *policy.Service, protocol string) *corev3.HealthCheck {
 		// A kept connection could be closed as idle just as a check is sent on it.
 		ReuseConnection: wrapperspb.Bool(false),
 	}
-	if p.Protocol == policy.TCP {
+	if s.Policy.Protocol == policy.TCP {
 		check.HealthChecker = &corev3.HealthCheck_TcpHealthCheck_{TcpHealthCheck: &corev3.HealthCheck_TcpHealthCheck{}}
 		return check
 	}
 	request := &corev3.HealthCheck_HttpHealthCheck{
-		Host: "rollcall.invalid", Method: corev3.RequestMethod_OPTIONS, Path: "/",
+		// A server may hang up on a Host that its callers never send.
+		Host: s.Name, Method: corev3.RequestMethod_OPTIONS, Path: "/",
 		ExpectedStatuses: []*typev3.Int64Range{{Start: 200, End: 600}},
 	}
 	if protocol == policy.HTTP2 {
@@ -83,7 +84,7 @@ func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_He
 	// A cluster has one path, and an instance that has another would fail a check of it.
 	hasPath := b.HealthPath != "" && (b.Policy.HealthCheck.Path != "" || e.healthPath == b.HealthPath)
 	switch {
-	case b.HealthPath == "" && (e.Suspect || e.Unanswered || !b.ChecksSuspects):
+	case b.HealthPath == "" && (isChecked(e) || !b.ChecksSuspects):
 		return nil
 	case !hasPath && !e.Suspect:
 		return unchecked

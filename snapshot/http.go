@@ -42,11 +42,15 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 	http1.AcceptHttp_10 = true
 	// Apache HttpClient 5.4 offers this upgrade on plain requests. As an upgrade, each would use up a connection.
 	http1.IgnoreHttp_11Upgrade = []*matcherv3.StringMatcher{startingWith("TLS/")}
+	router := &routerv3.Router{SuppressEnvoyHeaders: true}
+	if p.class.ChecksSuspects {
+		router.UpstreamLog = append(router.UpstreamLog, failedConnectionReports)
+	}
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:     statPrefix,
 		RouteSpecifier: rds(routes, p.class.Discovery),
 		HttpFilters: slices.Concat(first, p.policyFilters(), []*hcmv3.HttpFilter{
-			fault, hint, sticky, httpFilter(routerFilter, &routerv3.Router{SuppressEnvoyHeaders: true}),
+			fault, hint, sticky, httpFilter(routerFilter, router),
 		}),
 		UpgradeConfigs:             []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: websocket}},
 		HttpProtocolOptions:        http1,

@@ -20,7 +20,7 @@ const leastWait = 250 * time.Millisecond
 
 // unansweredReports tells Rollcall of each call that timed out, or whose caller gave up before any answer.
 // Envoy learns nothing from a caller that hangs up, so one that sends a request at a time would go on reaching a
-// frozen instance. The log is the kind for connections, whose entries hold no path or query.
+// frozen instance.
 var unansweredReports = func() *accesslogv3.AccessLog {
 	compare := func(op accesslogv3.ComparisonFilter_Op, to uint32) *accesslogv3.ComparisonFilter {
 		return &accesslogv3.ComparisonFilter{Op: op, Value: &corev3.RuntimeUInt32{DefaultValue: to, RuntimeKey: "rollcall.unset"}}
@@ -37,9 +37,18 @@ var unansweredReports = func() *accesslogv3.AccessLog {
 	unanswered := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_OrFilter{
 		OrFilter: &accesslogv3.OrFilter{Filters: []*accesslogv3.AccessLogFilter{responseFlags("UT"), noStatus}},
 	}}
+	return reports(all(waited, unanswered))
+}()
+
+// failedConnectionReports tells Rollcall of each attempt that got no connection. Envoy has one cap for all ejections,
+// and least request prefers the dead instances that are past it, since they look idle. Failed checks have no cap.
+var failedConnectionReports = reports(responseFlags("UF"))
+
+// reports uses the kind of log that is meant for connections, whose entries hold no path or query.
+func reports(filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
 	return &accesslogv3.AccessLog{
 		Name:   "envoy.access_loggers.tcp_grpc",
-		Filter: all(waited, unanswered),
+		Filter: filter,
 		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: pack(&grpclogv3.TcpGrpcAccessLogConfig{
 			CommonConfig: &grpclogv3.CommonGrpcAccessLogConfig{
 				LogName: "unanswered", GrpcService: grpcService(XDSCluster, ""), TransportApiVersion: corev3.ApiVersion_V3,
@@ -51,10 +60,10 @@ var unansweredReports = func() *accesslogv3.AccessLog {
 			},
 		})},
 	}
-}()
+}
 
 // CanCheck reports whether the cluster's check of suspects suits an endpoint that was sent such a call.
-// A gRPC server would fail a check over HTTP/1.1 though it is alive, and a policy's own check needs no reports.
+// A gRPC server would fail a check over HTTP/1.1 though it is alive.
 func (s Service) CanCheck(name ClusterName, grpc bool) bool {
-	return s.HealthPath == "" && (!grpc || s.protocol(name, Sidecar) == policy.HTTP2)
+	return !grpc || s.protocol(name, Sidecar) == policy.HTTP2
 }

@@ -26,7 +26,7 @@ func (b assignmentBuilder) tiers(endpoints []Endpoint) ([][]Endpoint, *endpointv
 		return tiers, nil
 	case len(groups) == 1 && len(tiers) == 2:
 		return tiers, zoneSpill(tiers[0], tiers[1], b.Policy.Zones)
-	case len(tiers) > 1 || slices.ContainsFunc(endpoints, isSuspect):
+	case len(tiers) > 1 || slices.ContainsFunc(endpoints, isChecked):
 		return tiers, untilNoneIsHealthy
 	default:
 		return tiers, nil
@@ -85,6 +85,8 @@ func zoneSpill(near, far []Endpoint, zones policy.Zones) *endpointv3.ClusterLoad
 }
 
 func isSuspect(e Endpoint) bool { return e.Suspect }
+
+func isChecked(e Endpoint) bool { return e.Suspect || e.Unanswered }
 
 func withoutEmpty(tiers [][]Endpoint) [][]Endpoint {
 	return slices.DeleteFunc(tiers, func(tier []Endpoint) bool { return len(tier) == 0 })

@@ -17,15 +17,22 @@ const (
 	reportStreamTime = 10 * time.Second
 	maxReports       = 1000
 	maxReportBytes   = 8 << 10
+	// A full stream is left unread for reportPause, and the proxy drops what it cannot send. Every call to a service
+	// that is down is reported once for each attempt.
+	reportPause = 2 * time.Second
+	// One failed connection may be a lost packet.
+	failedConnections = 2
 
 	tcpLogsField, logEntryField = 3, 1
 )
 
-// UnansweredCall is a proxy's report of a call that timed out or was given up before any answer came.
+// UnansweredCall is a proxy's report of a call that got no connection, timed out, or was given up before any answer.
 type UnansweredCall struct {
 	Cluster  string
 	Endpoint netip.AddrPort
 	GRPC     bool
+	// Unreachable says that no connection could be made.
+	Unreachable bool
 }
 
 // reports is the access log service.
@@ -39,10 +46,15 @@ func (r reports) StreamAccessLogs(stream alsv3.AccessLogService_StreamAccessLogs
 	failed := make(chan struct{})
 	go func() {
 		defer close(failed)
-		for read := (&reportReader{onCall: r.onCall, seen: map[UnansweredCall]bool{}}); read.count < maxReports; read.count++ {
+		read := &reportReader{onCall: r.onCall, seen: map[UnansweredCall]int{}}
+		for messages := 0; max(messages, read.count) < maxReports; messages++ {
 			if stream.RecvMsg(read) != nil { // returning ends the stream, and so this
 				return
 			}
+		}
+		select {
+		case <-stream.Context().Done():
+		case <-time.After(reportPause):
 		}
 	}()
 	select {
@@ -56,7 +68,7 @@ func (r reports) StreamAccessLogs(stream alsv3.AccessLogService_StreamAccessLogs
 // reportReader passes each distinct report of a stream on. It skips the node, which is most of the first message.
 type reportReader struct {
 	onCall func(UnansweredCall)
-	seen   map[UnansweredCall]bool
+	seen   map[UnansweredCall]int
 	count  int
 }
 
@@ -82,10 +94,14 @@ func (r *reportReader) report(entry *accesslogv3.AccessLogCommon) {
 	ip, err := netip.ParseAddr(socket.GetAddress())
 	call := UnansweredCall{
 		Cluster: entry.GetUpstreamCluster(), Endpoint: netip.AddrPortFrom(ip, uint16(socket.GetPortValue())),
-		GRPC: strings.HasPrefix(entry.GetCustomTags()[snapshot.ContentTypeTag], "application/grpc"),
+		GRPC:        strings.HasPrefix(entry.GetCustomTags()[snapshot.ContentTypeTag], "application/grpc"),
+		Unreachable: entry.GetResponseFlags().GetUpstreamConnectionFailure(),
 	}
-	if err == nil && !r.seen[call] {
-		r.seen[call] = true
+	needed := 1
+	if call.Unreachable {
+		needed = failedConnections
+	}
+	if r.seen[call]++; err == nil && r.seen[call] == needed {
 		r.onCall(call)
 	}
 }

@@ -71,7 +71,7 @@ var (
 		{name: "subset", faults: usualFaults, instances: []metadata{stable, stable, stable}, spares: []metadata{canary}},
 		{name: "weights", faults: usualFaults, instances: []metadata{heavy, heavy, heavy, light, light}},
 		// With no instance of its own weight to be compared with, a bad one only has its weight lowered.
-		{name: "unique-weight", faults: []fault{frozen.within(10), status500, slow.within(20)}, instances: []metadata{heavy, light, light}},
+		{name: "unique-weight", faults: []fault{frozen, status500, slow.within(20)}, instances: []metadata{heavy, light, light}},
 		{name: "one-at-a-time", faults: []fault{status500}, instances: three},
 	}
 )

@@ -30,7 +30,6 @@ func TestAPathThatIsBadEverywherePilesNothingOntoOneInstance(t *testing.T) {
 services:
   whole: {timeouts: {request: 2s}}
   each-try: {timeouts: {per-try: 2s}}
-  unreachable: {timeouts: {request: 30s}}
   halves: {`+canaryRoutes+`}
 `)
 	spreadAfter := func(path string) func(*testing.T) {
@@ -65,9 +64,13 @@ services:
 		"request timeouts": timesOut("whole"),
 		"per-try timeouts": timesOut("each-try"),
 		"failed connections still eject beside timeouts": func(t *testing.T) {
+			m := startMesh(t, "defaults: {timeouts: {request: 30s}}")
 			m.add(t, "unreachable", nil, nil, "a")
 			awaitAnswers(t, m.envoy.Request("unreachable", "/"), 1)
 			m.addDead(t, "unreachable", nil, 1)
+			awaitHosts(t, m.envoy, "unreachable", 2, 0)
+			m.server.Freeze() // or it would have the dead one checked first
+			defer m.server.Resume()
 			harness.Eventually(t, func() error {
 				harness.Must(t, m.envoy.Request("unreachable", "/").Repeat(4).OK())
 				if m.ejections("unreachable") == 0 {

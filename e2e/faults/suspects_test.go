@@ -94,6 +94,13 @@ services:
 		"HTTP/2":          threeSuspects("h2", web, plainly),
 		"TLS":             threeSuspects("secure", secure, securely),
 		"HTTP/2 over TLS": threeSuspects("secure-h2", secure, securely),
+		"a server that hangs up on other hosts' requests": threeSuspects("named", func(t *testing.T) string {
+			return harness.NewBackend(t, "alive").Serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				if r.Host != "named" {
+					panic(http.ErrAbortHandler)
+				}
+			})).Addr
+		}, plainly),
 		"a gRPC port": threeSuspects("rpc+grpc", func(t *testing.T) string { return scenario.StartBackend(t, "alive") },
 			func(t *testing.T, app, addr string) harness.Instance {
 				_, port := harness.SplitAddr(t, addr)

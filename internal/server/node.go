@@ -130,7 +130,7 @@ func (n *node) serveMesh() {
 		Source: n.catalog, Gate: n.gate, Log: n.log, Identifier: n.name,
 		MaxConnectionAge: n.settings.XDSMaxConnectionAge, OnAcknowledged: n.metrics.Acknowledged,
 		Caller:       auth.ActorOf,
-		OnUnanswered: func(call xds.UnansweredCall) { n.catalog.ReportUnanswered(call.Cluster, call.Endpoint, call.GRPC) },
+		OnUnanswered: func(call xds.UnansweredCall) { n.catalog.ReportUnanswered(catalog.UnansweredCall(call)) },
 		OnStopped:    func(ctx context.Context, id, address string) error { return n.api.ForgetProxy(ctx, id, address) },
 	}
 	if !n.backend.standalone {

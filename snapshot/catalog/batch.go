@@ -72,11 +72,12 @@ func (b batch) ensure(name string) *service {
 
 func (b batch) replace(change workload.Change) {
 	before, after := b.candidates[change.Key], (*snapshot.Candidate)(nil)
+	if before == nil || change.Workload == nil || change.Workload.Since != before.Since {
+		delete(b.doubts, change.Key) // it was about an earlier process
+	}
 	if change.Workload != nil {
 		after = snapshot.NewCandidate(change.Workload)
 		after.Unanswered = change.At.Before(b.doubts[change.Key].until)
-	} else {
-		delete(b.doubts, change.Key)
 	}
 	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
 	if before != nil {

@@ -19,62 +19,98 @@ const (
 
 const unansweredReason = "a proxy reported a call that it did not answer"
 
-// doubt is kept for as long again after it has ended.
-type doubt struct {
-	until  time.Time
-	length time.Duration
+// UnansweredCall is what a proxy has reported.
+type UnansweredCall struct {
+	Cluster  string
+	Endpoint netip.AddrPort
+	GRPC     bool
+	// Unreachable says that no connection could be made.
+	Unreachable bool
 }
 
-// ReportUnanswered has proxies check the instance at an endpoint for a while. A report takes no traffic from an
-// instance that answers those checks, so a false one does little harm. At most half of a service is doubted at once:
-// a path that is slow everywhere says nothing of any instance.
-func (c *Catalog) ReportUnanswered(cluster string, endpoint netip.AddrPort, grpc bool) {
+// doubt is kept for as long again after it has ended.
+type doubt struct {
+	until       time.Time
+	length      time.Duration
+	unreachable bool
+}
+
+// ReportUnanswered has proxies check the instance at an endpoint for a while. A report takes traffic from an instance
+// that answers those checks only until the first, so a false one does little harm. Calls that were merely late put at
+// most half of a service or subset in doubt: a path that is slow everywhere says nothing of any instance.
+func (c *Catalog) ReportUnanswered(call UnansweredCall) {
 	c.mu.RLock()
-	_, member := c.doubtable(cluster, endpoint, grpc)
+	_, _, member := c.doubtable(call)
 	c.mu.RUnlock()
 	if member == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, member := c.doubtable(cluster, endpoint, grpc)
+	s, name, member := c.doubtable(call)
 	if member == nil {
 		return
 	}
 	b, now := c.newBatch(), time.Now()
-	doubted := slices.DeleteFunc(slices.Clone(s.members), func(m *snapshot.Candidate) bool { return !m.Unanswered })
-	if len(doubted) >= len(s.members)/2 {
-		// The latest report wins, or false ones could keep a frozen instance from ever being checked.
-		oldest := slices.MinFunc(doubted, func(a, b *snapshot.Candidate) int { return c.doubts[a.Key].since().Compare(c.doubts[b.Key].since()) })
-		if now.Sub(c.doubts[oldest.Key].since()) < upkeepInterval {
-			return
-		}
-		delete(c.doubts, oldest.Key)
-		b.refresh(oldest.Key, now)
+	if !call.Unreachable && !b.makeRoomForDoubt(s, name.Subset, now) {
+		return
 	}
 	length := min(max(2*c.doubts[member.Key].length, firstDoubt), longestDoubt)
-	c.doubts[member.Key] = doubt{now.Add(length), length}
+	if !s.CanCheck(name, call.GRPC) {
+		length = *s.Policy.Outliers.EjectFor // it may fail every check, so this is an ejection
+	}
+	c.doubts[member.Key] = doubt{now.Add(length), length, call.Unreachable}
 	b.refresh(member.Key, now)
 	b.publish()
 }
 
+// makeRoomForDoubt lets the latest report win, or false ones could keep a frozen instance from ever being checked.
+func (b batch) makeRoomForDoubt(s *service, subset string, now time.Time) bool {
+	peers := slices.DeleteFunc(slices.Clone(s.members), func(m *snapshot.Candidate) bool {
+		return !m.Has(s.Policy.Subsets[subset]) || m.Unanswered && b.doubts[m.Key].unreachable
+	})
+	room := len(peers) / 2
+	doubted := slices.DeleteFunc(peers, func(m *snapshot.Candidate) bool { return !m.Unanswered })
+	if room == 0 || len(doubted) < room {
+		return room > 0
+	}
+	oldest := slices.MinFunc(doubted, func(x, y *snapshot.Candidate) int { return b.doubts[x.Key].since().Compare(b.doubts[y.Key].since()) })
+	if now.Sub(b.doubts[oldest.Key].since()) < upkeepInterval {
+		return false
+	}
+	delete(b.doubts, oldest.Key)
+	b.refresh(oldest.Key, now)
+	return true
+}
+
 func (d doubt) since() time.Time { return d.until.Add(-d.length) }
 
-// doubtable returns the instance at an endpoint, if it has siblings and is not yet checked. The caller holds the lock.
-func (c *Catalog) doubtable(cluster string, endpoint netip.AddrPort, grpc bool) (*service, *snapshot.Candidate) {
-	s, name := c.reportedOwner(cluster)
-	if s == nil || s.static != nil || len(s.members) < 2 || !s.CanCheck(name, grpc) {
-		return nil, nil
+// doubtable returns the instance that a call went to, if it has siblings and is not yet checked. The caller holds the lock.
+func (c *Catalog) doubtable(call UnansweredCall) (*service, snapshot.ClusterName, *snapshot.Candidate) {
+	s, name := c.reportedOwner(call.Cluster)
+	if s == nil || s.static != nil || len(s.members) < 2 || !s.heeds(call, name) {
+		return nil, name, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.choose(surroundings{c})
 	for _, e := range s.endpoints {
-		if e.IP == endpoint.Addr() && (e.Port == endpoint.Port() || e.GRPCPort == endpoint.Port()) && !e.Suspect && !e.Unanswered {
-			return s, e.Candidate
+		if e.IP == call.Endpoint.Addr() && (e.Port == call.Endpoint.Port() || e.GRPCPort == call.Endpoint.Port()) && !e.Suspect && !e.Unanswered {
+			return s, name, e.Candidate
 		}
 	}
-	return nil, nil
+	return nil, name, nil
+}
+
+func (s *service) heeds(call UnansweredCall, name snapshot.ClusterName) bool {
+	switch {
+	case s.HealthPath != "": // its instances are checked anyway
+		return false
+	case call.Unreachable:
+		return *s.Policy.Outliers.ConnectFailures > 0 && *s.Policy.Outliers.MaxPercent > 0
+	default: // a session that calls before its instance's first check would move for good
+		return s.Policy.Sticky == nil && s.CanCheck(name, call.GRPC)
+	}
 }
 
 // reportedOwner is owner for a cluster's StatName, which is what proxies report.

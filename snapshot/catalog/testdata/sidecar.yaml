@@ -33,7 +33,7 @@ health_checks:
     healthy_threshold: 1
     reuse_connection: false
     http_health_check:
-      host: rollcall.invalid
+      host: orders
       path: /
       expected_statuses:
         - start: "200"
@@ -188,6 +188,26 @@ filter_chains:
             - name: envoy.filters.http.router
               typed_config:
                 '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+                upstream_log:
+                  - name: envoy.access_loggers.tcp_grpc
+                    filter:
+                      response_flag_filter:
+                        flags:
+                          - UF
+                    typed_config:
+                      '@type': type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.TcpGrpcAccessLogConfig
+                      common_config:
+                        log_name: unanswered
+                        grpc_service:
+                          envoy_grpc:
+                            cluster_name: Rollcall
+                        transport_api_version: V3
+                        buffer_flush_interval: 60s
+                        buffer_size_bytes: 0
+                        custom_tags:
+                          - tag: content-type
+                            request_header:
+                              name: content-type
                 suppress_envoy_headers: true
           common_http_protocol_options:
             max_headers_count: 1000
