@@ -35,6 +35,8 @@ type Options struct {
 	Naming Naming
 	// Committer may be nil.
 	Committer Committer
+	// CommitDecisions, if set, returns once the registry's Decisions are durable.
+	CommitDecisions func(context.Context) error
 	// MayExpire, if set, can put off the expiry of a lease that has run out; it is then asked again shortly.
 	// It runs under the registry's lock.
 	MayExpire    func(entry *Entry, silentFor time.Duration) bool
@@ -59,6 +61,7 @@ type Registry struct {
 	opts         Options
 	node         string
 	clusterClock clusterClock
+	decisions    Decisions
 
 	mu          sync.Mutex
 	clock       clock
@@ -99,6 +102,7 @@ func New(opts Options) *Registry {
 		fragileApps:  map[string]bool{},
 		capacity:     newCapacity(opts.MaxInstances, quota.Memory()),
 	}
+	r.decisions = Decisions{node: r.node, now: r.Now, commit: opts.CommitDecisions, byName: map[string]Decision{}}
 	r.ended.capacity = &r.capacity
 	r.guard.probe = r.probe
 	return r

@@ -58,6 +58,9 @@ func newRestoreCommand() *cobra.Command {
 		if restored.Waiting > 0 {
 			r.out.line("Restored %s for instances that are not registered now.", words.Plural(restored.Waiting, "override"))
 		}
+		if restored.Decisions > 0 {
+			r.out.line("Restored %s, such as the state of a rollout.", words.Plural(restored.Decisions, "decision"))
+		}
 		if restored.Unchanged > 0 {
 			r.out.line("Skipped %s that had ended, or that the server has the same or newer.", words.Plural(restored.Unchanged, "instance"))
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/atomicfile"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 const (
@@ -83,11 +84,14 @@ func (f *File) read(visit func(item, int) error) (Header, error) {
 // Restore sends the backup to a server in parts, each a backup of its own. After an error it can be run again.
 func (f *File) Restore(ctx context.Context, server *jsonapi.Client) (total Restored, err error) {
 	var part []item
-	size := 0
+	size, decisions := 0, f.decisions
 	send := func() error {
-		restored, err := restorePart(ctx, server, f.TakenAt, part)
-		total = Restored{total.Leases + restored.Leases, total.Waiting + restored.Waiting, total.Unchanged + restored.Unchanged}
-		part, size = part[:0], 0
+		restored, err := restorePart(ctx, server, f.TakenAt, decisions, part)
+		total = Restored{
+			total.Leases + restored.Leases, total.Waiting + restored.Waiting, total.Unchanged + restored.Unchanged,
+			total.Decisions + restored.Decisions,
+		}
+		part, size, decisions = part[:0], 0, nil
 		return err
 	}
 	if _, err := f.read(func(it item, length int) error {
@@ -105,9 +109,9 @@ func (f *File) Restore(ctx context.Context, server *jsonapi.Client) (total Resto
 	return total, err
 }
 
-func restorePart(ctx context.Context, server *jsonapi.Client, takenAt time.Time, part []item) (restored Restored, err error) {
+func restorePart(ctx context.Context, server *jsonapi.Client, takenAt time.Time, decisions []registry.Decision, part []item) (restored Restored, err error) {
 	var text bytes.Buffer
-	if err := write(&text, takenAt, len(part), func(i int) item { return part[i] }); err != nil {
+	if err := write(&text, takenAt, decisions, len(part), func(i int) item { return part[i] }); err != nil {
 		return restored, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)

@@ -30,12 +30,20 @@ const (
 	maxInstances = 10_000_000
 )
 
-// Header is a backup's first line.
+// Header describes a backup.
 type Header struct {
 	Kind      string    `json:"kind"`
 	Format    int       `json:"format"`
 	TakenAt   time.Time `json:"takenAt"`
 	Instances int       `json:"instances"`
+	// decisions may hold secrets, so they are no part of a Header that is printed.
+	decisions []registry.Decision
+}
+
+// firstLine carries the decisions too, where an earlier release overlooks them.
+type firstLine struct {
+	*Header
+	Decisions []registry.Decision `json:"decisions,omitempty"`
 }
 
 // item is one instance's line.
@@ -52,7 +60,7 @@ type trailer struct {
 }
 
 // write makes a backup of count items.
-func write(w io.Writer, takenAt time.Time, count int, itemAt func(int) item) error {
+func write(w io.Writer, takenAt time.Time, decisions []registry.Decision, count int, itemAt func(int) item) error {
 	out, sum := bufio.NewWriterSize(w, 64<<10), sha256.New()
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
@@ -66,7 +74,7 @@ func write(w io.Writer, takenAt time.Time, count int, itemAt func(int) item) err
 		_, err := out.Write(line.Bytes())
 		return err
 	}
-	err := put(Header{kind, formatVersion, takenAt.UTC(), count})
+	err := put(firstLine{&Header{Kind: kind, Format: formatVersion, TakenAt: takenAt.UTC(), Instances: count}, decisions})
 	for i := 0; i < count && err == nil; i++ {
 		err = put(itemAt(i))
 	}
@@ -81,7 +89,8 @@ func read(r io.Reader, visit func(it item, size int) error) (Header, error) {
 	lines := &lineReader{Scanner: bufio.NewScanner(r), sum: sha256.New()}
 	lines.Buffer(nil, maxLine)
 	var header Header
-	switch err := lines.next(&header); {
+	first := firstLine{Header: &header}
+	switch err := lines.next(&first); {
 	case lines.failed() != nil:
 		return header, lines.failed()
 	case err != nil || header.Kind != kind || header.Format < 1:
@@ -91,6 +100,7 @@ func read(r io.Reader, visit func(it item, size int) error) (Header, error) {
 	case header.Instances < 0 || header.Instances > maxInstances:
 		return header, fmt.Errorf("it claims %d instances, and the limit is %d", header.Instances, maxInstances)
 	}
+	header.decisions = first.Decisions
 	for range header.Instances {
 		var it item
 		if err := lines.next(&it); err != nil {

@@ -82,7 +82,7 @@ func TestAnInstancePastTheLimitsSpoilsNoBackupAndKeepsItsDrain(t *testing.T) {
 	large := sampleItems()[0]
 	large.HeardAt, large.Record.Registration.Instance.VIPAddress = time.Now(), strings.Repeat("a,", 1000)
 	var text bytes.Buffer
-	written := write(&text, sampleTime, 1, func(int) item { return large })
+	written := write(&text, sampleTime, nil, 1, func(int) item { return large })
 	items, unread := readAll(&text)
 	s := Server{Registry: registry.New(registry.Options{}), Log: zap.NewNop()}
 	restored, err := s.restore(t.Context(), items, registry.Origin{Source: registry.FromBackup})

@@ -56,6 +56,8 @@ type Restored struct {
 	Waiting int `json:"waiting"`
 	// Unchanged ones were the same or newer in the registry, or had ended.
 	Unchanged int `json:"unchanged"`
+	// Decisions counts what else was changed, such as the state of a rollout.
+	Decisions int `json:"decisions,omitempty"`
 }
 
 // ServeBackup answers with a backup of one moment.
@@ -67,7 +69,7 @@ func (s *Server) ServeBackup(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Cache-Control", "no-store")
 	states, now := s.Registry.States(), time.Now().UTC()
-	if err := write(w, now, len(states), func(i int) item {
+	if err := write(w, now, s.Registry.Decisions().List(""), len(states), func(i int) item {
 		return item{Record: states[i].Record, HeardAt: now.Add(-states[i].Ago), Lapsed: states[i].Lapsed}
 	}); err == nil { // otherwise the caller has gone, or finds no checksum
 		s.Log.Info("sent a backup", zap.String("by", auth.CallerOf(r.Context()).Actor()), zap.Int("instances", len(states)))
@@ -85,7 +87,7 @@ func (s *Server) ServeRestore(w http.ResponseWriter, r *http.Request) {
 		}
 		defer s.restoring.Store(false)
 		var items []item
-		_, err := read(http.MaxBytesReader(w, r.Body, maxRequest), func(it item, _ int) error {
+		header, err := read(http.MaxBytesReader(w, r.Body, maxRequest), func(it item, _ int) error {
 			items = append(items, it)
 			return nil
 		})
@@ -98,7 +100,17 @@ func (s *Server) ServeRestore(w http.ResponseWriter, r *http.Request) {
 			return Restored{}, jsonapi.BadRequest("the backup was refused, and nothing was changed: %v", err)
 		}
 		caller := auth.CallerOf(ctx)
-		return s.restore(ctx, items, registry.Origin{Source: registry.FromBackup, Actor: caller.Actor(), Addr: caller.Addr().String()})
+		// Decisions come first, so that no instance of a version that was rolled back gets a request.
+		decisions, err := s.Registry.Decisions().Adopt(header.decisions...)
+		if err == nil && len(header.decisions) > 0 {
+			err = s.Registry.Decisions().Commit(ctx)
+		}
+		if err != nil {
+			return Restored{}, fmt.Errorf("the restore is incomplete, and can be run again: %w", err)
+		}
+		restored, err := s.restore(ctx, items, registry.Origin{Source: registry.FromBackup, Actor: caller.Actor(), Addr: caller.Addr().String()})
+		restored.Decisions = decisions
+		return restored, err
 	}).ServeHTTP(w, r)
 }
 

@@ -53,15 +53,19 @@ func (n *node) openBackend() (b backend, err error) {
 }
 
 func (n *node) openStore(dir string) (registry.Backend, error) {
-	// The views' file is checked first, so that a refused directory is left as it was found.
+	// The other files are checked first, so that a refused directory is left as it was found.
 	if err := views.CheckDir(dir); err != nil {
 		return nil, err
 	}
+	decisions, err := store.ReadDecisions(dir, n.log)
+	if err != nil {
+		return nil, err
+	}
 	opened, err := store.Open(dir, store.Options{Log: n.log})
-	return store.Backend{Store: opened}, err
+	return decisions.Beside(store.Backend{Store: opened}), err
 }
 
-// openMirror does without a data directory if there is none, since only views use it.
+// openMirror does without a data directory if there is none, since only views and decisions use it.
 func (n *node) openMirror(b *backend) error {
 	s := n.settings
 	if b.dir == "" {
@@ -71,7 +75,14 @@ func (n *node) openMirror(b *backend) error {
 	}
 	m := mirror.New(mirror.Options{Servers: n.others.servers, Interval: s.MirrorInterval, ReconcileInterval: s.MirrorReconcileInterval, Log: n.log})
 	b.Backend, b.forward, b.writer = m, m.Forward, m
-	return nil
+	if b.dir == "" {
+		return nil
+	}
+	decisions, err := store.ReadDecisions(b.dir, n.log)
+	if err == nil {
+		b.Backend = decisions.Beside(m)
+	}
+	return err
 }
 
 // slot is in etcd for a node that keeps nothing of its own, and otherwise in the data directory.

@@ -108,6 +108,7 @@ func New(opts Options) (*Fleet, error) {
 // Configure makes a registry commit to the fleet, and expire only what the fleet has not heard.
 func (f *Fleet) Configure(options *registry.Options) {
 	options.Committer, options.MayExpire, options.Shared = f, f.roster.mayExpire, true
+	options.CommitDecisions = f.commitDecisions
 	options.TombstoneTTL = max(options.TombstoneTTL, outageMemory)
 }
 

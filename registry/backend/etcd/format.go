@@ -30,13 +30,15 @@ type layout struct {
 	// head is put with every change to instances, so one read tells a node whether it has seen them all.
 	head             string
 	instances, nodes string
+	// decisions is overlooked by the first release.
+	decisions string
 }
 
 func newLayout(prefix string) layout {
 	root := fmt.Sprintf("%s/v%d/", strings.TrimRight(prefix, "/"), formatVersion)
 	return layout{
 		root: root, header: root + "fleet", complete: root + "complete", head: root + "head",
-		instances: root + "instances/", nodes: root + "nodes/",
+		instances: root + "instances/", nodes: root + "nodes/", decisions: root + "decisions/",
 	}
 }
 

@@ -22,6 +22,9 @@ func (s *session) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := s.loadDecisions(ctx, revision); err != nil {
+		return err
+	}
 	var instances []*mvccpb.KeyValue
 	for from, more := s.keys.instances, true; more; {
 		response, err := s.client.txn(ctx, nil, clientv3.OpGet(from,

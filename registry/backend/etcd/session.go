@@ -32,6 +32,7 @@ type session struct {
 	// lastReport is the revision of this node's latest report.
 	lastReport int64
 	rounds     rounds
+	decisions  decisionRows
 }
 
 // runSession returns why the session ended.
@@ -67,7 +68,7 @@ func (f *Fleet) runSession(ctx context.Context) error {
 	var all sync.WaitGroup
 	defer all.Wait()
 	defer end(nil)
-	for _, task := range []func(context.Context) error{s.announceLoaded, s.watch, s.write, s.catchUpReaders, s.deleteStale, s.compact} {
+	for _, task := range []func(context.Context) error{s.announceLoaded, s.watch, s.write, s.keepDecisions, s.catchUpReaders, s.deleteStale, s.compact} {
 		all.Go(func() { end(task(alive)) })
 	}
 	serving, stopServing := context.WithCancel(alive)

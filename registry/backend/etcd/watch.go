@@ -45,6 +45,8 @@ func (s *session) absorbEvent(kv *mvccpb.KeyValue, deleted bool) {
 		wait.Wake(s.backlog.wake)
 	case name == s.keys.complete:
 		s.noteComplete()
+	case strings.HasPrefix(name, s.keys.decisions):
+		s.absorbDecision(kv, deleted)
 	case strings.HasPrefix(name, s.keys.nodes) && deleted:
 		s.roster.removed(strings.TrimPrefix(name, s.keys.nodes))
 	case strings.HasPrefix(name, s.keys.nodes):

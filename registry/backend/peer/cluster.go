@@ -193,6 +193,8 @@ func (c *Cluster) Serve(w http.ResponseWriter, r *http.Request, path string, ori
 		return serve(w, r, origin, c.takePush)
 	case compareRoute:
 		return serve(w, r, origin, c.compare)
+	case decisionsRoute:
+		return serve(w, r, origin, c.takeDecisions)
 	default:
 		return &eureka.Refusal{Status: http.StatusNotFound, Message: "no such replication route"}
 	}

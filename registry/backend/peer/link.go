@@ -110,6 +110,10 @@ func (l *link) session(ctx context.Context) error {
 		pull = l.pullJava
 	}
 	both, ctx := errgroup.WithContext(ctx)
+	if found == native {
+		changed := l.Registry.Decisions().Changed()
+		both.Go(func() error { return l.sendDecisions(ctx, changed) })
+	}
 	both.Go(func() error { return pull(ctx) })
 	both.Go(func() error { return l.sendQueued(ctx) })
 	return both.Wait()

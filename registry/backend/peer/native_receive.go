@@ -48,6 +48,7 @@ func (c *Cluster) compare(request comparison, _ registry.Origin) comparisonReply
 	reply := comparisonReply{Serving: c.Gate.Ready() && c.Registry.Len() > 0}
 	if len(request.Buckets) == 0 {
 		reply.Totals = new(c.index.allTotals())[:]
+		reply.Decisions = new(c.Registry.Decisions().Sum())
 		return reply
 	}
 	// What is left in ours after this is the keys that differ, each once.

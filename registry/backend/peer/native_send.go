@@ -89,6 +89,11 @@ func (l *link) reconcile(ctx context.Context) error {
 		}
 	}
 	return l.start.copyFrom(l, func() (serving bool, err error) {
+		if theirs.Decisions != nil && *theirs.Decisions != l.Registry.Decisions().Sum() {
+			if err := l.exchangeDecisions(ctx); err != nil {
+				return false, err
+			}
+		}
 		serving = theirs.Serving
 		for some := range slices.Chunk(differing, bucketsPerCall) {
 			// A balancer may send the next call to another node, or the peer may restart.

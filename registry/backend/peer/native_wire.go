@@ -39,6 +39,8 @@ type comparisonReply struct {
 	// Serving says that the peer is serving a registry that holds instances.
 	Serving bool     `json:"vouches,omitempty"`
 	Totals  []uint64 `json:"totals,omitempty"`
+	// Decisions is the sum of the peer's decisions. The first release does not send it.
+	Decisions *uint64 `json:"decisions,omitempty"`
 	// Offers has each record that differs. One that is only a key says that the peer knows nothing of it.
 	Offers []offer `json:"offers,omitempty"`
 }
