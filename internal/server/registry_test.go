@@ -14,7 +14,7 @@ func TestOnlyANewInstanceCountsTowardTheWarmUp(t *testing.T) {
 		loaded, began := make(chan struct{}), time.Now()
 		n := &node{registry: registry.New(registry.Options{}), gate: &readiness.Gate{WarmUp: 90 * time.Second}, load: registry.Load{Done: loaded}}
 		n.gate.AddSource("loading").Unconfirmed(readiness.Doubt{Reason: "new"})
-		defer n.timeWarmUp()()
+		n.timeWarmUp()
 		put := func(id string, source registry.Source) {
 			n.registry.Replace(&registry.Instance{Key: registry.NewKey("orders", id)}, "", registry.Origin{Source: source})
 		}
