@@ -104,7 +104,7 @@ func (c *capacity) countLapsed(record Record, sign int64) {
 
 // admitEdit says whether there is room for an instance's metadata to be edited.
 func (r *Registry) admitEdit(key Key, values map[string]string) error {
-	entry := r.Get(key)
+	entry := r.Registered(key)
 	if entry == nil {
 		return nil
 	}

@@ -123,7 +123,7 @@ type LapsedOverride struct {
 func (r *Registry) LapsedOverrides() (list []LapsedOverride) {
 	r.mu.Lock()
 	for _, l := range r.ended.overridden {
-		if l.record.Override.Status != "" {
+		if l.record.Override.Status != "" && r.imports[l.record.Key] == nil {
 			list = append(list, r.describeOverride(l))
 		}
 	}

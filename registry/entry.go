@@ -21,6 +21,8 @@ type Entry struct {
 	Registrant string
 	// SharesPortWith is the record's Sharing.
 	SharesPortWith []string
+	// Imported names the source of an instance that has no lease. It is empty for a registration.
+	Imported Source
 	// Silent is set while heartbeats are overdue.
 	Silent bool
 

@@ -27,6 +27,8 @@ const (
 	FromPeer     Source = "peer"
 	FromEtcd     Source = "etcd"
 	FromMirror   Source = "mirror"
+	// FromKubernetes imports instances, and writes no records.
+	FromKubernetes Source = "kubernetes"
 )
 
 // Local reports whether a caller made the write on this node.
@@ -65,16 +67,14 @@ type Event struct {
 // ChangesRecord reports whether the record has changed, or a lease has started or ended.
 func (e Event) ChangesRecord() bool { return e.Kind != FellSilent && e.Kind != Resumed }
 
-// Follow calls start with every live entry, then follow with each later event, in order, until stop is called.
-// Both run under the registry's lock, which is what makes a write visible to the next read:
-// they must be quick, and must not call the registry. start may be nil.
-func (r *Registry) Follow(start func([]*Entry), follow func(Event)) (stop func()) {
+// FollowRecords is Follow for a backend. It shows leases and records, and nothing that is imported.
+func (r *Registry) FollowRecords(start func([]*Entry), follow func(Event)) (stop func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if start != nil {
-		start(r.entriesLocked())
+		start(r.registrations())
 	}
-	return subscribe(r, &r.followers, &follow)
+	return subscribe(r, &r.recordFollowers, &follow)
 }
 
 // ObserveHeartbeats calls observe for each heartbeat that renews a lease, under the same rules as Follow.
@@ -96,7 +96,8 @@ func subscribe[F any](r *Registry, list *[]*F, callback *F) (stop func()) {
 func (r *Registry) publish(event Event) {
 	event.At = time.Now()
 	r.capacity.note(event)
-	for _, follow := range r.followers {
+	for _, follow := range r.recordFollowers {
 		(*follow)(event)
 	}
+	r.list(event)
 }

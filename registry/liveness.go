@@ -101,6 +101,7 @@ func (r *Registry) hear(l *lease, news Liveness) {
 		r.renew(l, at)
 		r.guard.markBeating(l)
 		r.guard.contact(at)
+		r.forgetDeparted(l.entry)
 	}
 }
 

@@ -75,7 +75,13 @@ type Registry struct {
 	challenged  map[Key][]Key
 	fragileApps map[string]bool
 
+	imports map[Key]*imported
+	twins   twins
+	// shown has what is listed under each key, where that is not just a lease's entry.
+	shown map[Key]*Entry
+
 	followers          []*func(Event)
+	recordFollowers    []*func(Event)
 	observers          []*func(*Entry, Origin)
 	forgetters         []*func(Key)
 	partitionObservers []*func([]*Entry)
@@ -99,6 +105,8 @@ func New(opts Options) *Registry {
 		clusterClock: clusterClock{members: map[string]memberClock{}},
 		guard:        newGuard(opts.Preservation, opts.Log),
 		challenged:   map[Key][]Key{},
+		imports:      map[Key]*imported{},
+		shown:        map[Key]*Entry{},
 		fragileApps:  map[string]bool{},
 		capacity:     newCapacity(opts.MaxInstances, quota.Memory()),
 	}
@@ -111,38 +119,42 @@ func New(opts Options) *Registry {
 // Naming is how this registry names services.
 func (r *Registry) Naming() Naming { return r.opts.Naming }
 
-// Len counts the live instances.
+// Len counts the leases.
 func (r *Registry) Len() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return len(r.leases)
 }
 
-// Get returns a live instance, or nil.
-func (r *Registry) Get(key Key) *Entry {
+// Registered returns the instance that has a lease, or nil. Unlike Get, it knows nothing of what is imported.
+func (r *Registry) Registered(key Key) *Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.registered(key)
+}
+
+func (r *Registry) registered(key Key) *Entry {
 	if l := r.leases[key]; l != nil {
 		return l.entry
 	}
 	return nil
 }
 
-// Amendable reports whether an instance has a lease, or an override that has outlasted one.
+// Amendable reports whether an instance has a lease or an override that has outlasted one, or is imported.
 func (r *Registry) Amendable(key Key) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.amendable(key)
+	return r.amendable(key) || r.imports[key] != nil
 }
 
-// Entries returns every live instance, in no order.
-func (r *Registry) Entries() []*Entry {
+// Registrations returns every instance that has a lease, in no order.
+func (r *Registry) Registrations() []*Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.entriesLocked()
+	return r.registrations()
 }
 
-func (r *Registry) entriesLocked() []*Entry {
+func (r *Registry) registrations() []*Entry {
 	entries := make([]*Entry, 0, len(r.leases))
 	for _, l := range r.leases {
 		entries = append(entries, l.entry)

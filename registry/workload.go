@@ -30,6 +30,7 @@ func (e *Entry) workload() *workload.Workload {
 		Key: e.Key, Services: e.Services, Labels: e.Metadata, Zone: e.Zone(), Address: e.IPAddr, HostName: e.HostName,
 		Registrant: e.Registrant, Since: e.RegisteredAt.UnixNano(), SharesPortWith: e.SharesPortWith,
 		TLS: e.SecurePort.Enabled, Up: e.Status == Up, Drained: e.Override == OutOfService,
+		Imported: e.Imported != "",
 	}
 	port, scheme := e.Port, "http://"
 	if w.TLS {

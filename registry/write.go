@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -89,6 +90,10 @@ func (r *Registry) Restore(ctx context.Context, saved State, origin Origin) (cha
 func (r *Registry) Cancel(ctx context.Context, key Key, origin Origin) error {
 	var result error
 	r.mu.Lock()
+	if origin.Source.Local() && r.onlyImported(key) {
+		r.mu.Unlock()
+		return ErrImported
+	}
 	if !r.amendable(key) {
 		result = ErrNotFound
 		if !r.opts.Shared {
@@ -108,11 +113,23 @@ func (r *Registry) amendable(key Key) bool {
 }
 
 // SetOverride sets an operator's status, which lasts until it is removed, the instance is cancelled, or
-// OverrideLife has passed since the instance was last heard.
+// OverrideLife has passed since the instance was last heard. Its twins get it too, since either may outlast the other.
 func (r *Registry) SetOverride(ctx context.Context, key Key, status Status, origin Origin) error {
-	return r.amend(ctx, key, origin, func(change *Record, version Version) {
+	r.mu.Lock()
+	twins := r.twinsUnder(key)
+	r.mu.Unlock()
+	override := func(change *Record, version Version) {
 		change.Override = Override{Version: version, Status: status, By: origin}
-	})
+	}
+	if err := r.amend(ctx, key, origin, override); err != nil {
+		return err
+	}
+	for _, twin := range twins {
+		if err := r.amend(ctx, twin, origin, override); err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 // CopyOverride is SetOverride for a change that another server has acknowledged already, so it waits for no commit.
@@ -135,6 +152,9 @@ func (r *Registry) RemoveOverride(ctx context.Context, key Key, origin Origin) e
 
 // EditMetadata sets metadata keys until the instance next registers.
 func (r *Registry) EditMetadata(ctx context.Context, key Key, values map[string]string, origin Origin) error {
+	if r.Registered(key) == nil && r.Get(key) != nil {
+		return ErrImported
+	}
 	if err := r.admitEdit(key, values); err != nil {
 		return err
 	}
@@ -149,7 +169,7 @@ func (r *Registry) EditMetadata(ctx context.Context, key Key, values map[string]
 // amend commits a change before applying it, because nobody would send it again if it were lost.
 func (r *Registry) amend(ctx context.Context, key Key, origin Origin, fill func(*Record, Version)) error {
 	r.mu.Lock()
-	if !r.amendable(key) {
+	if !r.amendable(key) && r.imports[key] == nil {
 		r.mu.Unlock()
 		return ErrNotFound
 	}

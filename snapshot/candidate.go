@@ -141,7 +141,7 @@ func (c *Candidate) RoutesLike(other *Candidate) bool {
 // Displaces reports whether c, which claimed the same address and port later, shows that the earlier workload is
 // no longer there. Two with the same services need no such rule: they make one endpoint.
 func (c *Candidate) Displaces(earlier *Candidate) bool {
-	return !slices.Equal(c.Services, earlier.Services) &&
+	return !c.Imported && !earlier.Imported && !slices.Equal(c.Services, earlier.Services) &&
 		!slices.Contains(earlier.SharesPortWith, c.App) && !slices.Contains(c.SharesPortWith, earlier.App)
 }
 

@@ -45,7 +45,7 @@ func (n *node) noteFetch(r *http.Request) {
 
 // timeWarmUp tells the gate of each new instance.
 func (n *node) timeWarmUp() {
-	n.registry.Follow(func(restored []*registry.Entry) {
+	n.registry.FollowRecords(func(restored []*registry.Entry) {
 		for _, entry := range restored {
 			n.gate.NoteInstance(registry.TimingOf(entry.Instance).Interval, false)
 		}

@@ -45,6 +45,8 @@ type Workload struct {
 	TLS  bool
 	// Up and Drained sum up its status for operators.
 	Up, Drained bool
+	// Imported marks one that its source drops as soon as it has gone. It neither displaces nor is displaced.
+	Imported bool
 	// EveryAddress makes each address of a host name an endpoint, where an instance has only one.
 	EveryAddress bool
 }

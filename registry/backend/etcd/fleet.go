@@ -120,7 +120,7 @@ func (f *Fleet) Attach(reg *registry.Registry) {
 			f.backlog.add(entry.Key) // to remove another node's note
 		}
 	})
-	reg.Follow(nil, f.follow)
+	reg.FollowRecords(nil, f.follow)
 }
 
 func (f *Fleet) follow(event registry.Event) {

@@ -57,7 +57,7 @@ func (s *session) load(ctx context.Context) error {
 		key, found, ok := s.decodeInstance(kv)
 		switch {
 		case !ok:
-		case lost && found.live() && s.registry.Now().Sub(found.At) > time.Since(s.roster.syncedAt()) && s.registry.Get(key) == nil:
+		case lost && found.live() && s.registry.Now().Sub(found.At) > time.Since(s.roster.syncedAt()) && s.registry.Registered(key) == nil:
 			s.endAgain(key, found)
 		default:
 			s.absorb(key, found, registry.Liveness{Assumed: true}, s.loadOrigin(found, running))
@@ -150,7 +150,7 @@ func (s *session) absorbAbsence(key registry.Key, lostWrites bool) {
 // dropUnstoredDead spares the fleet the instances that came and went during an outage. etcd has never had them,
 // so no other node can have been renewing this node's lease.
 func (s *session) dropUnstoredDead() {
-	for _, entry := range s.registry.Entries() {
+	for _, entry := range s.registry.Registrations() {
 		if s.rows.get(entry.Key).revision != 0 {
 			continue
 		}

@@ -21,7 +21,7 @@ func (s *session) deleteStale(ctx context.Context) error {
 		stale := map[string]int64{}
 		for key, ended := range s.rows.endedBefore(time.Now().Add(-s.opts.Retention)) {
 			overridden := !ended.Record.Override.Version.IsZero()
-			if s.registry.Get(key) == nil && (!overridden || ended.ended(s.registry.Now()).Ago >= registry.OverrideLife) {
+			if s.registry.Registered(key) == nil && (!overridden || ended.ended(s.registry.Now()).Ago >= registry.OverrideLife) {
 				stale[s.keys.instance(key)] = ended.revision
 			}
 		}

@@ -57,7 +57,7 @@ func (s *session) absorbEvent(kv *mvccpb.KeyValue, deleted bool) {
 		// Nodes delete only what has ended, so a live instance is written again.
 		if key, ok := s.keys.parseInstance(kv.Key); ok {
 			s.rows.remove(key)
-			if s.registry.Get(key) != nil {
+			if s.registry.Registered(key) != nil {
 				s.backlog.add(key)
 			}
 		}

@@ -94,7 +94,7 @@ func (r *replica) reset(full, delta codec.List, origin registry.Origin) {
 	}
 	r.judge(vanished, total, origin)
 	maps.DeleteFunc(r.passed, func(key registry.Key, p passage) bool {
-		return time.Since(p.at) > keepFor && r.registry.Get(key) == nil
+		return time.Since(p.at) > keepFor && r.registry.Registered(key) == nil
 	})
 }
 
@@ -122,7 +122,7 @@ func (r *replica) put(sent codec.Decoded, origin registry.Origin) {
 	if p, passed := r.passed[instance.Key]; passed {
 		origin.Addr = p.from
 	}
-	if held := r.registry.Get(instance.Key); held == nil || held.Override != override || *held.Instance != *instance {
+	if held := r.registry.Registered(instance.Key); held == nil || held.Override != override || *held.Instance != *instance {
 		r.registry.Replace(instance, override, origin)
 	}
 }
@@ -160,7 +160,7 @@ func (r *replica) review() {
 		limit := keepFor
 		if mostAreBack {
 			// A straggler gets as long as Eureka, which doubles leases, would have given it.
-			limit = min(limit, 2*registry.TimingOf(r.registry.Get(key).Instance).Duration)
+			limit = min(limit, 2*registry.TimingOf(r.registry.Registered(key).Instance).Duration)
 		}
 		if time.Since(since) >= limit {
 			r.remove(key, registry.Origin{Source: registry.FromMirror})

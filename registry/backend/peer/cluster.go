@@ -109,7 +109,7 @@ func (c *Cluster) Attach(local Local) {
 		c.index.set(state.Key, sumOf(state))
 	}
 	c.unfollow = []func(){
-		reg.Follow(nil, c.follow), reg.ObserveHeartbeats(c.observe),
+		reg.FollowRecords(nil, c.follow), reg.ObserveHeartbeats(c.observe),
 		reg.ObserveForgetting(func(key registry.Key) { c.index.set(key, 0) }),
 	}
 }

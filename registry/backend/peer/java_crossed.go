@@ -37,12 +37,12 @@ func (s *sentDrains) has(key registry.Key) bool {
 
 // entryToSend returns the instance for a task. One that is noted is read again, so that no change slips between.
 func (l *link) entryToSend(t task) *registry.Entry {
-	entry := l.Registry.Get(t.key)
+	entry := l.Registry.Registered(t.key)
 	if entry == nil || entry.Override == "" || t.what&sendRegistration == 0 {
 		return entry
 	}
 	l.sentDrains.add(t.key)
-	return l.Registry.Get(t.key)
+	return l.Registry.Registered(t.key)
 }
 
 // uncross follows a change of override that came from elsewhere.

@@ -82,7 +82,7 @@ func (c *Cluster) importList(list codec.List, origin registry.Origin) {
 		}
 		_ = c.takeRegistration(sent, origin) // only a new instance can be refused
 	}
-	for _, entry := range c.Registry.Entries() {
+	for _, entry := range c.Registry.Registrations() {
 		if len(listed) > 0 && !listed[entry.Key] {
 			c.lapseIfStale(entry.Key, origin)
 		}

@@ -110,7 +110,7 @@ func (c *Cluster) takeRegistration(sent codec.Decoded, origin registry.Origin) e
 		// Java forgets overrides when it restarts or evicts, and would put a drained instance back in service.
 		defer c.remindJava(instance.Key)
 	}
-	if held := c.Registry.Get(instance.Key); held != nil {
+	if held := c.Registry.Registered(instance.Key); held != nil {
 		if held.LastDirty == instance.LastDirty && instance.StatusMasked && !held.StatusMasked {
 			instance.Status, instance.StatusMasked = held.Instance.Status, false
 		}
@@ -159,7 +159,7 @@ func (c *Cluster) takeHeartbeat(it item, origin registry.Origin, sentBack map[re
 
 // takeRemoval is told the status that Java now shows. UNKNOWN makes the client register its own; any other stays.
 func (c *Cluster) takeRemoval(key registry.Key, shown registry.Status, origin registry.Origin) error {
-	if held := c.Registry.Get(key); held != nil && held.StatusMasked && codec.IsStatus(shown) && shown != registry.Unknown {
+	if held := c.Registry.Registered(key); held != nil && held.StatusMasked && codec.IsStatus(shown) && shown != registry.Unknown {
 		instance := *held.Instance
 		instance.Status, instance.StatusMasked = shown, false
 		origin.Addr = held.Registrant

@@ -69,7 +69,7 @@ func (l *link) sendJava(ctx context.Context, tasks []task) error {
 		switch answer := reply.Results[i]; {
 		case answer.Code == http.StatusNotFound && (it.Action == actionHeartbeat || it.Action == actionSetOverride):
 			l.enqueue(task{key: it.key(), what: sendRegistration})
-		case answer.Code == http.StatusConflict && l.Registry.Get(it.key()) != nil:
+		case answer.Code == http.StatusConflict && l.Registry.Registered(it.key()) != nil:
 			newer, err := codec.DecodeBareInstance(answer.Instance)
 			if err == nil {
 				err = l.takeRegistration(newer, origin)

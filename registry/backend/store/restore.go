@@ -68,7 +68,7 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 			s.forget(state.Key)
 		}
 	}
-	stopFeed, stopForgetting := reg.Follow(nil, s.follow), reg.ObserveForgetting(s.forget)
+	stopFeed, stopForgetting := reg.FollowRecords(nil, s.follow), reg.ObserveForgetting(s.forget)
 	s.unfollow = func() {
 		stopFeed()
 		stopForgetting()
