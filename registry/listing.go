@@ -82,7 +82,7 @@ func (r *Registry) resolve(key Key) *Entry {
 // overridden is an imported instance with the override that an operator has set here, if any.
 func (r *Registry) overridden(i *imported) *Entry {
 	override := r.recordLocked(i.entry.Key).Override
-	if override.Status == "" {
+	if override.Status == "" || i.departedAt != nil {
 		return i.entry
 	}
 	entry := *i.entry

@@ -98,13 +98,11 @@ func (r *Registry) twinsOf(entry *Entry) (keys []Key) {
 
 // twinsUnder is twinsOf for whatever has a key.
 func (r *Registry) twinsUnder(key Key) []Key {
-	if l := r.leases[key]; l != nil {
-		return r.twinsOf(l.entry)
-	}
+	keys := r.twinsOf(r.registered(key))
 	if i := r.imports[key]; i != nil {
-		return r.twinsOf(i.entry)
+		keys = append(keys, r.twinsOf(i.entry)...)
 	}
-	return nil
+	return keys
 }
 
 // departure returns what remains of an instance that its source has dropped, or nil. A pod that is killed cancels
