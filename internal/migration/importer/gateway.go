@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -87,9 +88,22 @@ func (im *importer) gateway() {
 	im.set([]string{"gateways", name, "expose"}, exposures, append(carried, shared...)...)
 	im.remark("Filters and Spring Security rules in the gateway's Java code do not show in these files. If it has any, add jwt or filters before the gateway takes traffic.")
 	im.remark("Only the routes listed are exposed, not every registered service.")
+	if im.general("server.address") != nil {
+		im.remark("A gateway listens on every address. Give rollcall bootstrap a --listen in place of server.address.")
+	}
 	if im.under(general, "server.ssl.") != nil {
 		im.remark("The gateway serves plain HTTP until you give it tls.")
 	}
+}
+
+// authenticates matches the relaxed name of a key that suggests a check on callers, whichever library or code reads it.
+var authenticates = regexp.MustCompile(`(^|\.)(security|auth|auth0|authentication|authorization|clientauth|oauth2?|oidc|jwt|saml2?|` +
+	`keycloak|okta|shiro|satoken|activedirectory|authorizedmicroservicesendpoints)(\.|$)`)
+
+// notAboutCallers starts the keys in which those words name a route or a service, or describe the application's own calls.
+var notAboutCallers = []string{
+	"zuul.routes.", "eureka.", "management.", "logging.", "hystrix.", "resilience4j.", "feign.", "spring.cloud.openfeign.",
+	"spring.cloud.loadbalancer.", "spring.cloud.discovery.", "spring.kafka.", "spring.mail.",
 }
 
 // gatewayObstacle says why no route is safe to carry over, if so.
@@ -100,7 +114,7 @@ func (im *importer) gatewayObstacle() string {
 			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		}
 		switch {
-		case starts("spring.security.", "security.", "keycloak.", "okta.", "server.ssl.clientauth"):
+		case authenticates.MatchString(name) && !starts(notAboutCallers...) && !strings.Contains(name, ".ribbon."):
 			return "the gateway authenticates callers (" + spring.Printable(property.Key) + "), and would be open without that; write its entry with jwt, tls or filters"
 		case starts("server.contextpath", "server.servlet.contextpath", "spring.webflux.basepath", "spring.mvc.servlet.path"):
 			return "the gateway's paths are under " + spring.Printable(property.Key) + "; write its entry with that in each prefix"

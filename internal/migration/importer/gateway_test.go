@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -21,13 +22,38 @@ func TestZuulRoutes(t *testing.T) {
 			properties: open + "zuul.routes.a=/a/**; zuul.routes.b=/b/**; zuul.ignored-patterns=/a/admin/**",
 			settings:   "gateways: {gateway: {expose: [{service: b, prefix: /b/}]}}", says: "an ignored pattern",
 		},
-		"pattern ignored everywhere": {properties: "zuul.routes.a=/a/**; zuul.ignored-patterns=/**/admin/**"},
-		"unreadable headers":         {properties: "zuul.routes.a=/a/**; zuul.sensitive-headers=${H}", says: "could not be read"},
-		"one level":                  {properties: "zuul.routes.a=/a/*", says: "/prefix/**"},
-		"a URL inside a route":       {properties: "zuul.routes.a=/a/**; zuul.routes.b.path=/a/b/**; zuul.routes.b.url=http://b.test", says: "a URL"},
-		"half stripped":              {properties: "zuul.prefix=/api; zuul.strip-prefix=false; zuul.routes.a=/a/**", says: "only part"},
-		"authenticated":              {properties: "zuul.routes.a=/a/**; security.oauth2.resource.jwt.key-uri=x", says: "authenticates"},
+		"pattern ignored everywhere":    {properties: "zuul.routes.a=/a/**; zuul.ignored-patterns=/**/admin/**"},
+		"unreadable headers":            {properties: "zuul.routes.a=/a/**; zuul.sensitive-headers=${H}", says: "could not be read"},
+		"one level":                     {properties: "zuul.routes.a=/a/*", says: "/prefix/**"},
+		"a URL inside a route":          {properties: "zuul.routes.a=/a/**; zuul.routes.b.path=/a/b/**; zuul.routes.b.url=http://b.test", says: "a URL"},
+		"half stripped":                 {properties: "zuul.prefix=/api; zuul.strip-prefix=false; zuul.routes.a=/a/**", says: "only part"},
+		"authenticated":                 {properties: "zuul.routes.a=/a/**; security.oauth2.resource.jwt.key-uri=x", says: "authenticates"},
+		"authenticated by JHipster":     {properties: "zuul.routes.a=/a/**; jhipster.security.authentication.jwt.secret=x", says: "authenticates"},
+		"authenticated by its own code": {properties: "zuul.routes.a=/a/**; app.jwt.secret=x", says: "authenticates"},
+		"a service named auth": {
+			properties: open + "zuul.routes.auth=/auth/**; management.security.enabled=false; server.address=127.0.0.1",
+			settings:   "gateways: {gateway: {expose: [{service: auth, prefix: /auth/}]}}", says: "--listen",
+		},
 	})
+}
+
+func TestZuulsRouteForAllPathsComesLast(t *testing.T) {
+	for _, prefix := range []string{"", "/api"} {
+		exposed := func(other string) (services []string) {
+			text := "zuul: {prefix: '" + prefix + "', routes: {legacy: /**, admin: " + other + "}}"
+			gateway, _ := check(t, t.TempDir(), importText(t, "application.yml", text, Options{})).Policy.Gateway("gateway")
+			for _, exposure := range gateway.Expose {
+				services = append(services, exposure.Service)
+			}
+			return services
+		}
+		if got := exposed("/admin/**"); !slices.Equal(got, []string{"admin", "legacy"}) {
+			t.Errorf("under %q, two plain routes expose %v", prefix, got)
+		}
+		if got := exposed("{path: /admin/**, url: 'http://admin.test'}"); got != nil {
+			t.Errorf("under %q, %v would get the requests of a route that was left", prefix, got)
+		}
+	}
 }
 
 func TestSpringCloudGatewayRoutes(t *testing.T) {

@@ -41,6 +41,10 @@ func (im *importer) zuulRoutes() (routes []*gatewayRoute) {
 			return cmp.Or(cmp.Compare(b.reason, a.reason), cmp.Compare(len(strings.Join(b.patterns, "")), len(strings.Join(a.patterns, ""))))
 		})
 	}
+	// Zuul tries its route for all paths last, wherever that is written.
+	if fallback := byPattern[im.zuulPrefix(&gatewayRoute{})+"/**"]; fallback != nil {
+		routes = append(slices.DeleteFunc(routes, func(route *gatewayRoute) bool { return route == fallback }), fallback)
+	}
 	if k := im.general("zuul.ignored-patterns"); k != nil && routes != nil {
 		ignored := &gatewayRoute{keys: []*key{k}}
 		for _, pattern := range spring.Split(ignored.read(im, k)) {
@@ -52,6 +56,10 @@ func (im *importer) zuulRoutes() (routes []*gatewayRoute) {
 		}
 	}
 	return routes
+}
+
+func (im *importer) zuulPrefix(route *gatewayRoute) string {
+	return strings.TrimSuffix(rooted(route.read(im, im.general("zuul.prefix"))), "/")
 }
 
 func (im *importer) zuulRoute(name string, fields map[string]*key) *gatewayRoute {
@@ -75,7 +83,7 @@ func (im *importer) zuulRoute(name string, fields map[string]*key) *gatewayRoute
 	}
 	id := cmp.Or(route.read(im, own("id")), name)
 	path := rooted(cmp.Or(route.read(im, cmp.Or(own("path"), own(""))), id+"/**"))
-	prefix := strings.TrimSuffix(rooted(route.read(im, im.general("zuul.prefix"))), "/")
+	prefix := im.zuulPrefix(route)
 	if route.reason == "" {
 		route.patterns = []string{prefix + path}
 	}
