@@ -2,18 +2,25 @@ package xds
 
 import (
 	"container/list"
+	"context"
+	"fmt"
 	"net"
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
-// A proxy that has disconnected goes on routing by what it held. These bound the memory of them.
+// AbsenceRemembered is how long a proxy that has disconnected is remembered. It goes on routing by what it held.
+const AbsenceRemembered = 5 * time.Minute
+
+// These bound the memory of such proxies.
 const (
-	absenceRemembered = 5 * time.Minute
-	maxAbsent         = 4096
-	maxAbsentBytes    = 48 << 20
+	maxAbsent      = 4096
+	maxAbsentBytes = 48 << 20
 )
 
 // Holding is what one proxy has of some endpoint resources.
@@ -28,6 +35,9 @@ type Holding struct {
 	Unknown bool
 	// Left is when the proxy disconnected. It is zero for one that is connected, which alone has a State.
 	Left time.Time
+	// Dropped is why the server ended the stream of one that has left. It is empty if the connection closed.
+	Dropped    string
+	Unanswered Unanswered
 }
 
 // Origin is the same for each connection that a proxy makes, to any server. Node ids alone are often shared.
@@ -41,7 +51,7 @@ func Origin(node, address string) [2]string {
 func (s *Server) Holdings(names []string) []Holding {
 	var holdings []Holding
 	s.eachProxy(func(p *proxy) {
-		holding, subscribed := Holding{Identity: p.identity()}, false
+		holding, subscribed := Holding{Identity: p.identity(), Unanswered: p.unanswered()}, false
 		for st := range p.streams {
 			sub := st.subs[snapshot.Endpoints]
 			for _, name := range names {
@@ -64,7 +74,7 @@ func (s *Server) Holdings(names []string) []Holding {
 		}
 	})
 	s.absent.each(func(a *absentee) {
-		holding, subscribed := Holding{Identity: a.identity, Left: a.left}, false
+		holding, subscribed := Holding{Identity: a.identity, Left: a.left, Dropped: a.dropped}, false
 		for _, name := range names {
 			if has, found := a.endpoints[name]; found {
 				subscribed = true
@@ -81,7 +91,9 @@ func (s *Server) Holdings(names []string) []Holding {
 // Absent lists the proxies that have lately disconnected while holding endpoints, under the same terms as Holdings.
 func (s *Server) Absent() []Holding {
 	var absent []Holding
-	s.absent.each(func(a *absentee) { absent = append(absent, Holding{Identity: a.identity, Left: a.left}) })
+	s.absent.each(func(a *absentee) {
+		absent = append(absent, Holding{Identity: a.identity, Left: a.left, Dropped: a.dropped})
+	})
 	return absent
 }
 
@@ -117,6 +129,7 @@ type absentees struct {
 type absentee struct {
 	identity  Identity
 	left      time.Time
+	dropped   string
 	bytes     int
 	endpoints map[string]versions
 }
@@ -128,6 +141,9 @@ func (as *absentees) note(st *stream) {
 		return
 	}
 	a := &absentee{identity: st.proxy.identity(), left: time.Now(), endpoints: make(map[string]versions, len(sub.watches))}
+	if ended, ok := status.FromError(context.Cause(st.ctx)); ok && ended.Code() != codes.Canceled && ended.Code() != codes.Unavailable {
+		a.dropped = fmt.Sprintf("%.200s", ended.Message())
+	}
 	origin := Origin(a.identity.Node, a.identity.Address)
 
 	as.mu.Lock()
@@ -170,7 +186,7 @@ func (as *absentees) remove(element *list.Element) *absentee {
 
 func (as *absentees) prune() {
 	for oldest := as.order.Front(); oldest != nil; oldest = as.order.Front() {
-		if as.order.Len() <= maxAbsent && as.bytes <= maxAbsentBytes && time.Since(oldest.Value.(*absentee).left) < absenceRemembered {
+		if as.order.Len() <= maxAbsent && as.bytes <= maxAbsentBytes && time.Since(oldest.Value.(*absentee).left) < AbsenceRemembered {
 			return
 		}
 		as.remove(oldest)

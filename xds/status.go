@@ -43,7 +43,25 @@ type ProxyStatus struct {
 	// State is the worst of Types.
 	State State
 	// Types has an entry for each type that the proxy has asked for.
-	Types []TypeStatus
+	Types      []TypeStatus
+	Unanswered Unanswered
+}
+
+// Unanswered is the oldest response that a proxy has neither acknowledged nor rejected. SentAt is zero if there is none.
+type Unanswered struct {
+	Type   snapshot.Type
+	SentAt time.Time
+}
+
+func (p *proxy) unanswered() (oldest Unanswered) {
+	for st := range p.streams {
+		for _, sub := range st.subs {
+			if sub != nil && sub.isPending() && (oldest.SentAt.IsZero() || sub.pending.sentAt.Before(oldest.SentAt)) {
+				oldest = Unanswered{sub.typ, sub.pending.sentAt}
+			}
+		}
+	}
+	return oldest
 }
 
 // TypeStatus sums up a proxy's resources of one type.
@@ -88,7 +106,7 @@ func (s *Server) Stats() Stats {
 func (s *Server) Proxies() []ProxyStatus {
 	var proxies []ProxyStatus
 	s.eachProxy(func(p *proxy) {
-		described := ProxyStatus{Identity: p.identity()}
+		described := ProxyStatus{Identity: p.identity(), Unanswered: p.unanswered()}
 		for t := range snapshot.TypeCount {
 			if summary, subscribed := p.summarise(t); subscribed {
 				described.Types = append(described.Types, summary)

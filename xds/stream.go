@@ -74,6 +74,7 @@ func (s *Server) serve(wire grpc.ServerStream, variant Variant, only snapshot.Ty
 		case <-check.C:
 			if err := st.checkProgress(opened); err != nil {
 				s.stuck.Add(1)
+				st.end(err)
 				return err
 			}
 		}

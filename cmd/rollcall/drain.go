@@ -11,29 +11,17 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
-	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 func newUndrainCommand() *cobra.Command {
-	return newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again", func(r *remote, c admin.Change) {
-		switch c.Status {
-		case registry.Up, registry.OutOfService:
-			r.out.line("Undrained %s.", c.Key)
-		case "":
-			r.out.line("Undrained %s, which is no longer registered.", c.Key)
-		default:
-			r.out.line("Undrained %s, but it reports itself %s.", c.Key, c.Status)
-		}
-	})
+	return newChangeCommand("undrain", "Remove an instance's override, so that its own status counts again")
 }
 
 func newEvictCommand() *cobra.Command {
-	return newChangeCommand("evict", "End a dead instance's lease now", func(r *remote, c admin.Change) {
-		r.out.line("Evicted %s. If it is alive it will register again, undrained, at its next heartbeat.", c.Key)
-	})
+	return newChangeCommand("evict", "End a dead instance's lease now")
 }
 
-func newChangeCommand(action, short string, report func(*remote, admin.Change)) *cobra.Command {
+func newChangeCommand(action, short string) *cobra.Command {
 	command, r := newRemoteCommand(&cobra.Command{
 		Use: action + " INSTANCE", Short: short, Long: short + ".\n" + instanceHelp, Args: cobra.ExactArgs(1),
 	}, func(ctx context.Context, r *remote, args []string) error {
@@ -44,7 +32,7 @@ func newChangeCommand(action, short string, report func(*remote, admin.Change)) 
 		if r.wantsJSON() {
 			return r.out.json(change)
 		}
-		report(r, change)
+		r.out.line("%s", change.Result)
 		return nil
 	})
 	command.ValidArgsFunction = r.completeNames(false, true)
@@ -87,12 +75,10 @@ than --timeout, it names what is left and exits with 4. The instance stays drain
 		if err != nil {
 			return err
 		}
-		if change.Status == "" && change.Override != "" {
-			r.errOut.line("%s is no longer registered, and stays drained if it registers again.", change.Key)
-		} else if change.Status == "" {
-			r.errOut.line("%s is no longer registered. If it is alive it will register again, undrained.", change.Key)
+		if change.Status == "" {
+			r.errOut.line("%s", change.Result)
 		} else if !r.wantsJSON() {
-			r.out.line("Drained %s.", change.Key)
+			r.out.line("%s", change.Result)
 		}
 		if wait {
 			ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -51,6 +51,8 @@ func (r *remote) proxyTable(page admin.Proxies) error {
 		switch p.State {
 		case cluster.Rejecting:
 			state += ": " + p.Rejection
+		case cluster.Behind:
+			state += ": " + p.Trouble()
 		case cluster.Disconnected:
 			state = p.Trouble()
 		}

@@ -30,13 +30,21 @@ func newServicesCommand() *cobra.Command {
 		if r.wantsJSON() {
 			return r.out.json(admin.Services{Services: services, Total: len(services)})
 		}
+		header, explained := "SERVICE\tHEALTH\tENDPOINTS\tINSTANCES\tDRAINED\tSILENT\tZONES", slices.ContainsFunc(services, func(s admin.Service) bool { return s.Reason != "" })
+		if explained {
+			header += "\tWHY"
+		}
 		var rows [][]string
 		for _, s := range services {
-			rows = append(rows, []string{
+			row := []string{
 				s.Name, string(s.Health), strconv.Itoa(s.Endpoints), strconv.Itoa(s.Instances), strconv.Itoa(s.Drained), strconv.Itoa(s.Silent), zonesText(s.Zones),
-			})
+			}
+			if explained {
+				row = append(row, s.Reason)
+			}
+			rows = append(rows, row)
 		}
-		return r.out.table("SERVICE\tHEALTH\tENDPOINTS\tINSTANCES\tDRAINED\tSILENT\tZONES", rows)
+		return r.out.table(header, rows)
 	})
 	command.Flags().StringVar(&search, "search", "", "list only names that contain this `text`")
 	return command

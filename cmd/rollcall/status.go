@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -9,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
-	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
@@ -26,11 +24,14 @@ func newStatusCommand() *cobra.Command {
 		if r.wantsJSON() {
 			return r.out.json(status)
 		}
+		if status.Verdicts.Services.Text == "" {
+			return fmt.Errorf("node %s runs version %s, whose status this command cannot sum up; use -o json, or that version's command", status.Node, status.Version)
+		}
 		if err := r.out.table("", statusRows(status)); err != nil || len(status.Cluster.Members) == 0 {
 			return err
 		}
 		r.out.line("")
-		return r.out.table("MEMBER\tURL\tVERSION\tINSTANCES\tPOLICY\tHEALTH", memberRows(status.Cluster.Members))
+		return r.out.table("MEMBER\tURL\tVERSION\tINSTANCES\tPOLICY\tHEALTH", memberRows(status))
 	})
 	return command
 }
@@ -39,40 +40,22 @@ func statusRows(s admin.Status) [][]string {
 	rows := [][]string{
 		{"node", fmt.Sprintf("%s, version %s, %s mode, up %s", s.Node, s.Version, s.Cluster.Mode, words.Span(s.Now.Sub(s.StartedAt)))},
 		{"registry", fmt.Sprintf("%s, %s, %s", words.Plural(s.Services, "service"), words.Plural(s.Instances, "instance"), words.Plural(s.Endpoints, "endpoint"))},
-		{"proxies", fmt.Sprintf("%d in sync, %d behind, %d rejecting, on this node", s.Proxies.InSync, s.Proxies.Behind, s.Proxies.Rejecting)},
-		{"policy", s.PolicyDigest},
+		{"services", s.Verdicts.Services.Text},
+		{"proxies", fmt.Sprintf("%d connected, %s", s.Fleet.InSync+s.Fleet.Behind+s.Fleet.Rejecting, s.Verdicts.Proxies.Text)},
 	}
-	add := func(name, text string) {
-		if text != "" {
-			rows = append(rows, []string{name, text})
+	for _, fact := range s.Facts {
+		rows = append(rows, []string{fact.Name, fact.Text})
+	}
+	for _, warning := range s.Warnings {
+		for _, line := range warning.Lines {
+			rows = append(rows, []string{warning.Kind, line})
 		}
-	}
-	if !s.Cluster.SyncedAt.IsZero() {
-		add("synced", words.Span(s.Now.Sub(s.Cluster.SyncedAt))+" ago")
-	}
-	add("not ready", s.NotReady)
-	add("cluster problem", s.Cluster.Problem)
-	add("store problem", s.StoreProblem)
-	for _, problem := range s.ConfigProblems {
-		add("config problem", problem.Error())
-	}
-	for _, subset := range s.EmptySubsets {
-		add("empty subset", subset.String())
-	}
-	if s.Lapsed > 0 {
-		add("drained and gone", words.Plural(s.Lapsed, "instance")+"; list them with: rollcall instances --only drained")
-	}
-	if s.Preservation.On {
-		add("self-preservation", fmt.Sprintf("on: %d of %d leases have fallen silent", s.Preservation.Fallen, s.Preservation.Total))
-	}
-	for _, holds := range s.Preservation.Holds {
-		add("held", words.Plural(holds.Leases, "lease")+": "+holds.Explanation)
 	}
 	return rows
 }
 
-func memberRows(members []cluster.Member) (rows [][]string) {
-	for _, m := range members {
+func memberRows(s admin.Status) (rows [][]string) {
+	for _, m := range s.Cluster.Members {
 		policy, instances := m.PolicyDigest, ""
 		if m.PolicyDiffers {
 			policy += " (differs)"
@@ -80,7 +63,7 @@ func memberRows(members []cluster.Member) (rows [][]string) {
 		if m.Version != "" {
 			instances = strconv.Itoa(m.Instances)
 		}
-		rows = append(rows, []string{m.Name, m.URL, m.Version, instances, policy, cmp.Or(m.Problem, "ok")})
+		rows = append(rows, []string{m.Name, m.URL, m.Version, instances, policy, s.Verdicts.Members[m.URL].Text})
 	}
 	return rows
 }

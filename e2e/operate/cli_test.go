@@ -32,7 +32,7 @@ func TestExplainFollowsAnInstanceToEachProxy(t *testing.T) {
 	await(t, server, "explain near", "It gets traffic from 1 proxy", "ok lease renewed", "ok status UP", "orders uses the default policy",
 		Idle(1)+" in orders, weight 1, zone east", "web-1", "yes in-sync")
 	harness.Expect(t, CLI(t, server, "explain", "far"), 0, "It is on standby", "standby in-sync")
-	harness.Expect(t, CLI(t, server, "explain", "down"), 0, "no traffic from proxies, because its status is DOWN", "stop status DOWN")
+	harness.Expect(t, CLI(t, server, "explain", "down"), 0, "no traffic from connected proxies, because its status is DOWN", "stop status DOWN")
 	harness.Expect(t, CLI(t, server, "explain", "portless"), 0, "neither its port nor its secure port is enabled")
 	harness.Expect(t, CLI(t, server, "explain", "ORDERS"), 0, "Traffic goes to 2 of 4 instances. 1 of 1 proxy in sync.", "balancing: least-request")
 	harness.Expect(t, CLI(t, server, "explain", "nobody"), 3, `nothing registered is named "nobody"`)

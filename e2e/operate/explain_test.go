@@ -31,7 +31,7 @@ func TestExplainSaysWhoDisplacedAnInstance(t *testing.T) {
 	await(t, server, "explain old", "It gets traffic from 1 proxy.")
 	server.Eureka().Register(harness.Instance{App: "payments", ID: "new", Addr: Idle(1)})
 	await(t, server, "explain new", "It gets traffic from 1 proxy.")
-	await(t, server, "explain old", "It gets no traffic from proxies, because PAYMENTS/new has registered its address and port")
+	await(t, server, "explain old", "It gets no traffic from connected proxies, because PAYMENTS/new has registered its address and port")
 }
 
 func TestAnEmptySubsetIsReportedWithWhereItsRequestsGo(t *testing.T) {

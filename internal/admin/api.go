@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
@@ -25,6 +27,14 @@ type API struct {
 	index   index
 	events  journal
 	digest  policyDigest
+	// inherited says that some instance registered before this process started.
+	inherited atomic.Bool
+	// elsewhere holds the connections that proxies have lately made to other nodes.
+	elsewhere atomic.Pointer[[]cluster.Proxy]
+
+	warners   []func() []Warning
+	informers []func() []Fact
+	judges    []func(context.Context) HealthCheck
 
 	askProxies cluster.Question[proxyReport]
 	askReach   cluster.Question[nodeReach]
@@ -41,9 +51,9 @@ func New(opts Options) *API {
 	a.index.apps = map[string]*indexedApp{}
 	opts.Registry.Follow(func(entries []*registry.Entry) {
 		for _, entry := range entries {
-			a.index.put(entry.Key, entry)
+			a.follow(entry.Key, entry)
 		}
-	}, func(event registry.Event) { a.index.put(event.Key, event.After) })
+	}, func(event registry.Event) { a.follow(event.Key, event.After) })
 	a.cluster = cluster.New(cluster.Options{
 		Name: opts.Name, Guard: opts.Guard, Backend: opts.Backend, Transport: opts.Transport, Summary: a.summary, Key: opts.Key,
 	})
@@ -62,11 +72,19 @@ func New(opts Options) *API {
 	Handle(a, "GET", "proxies", auth.Read, a.listProxies)
 	Handle(a, "GET", "events", auth.Read, a.listEvents)
 	Handle(a, "GET", "progress", auth.Read, a.getProgress)
-	Handle(a, "POST", "drain", auth.Operate, a.drain)
-	Handle(a, "POST", "undrain", auth.Operate, a.undrain)
-	Handle(a, "POST", "evict", auth.Operate, a.evict)
-	Handle(a, "POST", "release", auth.Operate, a.release)
+	Handle(a, "POST", "drain", auth.Operate, inTime(a.drain))
+	Handle(a, "POST", "undrain", auth.Operate, inTime(a.undrain))
+	Handle(a, "POST", "evict", auth.Operate, inTime(a.evict))
+	Handle(a, "POST", "release", auth.Operate, inTime(a.release))
 	return a
+}
+
+// follow takes a nil entry for an instance that is gone.
+func (a *API) follow(key registry.Key, entry *registry.Entry) {
+	a.index.put(key, entry)
+	if entry != nil && entry.RegisteredAt.Before(a.started) {
+		a.inherited.Store(true)
+	}
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTTP(w, r) }
@@ -75,7 +93,10 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTT
 // so it should stop together with the HTTP server.
 func (a *API) Run(ctx context.Context) {
 	defer close(a.stopped)
+	var running sync.WaitGroup
+	running.Go(func() { a.followReturns(ctx) })
 	a.cluster.Run(ctx)
+	running.Wait()
 }
 
 // Cluster is the means by which the API asks other nodes.

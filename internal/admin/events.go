@@ -52,9 +52,11 @@ func (e Event) Cause() string {
 	return cause
 }
 
-// text is what a search looks at.
+// text is what a search looks at. It has the kind both as the CLI and as the dashboard write it.
 func (e Event) text() string {
-	return strings.ToLower(e.Kind + " " + e.String() + " " + e.Address + " " + e.Cause() + " " + e.Subject + " " + e.Detail)
+	return strings.ToLower(strings.Join([]string{
+		e.Kind, strings.ReplaceAll(e.Kind, "-", " "), e.String(), e.Address, string(e.Status), e.Cause(), e.Subject, e.Detail,
+	}, " "))
 }
 
 // Events lists events, oldest first.

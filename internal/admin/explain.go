@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
+	"github.com/rollcall-mesh/rollcall/xds"
 )
 
 // Outcome is what one step means for an instance's traffic.
@@ -109,7 +110,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	if len(reach.pollers) > 0 || len(reach.foreign) > 0 {
 		x.Steps = append(x.Steps, reach.callerStep(x.Instance))
 	}
-	x.Outcome, x.Verdict = verdict(x, routed, sending)
+	x.Outcome, x.Verdict = verdict(x, routed, sending, reach.blindSpot())
 	return x, nil
 }
 
@@ -250,6 +251,19 @@ func (r clusterReach) nodeSteps(i *Instance) []Step {
 	return steps
 }
 
+// blindSpot names a node that has lately started or left, and so has lost track of the proxies that it had.
+func (r clusterReach) blindSpot() string {
+	for _, node := range r.nodes {
+		if node.Restarted != nil && node.Restarted.Duration() < xds.AbsenceRemembered {
+			return fmt.Sprintf("node %s started %s ago", node.Node, node.Restarted)
+		}
+	}
+	if len(r.left) > 0 {
+		return fmt.Sprintf("node %s left %s ago", r.left[0].Node, words.Span(time.Since(r.left[0].At)))
+	}
+	return ""
+}
+
 func (r clusterReach) callerStep(i *Instance) Step {
 	var who string
 	if len(r.pollers) > 0 {
@@ -263,7 +277,7 @@ func (r clusterReach) callerStep(i *Instance) Step {
 	return Step{"callers", Warn, who + "; they keep an instance for about a minute after it stops being UP"}
 }
 
-func verdict(x Explanation, routed routing, sending map[cluster.Sends]int) (Outcome, string) {
+func verdict(x Explanation, routed routing, sending map[cluster.Sends]int, blindSpot string) (Outcome, string) {
 	i := x.Instance
 	why := cmp.Or(i.Reason, "it serves no name")
 	if i.Status == registry.OutOfService && i.Override == registry.OutOfService {
@@ -274,8 +288,10 @@ func verdict(x Explanation, routed routing, sending map[cluster.Sends]int) (Outc
 		return Warn, fmt.Sprintf("It should get no traffic, because %s, but its address is still on %s.", why, words.Plural(using, "proxy"))
 	case !i.Routed && (sending[cluster.Maybe] > 0 || len(x.Watchers.Unanswered) > 0):
 		return Warn, fmt.Sprintf("It should get no traffic, because %s, but not every proxy has confirmed that.", why)
+	case !i.Routed && blindSpot != "":
+		return Warn, fmt.Sprintf("It should get no traffic, because %s, but %s, and a proxy that has not reconnected may still send to it.", why, blindSpot)
 	case !i.Routed:
-		return Stop, fmt.Sprintf("It gets no traffic from proxies, because %s.", why)
+		return Stop, fmt.Sprintf("It gets no traffic from connected proxies, because %s.", why)
 	case x.Watchers.Rejecting > 0:
 		return Warn, fmt.Sprintf("It is an endpoint, but its service's configuration is rejected by %s, so calls from there may fail.",
 			words.Share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))

@@ -56,7 +56,7 @@ func (a *API) find(_ context.Context, query url.Values) (Found, error) {
 	}
 	found.Instances = a.nearest(name)
 	fits := func(n *note) bool {
-		return n.change == nil && (strings.Contains(name, n.ip) && hostPort(n.ip, n.port) == name || fitKey(name, n.key) != unrelated)
+		return n.change == nil && (name == n.ip || strings.Contains(name, n.ip) && hostPort(n.ip, n.port) == name || fitKey(name, n.key) != unrelated)
 	}
 	for _, event := range slices.Backward(a.latestEvents(DefaultLimit, fits).Events) {
 		if !slices.Contains(found.Ended, event.Key) && a.opts.Registry.Get(event.Key) == nil {

@@ -13,6 +13,8 @@ import (
 type index struct {
 	mu   sync.Mutex
 	apps map[string]*indexedApp
+	// silent counts the entries whose heartbeats are overdue.
+	silent int
 }
 
 type indexedApp struct {
@@ -43,11 +45,23 @@ func (x *index) put(key registry.Key, entry *registry.Entry) {
 		x.apps[key.App] = app
 	}
 	app.roster = nil
+	if before := app.byID[key.ID]; before != nil && before.Silent {
+		x.silent--
+	}
+	if entry != nil && entry.Silent {
+		x.silent++
+	}
 	if entry != nil {
 		app.byID[key.ID] = entry
 	} else if delete(app.byID, key.ID); len(app.byID) == 0 {
 		delete(x.apps, key.App)
 	}
+}
+
+func (x *index) countSilent() int {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.silent
 }
 
 // rosters yields the apps in order, and lets changes in between one and the next.

@@ -33,6 +33,8 @@ type Instance struct {
 	// Routed says that it is an endpoint of some service. Reason says why it is not one of the others.
 	Routed bool   `json:"routed"`
 	Reason string `json:"reason,omitempty"`
+	// LastIn lists the services in which it is the only endpoint.
+	LastIn []string `json:"lastIn,omitempty"`
 	// Suspect, if set, is why each proxy checks it, and calls it only while it answers.
 	Suspect      string            `json:"suspect,omitempty"`
 	Lease        Lease             `json:"lease"`
@@ -58,7 +60,7 @@ type Lease struct {
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
 }
 
-// Instances is a page of instances, by app and id.
+// Instances is a page of instances, by app and id. Those that a search names exactly come first.
 type Instances struct {
 	Instances []Instance `json:"instances"`
 	// Total counts all that match. Next, if set, is the value of after for the next page.
@@ -66,6 +68,8 @@ type Instances struct {
 	Next  string `json:"next,omitempty"`
 	// Lapsed is set on the first page of drained instances.
 	Lapsed []Lapsed `json:"lapsed,omitempty"`
+	// Gone is set on the first page of a search. It has the last event of a few instances that match and have gone.
+	Gone []Event `json:"gone,omitempty"`
 }
 
 func (a *API) listInstances(_ context.Context, query url.Values) (Instances, error) {
@@ -82,25 +86,45 @@ func (a *API) listInstances(_ context.Context, query url.Values) (Instances, err
 	if err != nil {
 		return Instances{}, jsonapi.BadRequest("after must be an earlier page's next")
 	}
-	after, page := registry.Key{App: cursor.Get("app"), ID: cursor.Get("id")}, Instances{Instances: []Instance{}}
+	page, search, group := Instances{Instances: []Instance{}}, searchOf(query), cmp.Or(query.Get("service"), query.Get("app"))
 	if strings.EqualFold(query.Get("only"), drained) && len(cursor) == 0 {
-		page.Lapsed = first(a.listLapsed(noteFilter(cmp.Or(query.Get("service"), query.Get("app")), searchOf(query))), MaxLimit)
+		page.Lapsed = first(a.listLapsed(noteFilter(group, search)), MaxLimit)
 	}
+	if search != "" && query.Get("only") == "" && len(cursor) == 0 {
+		page.Gone = a.gone(group, search)
+	}
+	var exact, others [][]*registry.Entry
 	for roster := range a.index.rosters {
-		entries := matching(roster)
-		if page.Total += len(entries); page.Next != "" {
-			continue
+		named, rest := splitExact(matching(roster), search)
+		exact, others = append(exact, named), append(others, rest)
+		page.Total += len(named) + len(rest)
+	}
+	after := registry.Key{App: cursor.Get("app"), ID: cursor.Get("id")}
+	var entries []*registry.Entry
+	if len(cursor) == 0 || cursor.Has("exact") {
+		entries, after = entriesAfter(exact, after, limit+1), registry.Key{}
+	}
+	entries = append(entries, entriesAfter(others, after, limit+1-len(entries))...)
+	if len(entries) > limit {
+		next := KeyQuery(entries[limit-1].Key)
+		if namesExactly(search, entries[limit-1]) {
+			next.Set("exact", "true")
 		}
-		start := sort.Search(len(entries), func(i int) bool { return entries[i].Compare(after) > 0 })
-		for _, entry := range entries[start:] {
-			if len(page.Instances) == limit {
-				page.Next = KeyQuery(page.Instances[limit-1].Key).Encode()
-				break
-			}
-			page.Instances = append(page.Instances, a.describe(entry, placer))
-		}
+		page.Next = next.Encode()
+	}
+	for _, entry := range first(entries, limit) {
+		page.Instances = append(page.Instances, a.describe(entry, placer))
 	}
 	return page, nil
+}
+
+// entriesAfter takes the first entries after a key from runs that are in order.
+func entriesAfter(runs [][]*registry.Entry, after registry.Key, limit int) (entries []*registry.Entry) {
+	for _, run := range runs {
+		start := sort.Search(len(run), func(i int) bool { return run[i].Compare(after) > 0 })
+		entries = append(entries, first(run[start:], limit-len(entries))...)
+	}
+	return entries
 }
 
 // instanceFilter returns a function that picks an app's matching entries. Their slice may be shared.
@@ -167,6 +191,9 @@ func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 		trouble := placer.trouble(service, e.Key)
 		instance.Routed = instance.Routed || trouble.Routed()
 		instance.Reason, instance.Suspect = cmp.Or(instance.Reason, trouble.Reason), cmp.Or(instance.Suspect, trouble.Suspect)
+		if trouble.Routed() && placer.endpoints[service] == 1 {
+			instance.LastIn = append(instance.LastIn, service)
+		}
 	}
 	if lease, live := a.opts.Registry.Lease(e.Key); live {
 		instance.Lease = Lease{

@@ -112,3 +112,10 @@ func (j *journal) read(after int64, limit int, matches func(*note) bool) Events 
 	}
 	return page
 }
+
+// all returns the notes, oldest first. Nothing may modify them.
+func (j *journal) all() []*note {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.notes
+}

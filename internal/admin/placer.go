@@ -14,10 +14,12 @@ type placer struct {
 	catalog *catalog.Catalog
 	// troubled holds, for each service, the placements that are no endpoint or a suspect one.
 	troubled map[string]map[registry.Key]catalog.Placement
+	// endpoints counts those of each service in troubled.
+	endpoints map[string]int
 }
 
 func (a *API) newPlacer() *placer {
-	return &placer{a.opts.Catalog, map[string]map[registry.Key]catalog.Placement{}}
+	return &placer{a.opts.Catalog, map[string]map[registry.Key]catalog.Placement{}, map[string]int{}}
 }
 
 func (p *placer) troubledIn(service string) map[registry.Key]catalog.Placement {
@@ -26,7 +28,11 @@ func (p *placer) troubledIn(service string) map[registry.Key]catalog.Placement {
 		return troubled
 	}
 	// The census is cached, and rules most services out.
-	if counts := p.catalog.Census(service); len(counts) > 0 && (counts[0].Static || counts[0].Suspects > 0 || counts[0].Endpoints != counts[0].Instances) {
+	counts := p.catalog.Census(service)
+	if len(counts) > 0 {
+		p.endpoints[service] = counts[0].Endpoints
+	}
+	if len(counts) > 0 && (counts[0].Static || counts[0].Suspects > 0 || counts[0].Endpoints != counts[0].Instances) {
 		report, _ := p.catalog.Explain(service)
 		troubled = map[registry.Key]catalog.Placement{}
 		for _, placement := range report.Placements {

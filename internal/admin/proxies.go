@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
@@ -32,8 +33,9 @@ func newProxies(proxies []cluster.Proxy, unanswered []cluster.Unanswered, limit 
 			cmp.Compare(a.ID, b.ID), cmp.Compare(a.Address, b.Address))
 	})
 	page := Proxies{Proxies: first(proxies, limit), Total: len(proxies), Unanswered: first(unanswered, MaxLimit)}
-	for _, proxy := range proxies {
+	for i, proxy := range proxies {
 		page.Add(proxy.State)
+		proxies[i].Reason = proxy.Trouble()
 	}
 	page.Disconnected = page.Total - page.InSync - page.Behind - page.Rejecting
 	return page
@@ -57,10 +59,13 @@ type proxyReport struct {
 	Proxies []cluster.Proxy `json:"proxies"`
 }
 
-func (a *API) localProxies(context.Context, url.Values) (proxyReport, error) {
+func (a *API) localProxies(_ context.Context, query url.Values) (proxyReport, error) {
 	var report proxyReport
 	for _, connected := range a.opts.XDS.Proxies() {
-		proxy := a.cluster.Describe(xds.Holding{Identity: connected.Identity, State: connected.State})
+		if query.Has("recent") && time.Since(connected.Since) > 2*xds.AbsenceRemembered {
+			continue
+		}
+		proxy := a.cluster.Describe(xds.Holding{Identity: connected.Identity, State: connected.State, Unanswered: connected.Unanswered})
 		if i := slices.IndexFunc(connected.Types, func(t xds.TypeStatus) bool { return t.State == xds.Rejecting }); i >= 0 {
 			rejected := connected.Types[i]
 			proxy.Rejection = fmt.Sprintf("%v %s: %s", rejected.Type, rejected.Rejected, rejected.Rejection)

@@ -3,8 +3,11 @@ package admin
 import (
 	"context"
 	"net/url"
+	"strconv"
 
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -23,7 +26,16 @@ type NodeRelease struct {
 	Evicted int    `json:"evicted"`
 }
 
-func (a *API) release(ctx context.Context, _ url.Values) (released Released, err error) {
+func (a *API) release(ctx context.Context, query url.Values) (released Released, err error) {
+	if query.Has("atMost") {
+		agreed, err := strconv.Atoi(query.Get("atMost"))
+		if err != nil || agreed < 0 {
+			return Released{}, jsonapi.BadRequest("atMost must be a number of leases")
+		}
+		if held := len(a.opts.Registry.Preservation().Held); held > agreed {
+			return Released{}, conflict("self-preservation now holds %s, not %d, so nothing was evicted", words.Plural(held, "lease"), agreed)
+		}
+	}
 	origin := originOf(ctx)
 	released.Nodes, released.Unanswered, err = a.askRelease(ctx, url.Values{"by": {origin.Actor}, "from": {origin.Addr}})
 	for _, node := range released.Nodes {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"sort"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -15,37 +17,6 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 )
 
-// Health sums up a service in a word.
-type Health string
-
-// The kinds of health. A drained instance does not make a service degraded.
-const (
-	Unserved Health = "no-endpoints"
-	Degraded Health = "degraded"
-	Healthy  Health = "healthy"
-	Empty    Health = "empty"
-)
-
-var worstFirst = []Health{Unserved, Degraded, Healthy, Empty}
-
-func healthOf(count catalog.Count) Health {
-	switch {
-	case count.Endpoints == 0 && count.Instances == 0 && !count.Static:
-		return Empty
-	case count.Endpoints == 0:
-		return Unserved
-	case len(count.EmptySubsets) > 0, !count.Static && (count.Silent > 0 || count.Endpoints+count.Drained < count.Instances):
-		return Degraded
-	}
-	return Healthy
-}
-
-// Service is a name that traffic is routed by.
-type Service struct {
-	catalog.Count
-	Health Health `json:"health"`
-}
-
 // Services is a page of services.
 type Services struct {
 	Services []Service `json:"services"`
@@ -54,29 +25,23 @@ type Services struct {
 	Next  string `json:"next,omitempty"`
 }
 
-func (a *API) listServices(_ context.Context, query url.Values) (Services, error) {
+func (a *API) listServices(ctx context.Context, query url.Values) (Services, error) {
 	limit, err := limitOf(query)
 	if err != nil {
 		return Services{}, err
 	}
-	search, after := searchOf(query), query.Get("after")
-	var page Services
-	for _, count := range a.opts.Catalog.Census() {
-		if strings.Contains(count.Name, search) {
-			page.Total++
-			if count.Name > after {
-				page.Services = append(page.Services, Service{count, healthOf(count)})
-			}
-		}
-	}
+	search := searchOf(query)
+	services := slices.DeleteFunc(a.judgeServices(ctx), func(s Service) bool { return !strings.Contains(s.Name, search) })
+	cursorOf := func(s Service) string { return s.Name }
 	if query.Get("order") == "health" {
-		slices.SortStableFunc(page.Services, func(a, b Service) int {
-			return cmp.Compare(slices.Index(worstFirst, a.Health), slices.Index(worstFirst, b.Health))
-		})
-	} else if len(page.Services) > limit {
-		page.Next = page.Services[limit-1].Name
+		slices.SortStableFunc(services, func(a, b Service) int { return a.Health.rank() - b.Health.rank() })
+		cursorOf = func(s Service) string { return strconv.Itoa(s.Health.rank()) + "/" + s.Name }
 	}
-	page.Services = first(page.Services, limit)
+	rest := services[sort.Search(len(services), func(i int) bool { return cursorOf(services[i]) > query.Get("after") }):]
+	page := Services{Services: first(rest, limit), Total: len(services)}
+	if len(rest) > limit {
+		page.Next = cursorOf(rest[limit-1])
+	}
 	return page, nil
 }
 
@@ -100,8 +65,8 @@ func (a *API) explainService(ctx context.Context, query url.Values) (ServiceRepo
 	}
 	name := strings.ToLower(query.Get("name"))
 	explained, found := a.opts.Catalog.Explain(name)
-	counts := a.opts.Catalog.Census(name)
-	if !found || len(counts) == 0 {
+	judged := a.judgeServices(ctx, name)
+	if !found || len(judged) == 0 {
 		return ServiceReport{}, jsonapi.NotFound("no service is named %q", name)
 	}
 	reach, err := a.reach(ctx, target{services: []string{name}})
@@ -119,11 +84,11 @@ func (a *API) explainService(ctx context.Context, query url.Values) (ServiceRepo
 		return cmp.Or(cmp.Compare(b.Reason, a.Reason), cmp.Compare(b.Suspect, a.Suspect))
 	})
 	report := ServiceReport{
-		Service: Service{counts[0], healthOf(counts[0])}, Policy: policy.String(),
+		Service: judged[0], Policy: policy.String(),
 		Placements: first(placements, limit), TotalPlacements: len(placements),
 		Watchers: newProxies(reach.proxies, reach.unanswered, limit),
 	}
-	report.Verdict = serviceVerdict(report, placements, emptySubsets(counts[0], a.opts.Config().Policy))
+	report.Verdict = serviceVerdict(report, placements, emptySubsets(report.Count, a.opts.Config().Policy))
 	return report, nil
 }
 
@@ -142,6 +107,9 @@ func serviceVerdict(r ServiceReport, placements []catalog.Placement, empty []Emp
 			verdict += fmt.Sprintf(", %d of them suspect", len(suspects))
 		}
 		verdict += "."
+	}
+	if byLeases, _ := healthOf(r.Count); r.Health != byLeases {
+		verdict += fmt.Sprintf(" It is %s: %s.", r.Health, r.Reason)
 	}
 	for _, subset := range empty {
 		verdict += " Subset " + subset.String() + "."

@@ -1,16 +1,15 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config/strict"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
-	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // Status is one node at one moment.
@@ -23,6 +22,11 @@ type Status struct {
 	// NotReady says why reads and xDS are withheld.
 	NotReady string `json:"notReady,omitempty"`
 
+	// These sum up the rest, for people. Warnings has the gravest first.
+	Verdicts Verdicts  `json:"verdicts"`
+	Warnings []Warning `json:"warnings"`
+	Facts    []Fact    `json:"facts"`
+
 	Instances int `json:"instances"`
 	Services  int `json:"services"`
 	Endpoints int `json:"endpoints"`
@@ -33,6 +37,7 @@ type Status struct {
 	EmptySubsets []EmptySubset `json:"emptySubsets"`
 	// Proxies are this node's. Each member has its own.
 	Proxies cluster.Tally `json:"proxies"`
+	Fleet   Fleet         `json:"fleet"`
 
 	Preservation   Preservation     `json:"selfPreservation"`
 	StoreProblem   string           `json:"storeProblem,omitempty"`
@@ -42,75 +47,77 @@ type Status struct {
 	Views          []views.Summary  `json:"views"`
 }
 
+// Verdicts judge each part of the status.
+type Verdicts struct {
+	Services     Verdict `json:"services"`
+	Proxies      Verdict `json:"proxies"`
+	Preservation Verdict `json:"selfPreservation"`
+	// Node is about this node, and Members about each other, by URL.
+	Node    Verdict            `json:"node"`
+	Members map[string]Verdict `json:"members"`
+}
+
 // Caller is who asked.
 type Caller struct {
-	Name       string `json:"name,omitempty"`
-	MayOperate bool   `json:"mayOperate"`
-}
-
-// Preservation says what self-preservation holds, and why.
-type Preservation struct {
-	Enabled bool `json:"enabled"`
-	On      bool `json:"on"`
-	// Fallen of Total leases have lately fallen silent and not come back.
-	Fallen int `json:"fallen"`
-	Total  int `json:"total"`
-	Held   int `json:"held"`
-	// Holds has an entry for each reason in use.
-	Holds []Holds `json:"holds"`
-}
-
-// Holds counts the leases that are held for one reason.
-type Holds struct {
-	Reason      registry.HoldReason `json:"reason"`
-	Explanation string              `json:"explanation"`
-	Leases      int                 `json:"leases"`
+	Name        string `json:"name,omitempty"`
+	MayOperate  bool   `json:"mayOperate"`
+	MayRegister bool   `json:"mayRegister"`
 }
 
 // Status describes the node, and no caller.
-func (a *API) Status() Status {
+func (a *API) Status() Status { return a.status(context.Background()) }
+
+func (a *API) status(ctx context.Context) Status {
 	node := a.summary()
 	status := Status{
-		Node: node.Name, Version: node.Version, StartedAt: a.started, Now: time.Now(), NotReady: a.opts.Gate.Reason(),
+		Node: node.Name, Version: node.Version, StartedAt: a.started, Now: time.Now(), NotReady: node.NotReady,
 		Instances: node.Instances, Proxies: node.Proxies, PolicyDigest: node.PolicyDigest,
-		Preservation:   describePreservation(a.opts.Registry.Preservation()),
+		Preservation:   a.preservation(),
 		ConfigProblems: append([]strict.Problem{}, a.opts.Config().Problems...),
 		Cluster:        a.clusterStatus(node.PolicyDigest),
 		Views:          []views.Summary{},
 		EmptySubsets:   []EmptySubset{},
 		Lapsed:         len(a.opts.Registry.LapsedOverrides()),
 	}
-	for _, count := range a.opts.Catalog.Census() {
+	healths := map[Health]int{}
+	for _, service := range a.judgeServices(ctx) {
 		status.Services++
-		status.EmptySubsets = append(status.EmptySubsets, emptySubsets(count, a.opts.Config().Policy)...)
-		status.Endpoints += count.Endpoints
-		if healthOf(count) == Unserved {
-			status.Unserved++
-		}
+		status.EmptySubsets = append(status.EmptySubsets, emptySubsets(service.Count, a.opts.Config().Policy)...)
+		status.Endpoints += service.Endpoints
+		healths[service.Health]++
 	}
+	status.Unserved = healths[Unserved]
 	if a.views != nil {
 		status.Views = a.views.Summary()
 	}
 	if store := a.opts.Backend().Store; store != nil && store.Err != nil {
 		status.StoreProblem = store.Err.Error()
 	}
+	status.Verdicts = Verdicts{
+		Services: servicesVerdict(healths, status.doubt()), Preservation: status.Preservation.verdict(),
+		Node: judgeMember(cluster.Member{Summary: node, Problem: cmp.Or(status.StoreProblem, status.Cluster.Problem)}), Members: map[string]Verdict{},
+	}
+	status.Fleet, status.Verdicts.Proxies = judgeFleet(node, status.Cluster.Members, a.cluster.Departures())
+	for _, member := range status.Cluster.Members {
+		status.Verdicts.Members[member.URL] = judgeMember(member)
+	}
+	status.Warnings, status.Facts = a.warnings(status), a.facts(status)
 	return status
 }
 
-func (a *API) getStatus(ctx context.Context, _ url.Values) (Status, error) {
-	status, caller := a.Status(), auth.CallerOf(ctx)
-	status.Caller = Caller{Name: caller.Actor(), MayOperate: caller.Has(auth.Operate)}
-	return status, nil
+// doubt says why this node's list of services may be wrong.
+func (s Status) doubt() string {
+	switch {
+	case s.NotReady != "":
+		return "not known yet"
+	case s.Cluster.Problem != "":
+		return "may be out of date"
+	}
+	return ""
 }
 
-func describePreservation(state registry.PreservationState) Preservation {
-	p := Preservation{Enabled: state.Enabled, On: state.On, Fallen: state.Fallen, Total: state.Total, Held: len(state.Held), Holds: []Holds{}}
-	for _, hold := range state.Held {
-		i := slices.IndexFunc(p.Holds, func(h Holds) bool { return h.Reason == hold.Reason })
-		if i < 0 {
-			i, p.Holds = len(p.Holds), append(p.Holds, Holds{Reason: hold.Reason, Explanation: hold.Reason.Explain()})
-		}
-		p.Holds[i].Leases++
-	}
-	return p
+func (a *API) getStatus(ctx context.Context, _ url.Values) (Status, error) {
+	status, caller := a.status(ctx), auth.CallerOf(ctx)
+	status.Caller = Caller{Name: caller.Actor(), MayOperate: caller.Has(auth.Operate), MayRegister: caller.Has(auth.Register)}
+	return status, nil
 }

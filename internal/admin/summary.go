@@ -6,16 +6,21 @@ import (
 	"encoding/json"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/xds"
 )
 
 func (a *API) summary() cluster.Summary {
 	summary := cluster.Summary{
 		Name: a.opts.Name, Version: a.opts.Version, Instances: a.opts.Registry.Len(), PolicyDigest: a.digest.of(a.opts.Config()),
+		NotReady: a.opts.Gate.Reason(), Restarted: a.inherited.Load() && time.Since(a.started) < xds.AbsenceRemembered,
 	}
-	for _, proxy := range a.opts.XDS.Proxies() {
+	connected := a.opts.XDS.Proxies()
+	summary.Disconnected = a.countDisconnected(connected)
+	for _, proxy := range connected {
 		summary.Proxies.Add(cluster.StateOf(proxy.State))
 	}
 	return summary

@@ -21,11 +21,21 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 		}
 		caller, err := g.httpCaller(r)
 		if err != nil {
-			refusal.Of(err).Answer(w)
+			refuse(w, r, err)
 			return
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
 	})
+}
+
+// refuse sends no challenge to a page that polls. Its browser would hold each request behind a password prompt, and
+// the page would take that for an outage.
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	answer := *refusal.Of(err)
+	if r.Header.Get("X-Requested-With") == "XMLHttpRequest" {
+		answer.Challenge = ""
+	}
+	answer.Answer(w)
 }
 
 func (g *Guard) httpCaller(r *http.Request) (*Caller, error) {
@@ -55,7 +65,7 @@ func (g *Guard) Require(role Role, next http.Handler) http.Handler {
 	return g.Authenticate(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, release, err := CallerOf(r.Context()).hold(r.Context(), role)
 		if err != nil {
-			refusal.Of(err).Answer(w)
+			refuse(w, r, err)
 			return
 		}
 		defer release()

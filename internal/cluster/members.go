@@ -56,6 +56,11 @@ type Summary struct {
 	PolicyDigest string `json:"policyDigest,omitempty"`
 	Instances    int    `json:"instances"`
 	Proxies      Tally  `json:"proxies"`
+	// Disconnected counts the proxies that have lately left it, and are not known to have reached another node.
+	Disconnected int `json:"disconnected,omitempty"`
+	// Restarted says that it has lately started in a running fleet, so it knows nothing of proxies that have not come back.
+	Restarted bool   `json:"restarted,omitempty"`
+	NotReady  string `json:"notReady,omitempty"`
 }
 
 // Departure is a node that has left the cluster. Until its proxies and callers reach another, no node knows of them.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -61,6 +62,13 @@ type Proxy struct {
 	// Rejection is the proxy's own text. Away is the time since it disconnected.
 	Rejection string        `json:"rejection,omitempty"`
 	Away      words.Seconds `json:"secondsAway,omitempty"`
+	// Dropped is why this node ended its stream, if it did.
+	Dropped string `json:"dropped,omitempty"`
+	// Awaited is the type of the oldest update that it has not answered, and Late is the time since that was sent.
+	Awaited string        `json:"awaited,omitempty"`
+	Late    words.Seconds `json:"secondsLate,omitempty"`
+	// Reason is Trouble, in a list of proxies.
+	Reason string `json:"reason,omitempty"`
 	// Sends is set in an answer about one instance.
 	Sends Sends `json:"sends,omitempty"`
 }
@@ -82,9 +90,12 @@ func (p Proxy) Trouble() string {
 	case Rejecting:
 		return fmt.Sprintf("rejected the update: %.1000s", p.Rejection)
 	case Behind:
-		return "has not acknowledged the update"
+		if p.Awaited == "" {
+			return "has not acknowledged the update"
+		}
+		return fmt.Sprintf("has not acknowledged the %s update sent %s ago", p.Awaited, p.Late)
 	case Disconnected:
-		return fmt.Sprintf("disconnected %s ago", p.Away)
+		return fmt.Sprintf("disconnected %s ago: %s", p.Away, cmp.Or(p.Dropped, "its connection closed"))
 	}
 	return ""
 }
@@ -97,6 +108,9 @@ func (c *Cluster) Describe(h xds.Holding) Proxy {
 	}
 	if !h.Left.IsZero() {
 		proxy.State, proxy.Away = Disconnected, words.SecondsOf(time.Since(h.Left))
+		proxy.Dropped = h.Dropped
+	} else if h.State == xds.Behind && !h.Unanswered.SentAt.IsZero() {
+		proxy.Awaited, proxy.Late = h.Unanswered.Type.String(), words.SecondsOf(time.Since(h.Unanswered.SentAt))
 	}
 	return proxy
 }

@@ -53,16 +53,21 @@ func (f *freezeFilter) backlogged() bool {
 
 // admit holds a write just after a freeze until it is known whether its caller has gone, as ctx then says.
 func (f *freezeFilter) admit(ctx context.Context) error {
-	if f.backlogged() && !wait.For(ctx, hangUpTime) && f.drop {
+	if f.abandoned(ctx) && f.drop {
 		return errAbandoned
 	}
 	return nil
 }
 
-// guard admits the writes of an API whose requests have no body.
+func (f *freezeFilter) abandoned(ctx context.Context) bool {
+	return f.backlogged() && !wait.For(ctx, hangUpTime)
+}
+
+// guard admits the writes of operators, whose requests have no body. It drops an abandoned one in any mode, since
+// the operator was told that it failed.
 func (f *freezeFilter) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet || f.admit(r.Context()) == nil {
+		if r.Method == http.MethodGet || !f.abandoned(r.Context()) {
 			next.ServeHTTP(w, r)
 		} else {
 			http.Error(w, errAbandoned.Error(), http.StatusServiceUnavailable)

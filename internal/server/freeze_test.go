@@ -51,7 +51,7 @@ func TestAnAbandonedCancelUndoesNoRegistrationThatWaitedWithIt(t *testing.T) {
 
 func TestOnlyAFreezeDropsAnOperatorsAbandonedWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		filter := &freezeFilter{drop: true}
+		filter := &freezeFilter{}
 		hungUp, cancel := context.WithCancel(t.Context())
 		cancel()
 		served := func() (served bool) {

@@ -70,7 +70,7 @@ func fromEmptyToDrained(t *testing.T, b browser) {
 	envoy.WaitHosts("orders", o.B.Addr)
 
 	b.click(`a[title="a"]`)
-	b.shows("It gets no traffic from proxies, because it is drained.", "by operator at 127.0.0.1")
+	b.shows("It gets no traffic from connected proxies, because it is drained.", "by operator at 127.0.0.1")
 	b.click(`[aria-label="Undrain ORDERS/a"]`)
 	b.click("dialog .primary")
 	b.shows("It gets traffic from 1 proxy.")
