@@ -127,7 +127,9 @@ func TestABadInstanceLosesItsTraffic(t *testing.T) {
 				if bad+inStalls == 0 || bad*100 >= f.maxPercent*len(calls) || (bad+inStalls)*4 > len(calls) {
 					t.Errorf("want some, but under %d%%", f.maxPercent)
 				}
-				if spared := calls.ByBackend()["spare"]; spared > 0 {
+				// A stall of over a second times connections out, and their retries go to another zone.
+				timedOut := m.envoy.Stat(`^cluster\.` + service + `\.upstream_cx_connect_timeout$`)
+				if spared := calls.ByBackend()["spare"]; spared > 0 && (s.name != "own-zone" || timedOut == 0) {
 					t.Errorf("%d requests left their zone or subset", spared)
 				}
 				wantNoRepeats(t, backends...)

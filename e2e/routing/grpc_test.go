@@ -145,7 +145,7 @@ func TestProtocolToInstances(t *testing.T) {
 }
 
 func TestGRPCCallsAreRetriedOnlyOnTheStatusesListed(t *testing.T) {
-	m := startMesh(t, "services: {retried: {retries: {grpc-statuses: [unavailable]}}}")
+	m := startMesh(t, "defaults: {balancing: round-robin}\nservices: {retried: {retries: {grpc-statuses: [unavailable]}}}")
 	unavailable := harness.FreeAddr(t)
 	serveGRPC(t, grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
 		return status.Error(codes.Unavailable, "not now")
