@@ -47,6 +47,8 @@ type Options struct {
 	Prefix string
 	// Lists, if set, answers every read in place of the registry, and its owner feeds it.
 	Lists *lists.Cache
+	// Regions are listed beside Lists.
+	Regions Regions
 	// Replication, if set, serves the routes under peerreplication/ to callers that may Replicate.
 	// Its path is what follows that, without outer slashes: "batch", say.
 	Replication Delegate
@@ -65,6 +67,7 @@ type Delegate func(w http.ResponseWriter, r *http.Request, path string, origin r
 type Handler struct {
 	opts       Options
 	recent     recent
+	unions     unions
 	started    time.Time
 	servedFull atomic.Bool
 }

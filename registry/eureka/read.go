@@ -5,6 +5,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/lists"
 )
 
 // ready refuses a read while the node warms up. On a 503 clients keep their copy and try their next server,
@@ -20,25 +21,39 @@ func (h *Handler) ready(w http.ResponseWriter) error {
 }
 
 func (h *Handler) readAll(w http.ResponseWriter, r *http.Request) error {
+	if isFollower(r) {
+		return h.answerFollower(w, r, h.opts.Lists.FullWithCursor)
+	}
 	if err := h.ready(w); err != nil {
 		return err
 	}
 	if h.wouldLoseTargets(r) {
 		return errNothingYet
 	}
+	listed, err := h.listsFor(r)
+	if err != nil {
+		return err
+	}
 	h.servedFull.Store(true)
-	sendList(w, r, h.opts.Lists.Full())
+	sendList(w, r, listed.Full())
 	return nil
 }
 
 func (h *Handler) readDelta(w http.ResponseWriter, r *http.Request) error {
+	if isFollower(r) {
+		return h.answerFollower(w, r, func() (*lists.Reply, lists.Position) { return h.opts.Lists.DeltaSince(r.Header.Get(lists.SinceHeader)) })
+	}
 	if !h.servedFull.Load() {
 		h.noteEarlyDelta(r)
 	}
 	if err := h.ready(w); err != nil {
 		return err
 	}
-	sendList(w, r, h.opts.Lists.Delta())
+	listed, err := h.listsFor(r)
+	if err != nil {
+		return err
+	}
+	sendList(w, r, listed.Delta())
 	return nil
 }
 
@@ -47,9 +62,9 @@ func (h *Handler) readApp(w http.ResponseWriter, r *http.Request, name string) e
 		return err
 	}
 	app := registry.NewKey(name, "").App
-	reply := h.opts.Lists.App(app)
+	reply := h.appAnywhere(r, app)
 	if reply == nil {
-		reply = h.opts.Lists.App(plusAsSpace(app))
+		reply = h.appAnywhere(r, plusAsSpace(app))
 	}
 	if reply == nil {
 		return registry.ErrNotFound
@@ -62,7 +77,11 @@ func (h *Handler) readVIP(w http.ResponseWriter, r *http.Request, name string, s
 	if err := h.ready(w); err != nil {
 		return err
 	}
-	sendPlain(w, r, h.opts.Lists.VIP(name, secure))
+	listed, err := h.unions.of(h.opts.Lists, h.fallbackFor(r))
+	if err != nil {
+		return err
+	}
+	sendPlain(w, r, listed.VIP(name, secure))
 	return nil
 }
 
@@ -77,7 +96,9 @@ func (h *Handler) readInstance(w http.ResponseWriter, r *http.Request, key regis
 		if err := h.ready(w); err != nil {
 			return err
 		}
-		return registry.ErrNotFound
+		if entry = h.remoteInstance(key); entry == nil {
+			return registry.ErrNotFound
+		}
 	}
 	style := codec.Style{Format: acceptedFormat(r)}
 	send(w, style.Format, style.AppendInstance(nil, codec.Item{Entry: entry}))

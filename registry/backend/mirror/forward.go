@@ -11,7 +11,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
@@ -42,9 +41,9 @@ func (m *Mirror) Forward(w http.ResponseWriter, r *http.Request, path string, or
 		if err != nil {
 			return err
 		}
-		m.copy.notePassage(sent.Instance.Key, origin.Addr)
+		m.passed.noteRegistration(sent.Instance.Key, origin.Addr)
 	} else if r.Method == http.MethodDelete && len(segments) == 3 {
-		m.copy.dropKept(registry.NewKey(segments[1], segments[2]), origin)
+		m.follower.DropKept(registry.NewKey(segments[1], segments[2]), origin)
 	}
 	err = m.onAnyServer(r.Context(), func(ctx context.Context, server *client.Client) error {
 		response, err := server.Relay(ctx, r, path, body)
@@ -93,7 +92,7 @@ func (m *Mirror) noteForwarded(r *http.Request, segments []string) {
 	if r.Method == http.MethodDelete || !known || status == registry.Unknown {
 		status = ""
 	}
-	m.copy.noteOverride(registry.NewKey(segments[1], segments[2]), status)
+	m.passed.noteOverride(registry.NewKey(segments[1], segments[2]), status)
 }
 
 // SetOverride passes an operator's status to the mirrored server, or with an empty one its removal.
@@ -105,7 +104,7 @@ func (m *Mirror) SetOverride(ctx context.Context, key registry.Key, status regis
 		return server.SetOverride(ctx, key, status)
 	})
 	if err == nil {
-		m.copy.noteOverride(key, status)
+		m.passed.noteOverride(key, status)
 	}
 	return err
 }
@@ -117,7 +116,7 @@ func (m *Mirror) RemoveOverride(ctx context.Context, key registry.Key, origin re
 
 // Cancel ends a lease on the mirrored server, or stops keeping an instance that has vanished from it.
 func (m *Mirror) Cancel(ctx context.Context, key registry.Key, origin registry.Origin) error {
-	if m.copy.dropKept(key, origin) {
+	if m.follower.DropKept(key, origin) {
 		return nil
 	}
 	return m.operate(ctx, key, func(ctx context.Context, server *client.Client) error { return server.Cancel(ctx, key) })
@@ -125,8 +124,8 @@ func (m *Mirror) Cancel(ctx context.Context, key registry.Key, origin registry.O
 
 func (m *Mirror) operate(ctx context.Context, key registry.Key, write func(context.Context, *client.Client) error) error {
 	err := m.onAnyServer(ctx, write)
-	wait.Wake(m.wake)
-	if errors.Is(err, registry.ErrNotFound) && m.copy.keeps(key) {
+	m.follower.Wake()
+	if errors.Is(err, registry.ErrNotFound) && m.follower.Keeps(key) {
 		return errKept
 	}
 	return err
@@ -134,7 +133,7 @@ func (m *Mirror) operate(ctx context.Context, key registry.Key, write func(conte
 
 // onAnyServer starts with the server being followed, so that the write shows soonest.
 func (m *Mirror) onAnyServer(ctx context.Context, write func(context.Context, *client.Client) error) (err error) {
-	first := m.following()
+	first := m.follower.Status().Current
 	for i := range m.opts.Servers {
 		attempt, cancel := context.WithTimeout(ctx, writeTimeout)
 		err = write(attempt, m.opts.Servers[(first+i)%len(m.opts.Servers)])

@@ -24,19 +24,19 @@ type passedOverride struct {
 }
 
 // noteOverride remembers a status that the server has taken, or forgets one that it has removed.
-func (r *replica) noteOverride(key registry.Key, status registry.Status) {
-	r.mu.Lock()
-	defer r.unlock()
-	if delete(r.overrides, key); status != "" {
-		r.overrides[key] = &passedOverride{status: status, sentAt: time.Now()}
+func (p *passedWrites) noteOverride(key registry.Key, status registry.Status) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if delete(p.overrides, key); status != "" {
+		p.overrides[key] = &passedOverride{status: status, sentAt: time.Now()}
 	}
 }
 
-// overrideToShow corrects the override with which the server lists an instance. It must come before the instance
-// stops being kept.
-func (r *replica) overrideToShow(key registry.Key, listed registry.Status) registry.Status {
-	passed := r.overrides[key]
-	_, returning := r.kept[key]
+func (p *passedWrites) forgetOverride(key registry.Key) { p.noteOverride(key, "") }
+
+// overrideToShow corrects the override with which the server lists an instance. The caller holds p.mu.
+func (p *passedWrites) overrideToShow(key registry.Key, listed registry.Status, returning bool) registry.Status {
+	passed := p.overrides[key]
 	switch {
 	case passed == nil:
 	case listed == passed.status:
@@ -47,17 +47,17 @@ func (r *replica) overrideToShow(key registry.Key, listed registry.Status) regis
 	case listed == "" && passed.lost && (passed.sentAt.IsZero() || time.Since(passed.sentAt) < cacheLag):
 		return passed.status
 	case time.Since(passed.sentAt) >= cacheLag:
-		delete(r.overrides, key) // it was changed at the server
+		delete(p.overrides, key) // it was changed at the server
 	}
 	return listed
 }
 
 // unsentOverrides are those that the server has lost, and has not been sent since.
-func (r *replica) unsentOverrides() map[registry.Key]registry.Status {
-	r.mu.Lock()
-	defer r.unlock()
+func (p *passedWrites) unsentOverrides() map[registry.Key]registry.Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	unsent := map[registry.Key]registry.Status{}
-	for key, passed := range r.overrides {
+	for key, passed := range p.overrides {
 		if passed.lost && passed.sentAt.IsZero() {
 			unsent[key] = passed.status
 		}
@@ -65,30 +65,30 @@ func (r *replica) unsentOverrides() map[registry.Key]registry.Status {
 	return unsent
 }
 
-func (r *replica) noteResent(key registry.Key) {
-	r.mu.Lock()
-	defer r.unlock()
-	if passed := r.overrides[key]; passed != nil {
+func (p *passedWrites) noteResent(key registry.Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if passed := p.overrides[key]; passed != nil {
 		passed.sentAt = time.Now()
 	}
 }
 
 // forgetOverrides is for a server with no deltas, on which a cancel looks like a restart.
-func (r *replica) forgetOverrides() {
-	r.mu.Lock()
-	defer r.unlock()
-	clear(r.overrides)
+func (p *passedWrites) forgetOverrides() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	clear(p.overrides)
 }
 
 // resendOverrides leaves any that fails for the next poll.
 func (m *Mirror) resendOverrides(ctx context.Context) {
-	for key, status := range m.copy.unsentOverrides() {
+	for key, status := range m.passed.unsentOverrides() {
 		err := m.onAnyServer(ctx, func(ctx context.Context, server *client.Client) error { return server.SetOverride(ctx, key, status) })
 		if err != nil {
 			m.sampled.Warn("cannot set again a status that the mirrored server has forgotten", zap.Stringer("instance", key), zap.Error(err))
 			continue
 		}
-		m.copy.noteResent(key)
+		m.passed.noteResent(key)
 		m.opts.Log.Info("set again a status that the mirrored server had forgotten", zap.Stringer("instance", key), zap.String("status", string(status)))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -35,6 +36,8 @@ type Client struct {
 	http http.Client
 	// completed is user with the default password, once there is one.
 	completed atomic.Pointer[url.Userinfo]
+	// listQuery ends the path of each list.
+	listQuery string
 }
 
 func newClient(base *url.URL, transport http.RoundTripper) *Client {
@@ -70,9 +73,20 @@ func (e *StatusError) Is(target error) bool {
 	return target == registry.ErrNotFound && e.Code == http.StatusNotFound
 }
 
+// NoRemoteRegion is a name that no region may have. Eureka lists its own region alone when asked for such a one.
+const NoRemoteRegion = "local"
+
+// ListOwnRegionOnly keeps the instances of the server's remote regions out of its lists. It must come before any call.
+func (c *Client) ListOwnRegionOnly() { c.listQuery = "?regions=" + NoRemoteRegion }
+
+// List reads "apps/" or "apps/delta", with further headers if any, and returns the reply's too.
+func (c *Client) List(ctx context.Context, route string, header http.Header) ([]byte, http.Header, error) {
+	return c.exchange(ctx, http.MethodGet, route+c.listQuery, header, nil)
+}
+
 // Fetch returns every instance.
 func (c *Client) Fetch(ctx context.Context) (codec.List, error) {
-	body, err := c.Do(ctx, http.MethodGet, "apps/", nil)
+	body, _, err := c.List(ctx, "apps/", nil)
 	if err != nil {
 		return codec.List{}, err
 	}
@@ -132,33 +146,37 @@ func escape(segment string) string { return strings.ReplaceAll(url.PathEscape(se
 // Do calls any route, given its escaped path and query below the service URL, and returns a 2xx reply's body.
 // The request's body is JSON, or nil.
 func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	reply, err := c.do(ctx, method, path, body)
-	if err != nil {
-		path, _, _ = strings.Cut(path, "?") // metadata values may be secret
-		return nil, fmt.Errorf("%s %s%s: %w", method, c.base, path, err)
-	}
-	return reply, nil
+	reply, _, err := c.exchange(ctx, method, path, nil, body)
+	return reply, err
 }
 
-func (c *Client) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+func (c *Client) exchange(ctx context.Context, method, path string, header http.Header, body []byte) (_ []byte, _ http.Header, err error) {
+	defer func() {
+		if err != nil {
+			route, _, _ := strings.Cut(path, "?") // metadata values may be secret
+			err = fmt.Errorf("%s %s%s: %w", method, c.base, route, err)
+		}
+	}()
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, nil, withoutURL(err)
 	}
+	maps.Copy(request.Header, header)
 	request.Header.Set("Accept", codec.JSON.ContentType())
 	if body != nil {
 		request.Header.Set("Content-Type", codec.JSON.ContentType())
 	}
 	response, err := c.send(request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
 		start, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status says enough without it
-		return nil, &StatusError{Code: response.StatusCode, Body: string(bytes.TrimSpace(start))}
+		return nil, nil, &StatusError{Code: response.StatusCode, Body: string(bytes.TrimSpace(start))}
 	}
-	return readReply(response.Body, quota.Memory())
+	reply, err := readReply(response.Body, quota.Memory())
+	return reply, response.Header, err
 }
 
 func readReply(body io.Reader, memory int64) ([]byte, error) {

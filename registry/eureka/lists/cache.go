@@ -17,6 +17,9 @@ import (
 
 // Cache is safe for concurrent use. Its writes encode nothing, so they may be made under the registry's lock.
 type Cache struct {
+	// StandsFor, if set before any use, names the service whose instances an instance replaces in every region.
+	StandsFor func(registry.Key) (service string, found bool)
+
 	mu      sync.Mutex
 	live    pagedList
 	changes changeLog
@@ -26,6 +29,9 @@ type Cache struct {
 	byID, byVIP, bySecureVIP appIndex
 
 	full, delta *Reply // nil after a change
+
+	observers []*func(codec.Item)
+	journal   *journal
 }
 
 // New returns an empty cache.
@@ -64,7 +70,7 @@ func (c *Cache) Remove(entry *registry.Entry) {
 		c.count(old, -1)
 	}
 	c.changes.add(entry, codec.Deleted)
-	c.changed()
+	c.changed(codec.Item{Entry: entry, Action: codec.Deleted})
 }
 
 func (c *Cache) put(entry *registry.Entry) (replaced bool) {
@@ -73,13 +79,16 @@ func (c *Cache) put(entry *registry.Entry) (replaced bool) {
 	if old != nil {
 		c.count(old, -1)
 	}
-	c.changed()
+	c.changed(codec.Item{Entry: entry})
 	return old != nil
 }
 
-func (c *Cache) changed() {
+func (c *Cache) changed(item codec.Item) {
 	c.version++
 	c.full, c.delta = nil, nil
+	for _, observe := range c.observers {
+		(*observe)(item)
+	}
 }
 
 func (c *Cache) count(entry *registry.Entry, by int) {
@@ -105,6 +114,10 @@ func (c *Cache) Withheld() {
 func (c *Cache) Full() *Reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.fullLocked()
+}
+
+func (c *Cache) fullLocked() *Reply {
 	if now := time.Now(); !c.full.freshAt(now) {
 		c.full = newReply(codec.Header{Version: 1, Hash: Hash(c.counts)}, c.live.freeze(now), now)
 	}
@@ -115,6 +128,10 @@ func (c *Cache) Full() *Reply {
 func (c *Cache) Delta() *Reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.deltaLocked()
+}
+
+func (c *Cache) deltaLocked() *Reply {
 	if now := time.Now(); !c.delta.freshAt(now) {
 		c.changes.prune(now)
 		c.delta = newReply(codec.Header{Version: c.version, Hash: Hash(c.counts)}, c.changes.items.freeze(now), now)

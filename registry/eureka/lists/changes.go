@@ -18,11 +18,16 @@ type changeLog struct {
 
 func (l *changeLog) add(entry *registry.Entry, action codec.Action) {
 	item := codec.Item{Entry: entry, Action: action, ChangedAt: time.Now()}
+	l.put(item)
+	l.prune(item.ChangedAt)
+}
+
+// put replaces any earlier change to the instance.
+func (l *changeLog) put(item codec.Item) {
 	opposite := placeOf(item)
 	opposite.deleted = !opposite.deleted
 	l.items.remove(opposite)
 	l.items.put(item)
-	l.prune(item.ChangedAt)
 }
 
 // prune looks at every item, so it waits a while between looks, and until one can be due.

@@ -1,4 +1,4 @@
-package mirror
+package follow
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
-// A mirror hears no heartbeats, yet only a heartbeat shows that an instance whose address another app has registered
+// A follower hears no heartbeats, yet only a heartbeat shows that an instance whose address another app has registered
 // is still there. So it reads them from the server's timestamps.
 
 // maxChallengePolls bounds the requests that one poll makes for displaced instances.
@@ -17,7 +17,7 @@ const maxChallengePolls = 50
 
 var fromServer = registry.Origin{Source: registry.FromMirror}
 
-// noteSharedPorts spares the apps that share a port from being displaced whenever the mirror starts.
+// noteSharedPorts spares the apps that share a port from being displaced whenever a follower starts.
 func noteSharedPorts(reg *registry.Registry, list []codec.Decoded) {
 	type place struct {
 		ip           string
@@ -53,12 +53,12 @@ func earliestHeard(sent codec.Decoded) time.Time {
 
 // pollChallenged renews each displaced instance whose timestamp has moved since the last look.
 // The server's lists are cached, but a single instance is not.
-func (m *Mirror) pollChallenged(ctx context.Context, server *client.Client) {
+func (f *Follower) pollChallenged(ctx context.Context, server *client.Client) {
 	ctx, cancel := context.WithTimeout(ctx, deltaTimeout)
 	defer cancel()
 	seen, polls := map[registry.Key]time.Time{}, 0
-	for _, key := range m.copy.registry.Challenged() {
-		before, known := m.renewals[key]
+	for _, key := range f.copy.registry.Challenged() {
+		before, known := f.renewals[key]
 		if known {
 			seen[key] = before
 		}
@@ -70,9 +70,9 @@ func (m *Mirror) pollChallenged(ctx context.Context, server *client.Client) {
 			continue // the next poll tries again
 		}
 		if seen[key] = sent.RenewedAt; known && sent.RenewedAt.After(before) {
-			m.copy.registry.Renew(key, fromServer)
+			f.copy.registry.Renew(key, fromServer)
 			delete(seen, key)
 		}
 	}
-	m.renewals = seen
+	f.renewals = seen
 }

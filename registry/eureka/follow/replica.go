@@ -1,4 +1,4 @@
-package mirror
+package follow
 
 import (
 	"context"
@@ -15,37 +15,25 @@ import (
 )
 
 const (
-	// Instances that vanish with no DELETED entry are kept for up to keepFor if they are over keepShare of all.
+	// Instances that vanish with no DELETED entry are kept for up to KeepFor if they are over keepShare of all.
 	keepShare = 0.15
-	keepFor   = 15 * time.Minute
+	KeepFor   = 15 * time.Minute
 )
 
 // replica writes a server's lists to the registry.
 type replica struct {
 	registry  *registry.Registry
-	log       *zap.Logger
+	opts      Options
 	keptCount atomic.Int64
 
 	mu     sync.Mutex
 	listed listing
 	// kept says when each instance vanished that is in the registry but no longer listed.
 	kept map[registry.Key]time.Time
-	// passed remembers who sent the registrations that went through the mirror, which the server does not say.
-	passed    map[registry.Key]passage
-	overrides map[registry.Key]*passedOverride
 }
 
-type passage struct {
-	from string
-	at   time.Time
-}
-
-func newReplica(reg *registry.Registry, log *zap.Logger) *replica {
-	return &replica{
-		registry: reg, log: log,
-		listed: newListing(), kept: map[registry.Key]time.Time{}, passed: map[registry.Key]passage{},
-		overrides: map[registry.Key]*passedOverride{},
-	}
+func newReplica(into *registry.Registry, opts Options) *replica {
+	return &replica{registry: into, opts: opts, listed: newListing(), kept: map[registry.Key]time.Time{}}
 }
 
 func (r *replica) unlock() {
@@ -67,7 +55,7 @@ func (r *replica) advance(delta codec.List, ignoreHash bool, origin registry.Ori
 
 // reset applies a full list. The delta explains what the list lacks. The server caches the two apart, so where
 // the delta's hash fits the list it is applied too, lest an older list undo it.
-func (r *replica) reset(full, delta codec.List, origin registry.Origin) {
+func (r *replica) reset(full, delta codec.List, complete bool, origin registry.Origin) {
 	r.mu.Lock()
 	defer r.unlock()
 	before, wanted, latest := r.listed, changes{}, changesOf(delta)
@@ -92,10 +80,7 @@ func (r *replica) reset(full, delta codec.List, origin registry.Origin) {
 			vanished = append(vanished, key)
 		}
 	}
-	r.judge(vanished, total, origin)
-	maps.DeleteFunc(r.passed, func(key registry.Key, p passage) bool {
-		return time.Since(p.at) > keepFor && r.registry.Registered(key) == nil
-	})
+	r.judge(vanished, total, complete, origin)
 }
 
 // write adds before it removes, so that a service whose instances were replaced is never empty.
@@ -117,11 +102,12 @@ func (r *replica) write(wanted changes, origin registry.Origin) {
 func (r *replica) put(sent codec.Decoded, origin registry.Origin) {
 	instance := sent.FromServer()
 	r.listed.put(instance)
-	override := r.overrideToShow(instance.Key, sent.Override)
-	delete(r.kept, instance.Key)
-	if p, passed := r.passed[instance.Key]; passed {
-		origin.Addr = p.from
+	override := sent.Override
+	if amend := r.opts.Owner.Amend; amend != nil {
+		_, returning := r.kept[instance.Key]
+		override, origin = amend(instance.Key, override, origin, returning)
 	}
+	delete(r.kept, instance.Key)
 	if held := r.registry.Registered(instance.Key); held == nil || held.Override != override || *held.Instance != *instance {
 		r.registry.Replace(instance, override, origin)
 	}
@@ -130,21 +116,23 @@ func (r *replica) put(sent codec.Decoded, origin registry.Origin) {
 func (r *replica) remove(key registry.Key, origin registry.Origin) {
 	r.listed.remove(key)
 	delete(r.kept, key)
-	delete(r.overrides, key)
+	if r.opts.Owner.Removed != nil {
+		r.opts.Owner.Removed(key)
+	}
 	_ = r.registry.Cancel(context.Background(), key, origin) // deltas repeat a removal for minutes
 }
 
 func many(missing, total int) bool { return float64(missing) > keepShare*float64(total) }
 
-// judge keeps or removes the instances that have just vanished.
-func (r *replica) judge(vanished []registry.Key, total int, origin registry.Origin) {
-	if !many(len(vanished)+len(r.kept), total) {
+// judge keeps or removes the instances that have just vanished. A server that knows its list to be complete is believed.
+func (r *replica) judge(vanished []registry.Key, total int, complete bool, origin registry.Origin) {
+	if complete || !many(len(vanished)+len(r.kept), total) {
 		for _, key := range vanished {
 			r.remove(key, origin)
 		}
 	} else if len(vanished) > 0 {
-		r.log.Warn("instances vanished from the mirrored server, as they do when it restarts; keeping them while they register again",
-			zap.Int("instances", len(vanished)), zap.Duration("at_most", keepFor))
+		r.opts.Log.Warn("instances vanished from "+r.opts.Subject+", as they do when it restarts; keeping them while they register again",
+			zap.Int("instances", len(vanished)), zap.Duration("at_most", KeepFor))
 		for _, key := range vanished {
 			r.kept[key] = time.Now()
 		}
@@ -152,43 +140,37 @@ func (r *replica) judge(vanished []registry.Key, total int, origin registry.Orig
 }
 
 // review lets go of the instances that have been kept for long enough.
-func (r *replica) review() {
+func (r *replica) review(complete bool) {
 	r.mu.Lock()
 	defer r.unlock()
 	mostAreBack := !many(len(r.kept), r.registry.Len())
 	for key, since := range r.kept {
-		limit := keepFor
+		limit := KeepFor
 		if mostAreBack {
 			// A straggler gets as long as Eureka, which doubles leases, would have given it.
 			limit = min(limit, 2*registry.TimingOf(r.registry.Registered(key).Instance).Duration)
 		}
-		if time.Since(since) >= limit {
+		if complete || time.Since(since) >= limit {
 			r.remove(key, registry.Origin{Source: registry.FromMirror})
 		}
 	}
 }
 
-// keeps reports whether only the mirror still holds an instance.
-func (r *replica) keeps(key registry.Key) bool {
-	r.mu.Lock()
-	defer r.unlock()
-	_, kept := r.kept[key]
+// Keeps reports whether only the copy still holds an instance.
+func (f *Follower) Keeps(key registry.Key) bool {
+	f.copy.mu.Lock()
+	defer f.copy.unlock()
+	_, kept := f.copy.kept[key]
 	return kept
 }
 
-// dropKept removes an instance that only the mirror still holds, and reports whether there was one.
-func (r *replica) dropKept(key registry.Key, origin registry.Origin) bool {
-	r.mu.Lock()
-	defer r.unlock()
-	_, kept := r.kept[key]
+// DropKept removes an instance that only the copy still holds, and reports whether there was one.
+func (f *Follower) DropKept(key registry.Key, origin registry.Origin) bool {
+	f.copy.mu.Lock()
+	defer f.copy.unlock()
+	_, kept := f.copy.kept[key]
 	if kept {
-		r.remove(key, origin)
+		f.copy.remove(key, origin)
 	}
 	return kept
-}
-
-func (r *replica) notePassage(key registry.Key, from string) {
-	r.mu.Lock()
-	defer r.unlock()
-	r.passed[key] = passage{from, time.Now()}
 }
