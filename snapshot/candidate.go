@@ -26,7 +26,9 @@ type Candidate struct {
 	// Contested is set by the catalog once another candidate may have the same address and port.
 	Contested bool
 	// plain says that its address is an endpoint unless it is contested, which spares a rebuild from reading the workload.
-	plain     bool
+	plain bool
+	// remote says that it has a Region, for the same reason.
+	remote    bool
 	encodings atomic.Pointer[encoding]
 }
 
@@ -46,7 +48,7 @@ type parsed struct {
 
 // NewCandidate parses a workload.
 func NewCandidate(w *workload.Workload) *Candidate {
-	c := &Candidate{Workload: w, Port: w.Port, TLS: w.TLS}
+	c := &Candidate{Workload: w, Port: w.Port, TLS: w.TLS, remote: w.Region != ""}
 	c.ipAddr, _ = address.ParseHost(w.Address)
 	c.hostName, _ = address.ParseHost(w.HostName)
 	c.Suspect, c.GRPCPort = w.Doubt != "", w.Port

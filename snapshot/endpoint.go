@@ -42,7 +42,7 @@ func (s Service) Endpoints(candidates []*Candidate, around Surroundings) ([]Endp
 		if order := a.Addr().Compare(b.Addr()); order != 0 {
 			return order
 		}
-		return byClaim(a, b)
+		return cmp.Or(s.nearerRegion(a, b), byClaim(a, b))
 	})
 	kept := endpoints[:0]
 	for _, endpoint := range endpoints {
@@ -67,6 +67,9 @@ func byClaim(a, b Endpoint) int {
 }
 
 func (s Service) appendEndpoints(endpoints []Endpoint, c *Candidate, around Surroundings) ([]Endpoint, error) {
+	if c.remote && s.Policy.FailoverRank(c.Region) < 0 {
+		return endpoints, fmt.Errorf("the service does not fail over to its region, %s", c.Region)
+	}
 	if c.plain && !c.Contested && s.Policy.Address != policy.ByHostName {
 		return append(endpoints, Endpoint{c, c.ipAddr.IP}), nil
 	}

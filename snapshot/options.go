@@ -96,7 +96,7 @@ func withHedging(routes []*routev3.Route, rule policy.Rule) []*routev3.Route {
 		action.RetryPolicy.PerTryTimeout = durationpb.New(*rule.HedgeAfter)
 		action.RetryPolicy.NumRetries = count(*cmp.Or(rule.Retries.Count, new(defaultHedges)))
 		if len(rule.Subsets) > 0 {
-			stayInSubset(action.RetryPolicy)
+			stayInSubset(action.RetryPolicy, rule.Settings)
 		}
 		hedged = append(hedged, route)
 	}

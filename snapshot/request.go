@@ -42,9 +42,9 @@ func otherTier(attempts int) *routev3.RetryPolicy_RetryPriority {
 }
 
 // stayInSubset has retries try the subset's other instances first. Its last retry, at the latest, may leave.
-func stayInSubset(retries *routev3.RetryPolicy) {
+func stayInSubset(retries *routev3.RetryPolicy, p *policy.Settings) {
 	const attempts = 5
-	retries.RetryPriority = otherTier(max(min(int(retries.NumRetries.Value), attempts), 1))
+	retries.RetryPriority = otherTier(attemptsPerTier(p, max(min(*p.Retries.Count, attempts), 1)))
 }
 
 func envoyAction(p *policy.Settings) *routev3.RouteAction {
@@ -58,7 +58,7 @@ func envoyAction(p *policy.Settings) *routev3.RouteAction {
 			PerTryTimeout:                 unlessZero(*p.Timeouts.PerTry),
 			RetryBackOff:                  backoff(p.Retries),
 			RetryHostPredicate:            otherHost,
-			RetryPriority:                 otherTier(1),
+			RetryPriority:                 otherTier(attemptsPerTier(p, 1)),
 			HostSelectionRetryMaxAttempts: maxDraws,
 		},
 	}

@@ -49,7 +49,7 @@ func (s Service) envoyRule(rule policy.Rule, onlyGRPC, toGRPC bool) []*routev3.R
 		action.RequestMirrorPolicies = mirrorTo(mirrorCluster(s.Name, rule.Mirror, onlyGRPC), rule.Mirror.Percent)
 	}
 	if len(rule.Subsets) > 0 {
-		stayInSubset(action.RetryPolicy)
+		stayInSubset(action.RetryPolicy, rule.Settings)
 	}
 	route := s.route(action, rule, toGRPC)
 	if onlyGRPC {

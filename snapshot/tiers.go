@@ -12,7 +12,8 @@ import (
 // down them when it finds instances unhealthy, or nil for Envoy's own.
 func (b assignmentBuilder) tiers(endpoints []Endpoint) ([][]Endpoint, *endpointv3.ClusterLoadAssignment_Policy) {
 	var tiers [][]Endpoint
-	groups := b.subsetGroups(b.subset, endpoints)
+	regions := b.ByRegion(endpoints)
+	groups := b.subsetGroups(b.subset, regions[0])
 	for _, group := range groups {
 		var suspects []Endpoint
 		if b.Proxyless {
@@ -20,11 +21,12 @@ func (b assignmentBuilder) tiers(endpoints []Endpoint) ([][]Endpoint, *endpointv
 		}
 		tiers = append(append(tiers, zoneTiers(group, b.Zone, b.Policy.Zones)...), suspects)
 	}
-	tiers = withoutEmpty(tiers)
+	remote := b.failoverTiers(regions[1:])
+	tiers = append(withoutEmpty(tiers), remote...)
 	switch {
 	case b.Proxyless: // gRPC stays with a tier while it can connect to any of it
 		return tiers, nil
-	case len(groups) == 1 && len(tiers) == 2:
+	case len(groups) == 1 && len(tiers) == 2 && len(remote) == 0: // its rule would spill to another region too
 		return tiers, zoneSpill(tiers[0], tiers[1], b.Policy.Zones)
 	case len(tiers) > 1 || slices.ContainsFunc(endpoints, isChecked):
 		return tiers, untilNoneIsHealthy

@@ -23,6 +23,7 @@ type File struct {
 	Settings    `yaml:",inline"`
 	Access      access.Config `yaml:"access" help:"Who may do what."`
 	Views       Views         `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
+	Regions     Regions       `yaml:"regions" help:"Other regions, by name. Each is a Rollcall or Java Eureka cluster that is followed read-only."`
 	policy.File `yaml:",inline"`
 }
 
@@ -85,7 +86,7 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 			problems = append(problems, p.document.Problem(message, path...))
 		}
 	}
-	s.resolvePaths(&p.Settings, origins, report)
+	s.resolvePaths(&p.File, origins, report)
 	p.validate(report)
 	under := func(section string) func(string, ...string) {
 		return func(message string, path ...string) {
@@ -94,26 +95,30 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 	}
 	p.Access.Validate(under("access"))
 	p.Views.Validate(under("views"))
+	p.Regions.Validate(under("regions"))
+	problems = append(problems, p.locate(unknownRegions(p.File.File, p.Region, p.Regions))...)
 	return &p, append(problems, p.locate(append(p.Validate(), sharedPorts(p.File)...))...)
 }
 
 // resolvePaths puts the file's relative paths beside it. It expands ~/, which no shell does in a file or after "--flag=".
-func (s *Sources) resolvePaths(settings *Settings, origins map[string]string, report func(message string, path ...string)) {
-	for _, field := range settingFields {
-		value := reflect.ValueOf(settings).Elem().FieldByIndex(field.Index)
-		if field.Tag.Get("path") == "" || value.String() == "" {
-			continue
-		}
-		if first, rest, _ := strings.Cut(value.String(), "/"); first == "~" {
+func (s *Sources) resolvePaths(file *File, origins map[string]string, report func(message string, path ...string)) {
+	resolve := func(path *string, field ...string) {
+		if first, rest, _ := strings.Cut(*path, "/"); first == "~" {
 			home, err := os.UserHomeDir()
 			if err != nil {
-				report("starts with ~, but "+err.Error(), field.Key)
+				report("starts with ~, but "+err.Error(), field...)
 			}
-			value.SetString(filepath.Join(home, rest))
-		} else if origins[field.Key] == "" && !filepath.IsAbs(value.String()) {
-			value.SetString(filepath.Join(filepath.Dir(s.Path), value.String()))
+			*path = filepath.Join(home, rest)
+		} else if *path != "" && origins[field[0]] == "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(filepath.Dir(s.Path), *path)
 		}
 	}
+	for _, field := range settingFields {
+		if field.Tag.Get("path") != "" {
+			resolve(reflect.ValueOf(&file.Settings).Elem().FieldByIndex(field.Index).Addr().Interface().(*string), field.Key)
+		}
+	}
+	file.Regions.resolvePaths(resolve)
 }
 
 func decodeFile(path string, into any) (*strict.Document, Problems) {

@@ -15,7 +15,9 @@ type Config struct {
 	Settings
 	Access access.Config
 	Views  Views
-	Policy *policy.Policy
+	// Regions, like Settings, are those with which the node started.
+	Regions Regions
+	Policy  *policy.Policy
 	// Problems lists what the files now say that is not in force.
 	Problems Problems
 
@@ -56,7 +58,7 @@ func (s *Sources) LoadToServe() (*Loader, error) {
 	}
 	loader := &Loader{sources: s}
 	// The config file is in force from the first, so that a conflict is always another file's.
-	loader.update(&Config{Settings: main.Settings, files: fileSet{s.Path: main}}, main, nil)
+	loader.update(&Config{Settings: main.Settings, Regions: main.Regions, files: fileSet{s.Path: main}}, main, nil)
 	return loader, nil
 }
 
@@ -96,6 +98,10 @@ func (l *Loader) update(before *Config, main *parsed, mainProblems Problems) *Co
 	for _, path := range paths {
 		if !sameFile(path, l.sources.Path) {
 			file, problems := parsePolicy(path)
+			// A directory is also checked with no config file, where nothing says which regions there are.
+			if problems == nil && l.sources.Path != "" {
+				problems = file.locate(unknownRegions(file.File.File, next.Region, next.Regions))
+			}
 			offer(path, file, problems)
 		}
 	}
@@ -108,6 +114,7 @@ func (l *Loader) update(before *Config, main *parsed, mainProblems Problems) *Co
 	main = next.files[l.sources.Path]
 	next.Access, next.Views = main.Access, main.Views
 	next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
+	next.Problems = append(next.Problems, regionsNeedingRestart(next.Regions, main)...)
 	l.current.Store(&next)
 	return &next
 }

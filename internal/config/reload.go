@@ -36,12 +36,14 @@ func (p Problems) Log(log *zap.Logger) {
 	}
 }
 
+const needsRestart = "has changed, and takes effect only after a restart"
+
 func needingRestart(running Settings, file *parsed) Problems {
 	var problems Problems
 	for _, field := range settingFields {
 		was, is := reflect.ValueOf(running).FieldByIndex(field.Index), reflect.ValueOf(file.Settings).FieldByIndex(field.Index)
 		if !reflect.DeepEqual(was.Interface(), is.Interface()) {
-			problems = append(problems, file.document.Problem("has changed, and takes effect only after a restart", field.Key))
+			problems = append(problems, file.document.Problem(needsRestart, field.Key))
 		}
 	}
 	return problems

@@ -44,6 +44,8 @@ type Settings struct {
 	EtcdSettings `yaml:",inline"`
 	PeerSettings `yaml:",inline"`
 
+	RegionSettings `yaml:",inline"`
+
 	LogLevel  string `yaml:"log-level" enum:"debug,info,warn,error" help:"the least severe messages to log"`
 	LogFormat string `yaml:"log-format" enum:"auto,text,json" help:"log format; auto is text on a terminal and JSON elsewhere"`
 	Pprof     bool   `yaml:"pprof" help:"serve Go profiles under /debug/pprof/ to operators"`
@@ -68,6 +70,8 @@ func Defaults() Settings {
 		SelfPreservationWindow:    15 * time.Minute,
 		SelfPreservationShortHold: 15 * time.Minute,
 		SelfPreservationLongHold:  24 * time.Hour,
+
+		RegionSettings: RegionSettings{RegionFallback: true},
 
 		LogLevel:  "info",
 		LogFormat: "auto",
@@ -103,6 +107,7 @@ func (s Settings) validate(report func(message string, path ...string)) {
 	checkTLS("xds-tls", s.XDSTLSCert, s.XDSTLSKey, s.XDSTLSClientCA)
 	s.validateEtcd(report)
 	s.validatePeers(report)
+	s.validateRegion(report)
 	if s.MaxInstances < 1 {
 		report("must be at least 1", "max-instances")
 	}

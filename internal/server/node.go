@@ -20,6 +20,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/metrics"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/internal/region"
 	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
@@ -52,6 +53,7 @@ type node struct {
 	catalog  *catalog.Catalog
 	xds      *xds.Server
 	api      *admin.API
+	regions  []*region.Region
 	// routes get each request before mux does, exactly as it was sent.
 	routes []rawRoute
 	mux    *http.ServeMux
@@ -104,6 +106,9 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	}
 	n.closers = append(n.closers, n.backend.Close)
 
+	if err := n.followRegions(); err != nil {
+		return err
+	}
 	eurekaOptions := n.serveRegistry()
 	n.logEvents(changeLog)
 	n.serveMesh()
@@ -120,7 +125,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 }
 
 func (n *node) serveMesh() {
-	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.registry)
+	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.withRegions(n.registry)...)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
 	n.keepHosts()

@@ -24,7 +24,7 @@ func (n *node) serveRegistry() eureka.Options {
 	served := eureka.Options{
 		Registry: n.registry, Gate: n.gate, Log: n.log, ServedUntil: n.backend.ServedUntil(),
 		Authorize: authorize, OnDenied: n.metrics.Refusals.Inc, OnFetch: []func(*http.Request){n.noteFetch},
-		CatchUp: n.backend.CatchUp, BeforeWrite: n.freezes.admit,
+		CatchUp: n.backend.CatchUp, BeforeWrite: n.freezes.admit, Regions: n.listedRegions(),
 		Forward: n.backend.forward, Replication: n.backend.replicate, Replicas: n.backend.replicas,
 	}
 	// The handler follows the registry before it is filled, and so lists the stored cancels in its deltas.

@@ -25,6 +25,8 @@ type Workload struct {
 	Services []string
 	Labels   Labels
 	Zone     string
+	// Region is empty for this one.
+	Region string
 	// Address and HostName are as the source was given them. Either may be an IP address, a name or neither.
 	Address, HostName string
 	// HealthURL is empty, or has the scheme that TLS implies.

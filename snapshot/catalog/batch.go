@@ -175,7 +175,7 @@ func (b batch) publish() {
 func (b batch) keep(s *service, at time.Time) bool {
 	_, noted := b.emptied[s.Name]
 	switch {
-	case len(s.members) > 0:
+	case s.size() > 0:
 		delete(b.emptied, s.Name)
 	case noted:
 	case len(b.emptied) < maxEmptied || b.config.referenced[s.Name]:

@@ -22,6 +22,8 @@ type Count struct {
 	// Endpoints get traffic. They are the policy's, not instances, if Static is set.
 	Endpoints int  `json:"endpoints"`
 	Static    bool `json:"static,omitempty"`
+	// Failover counts the endpoints in other regions, which Endpoints leaves out.
+	Failover int `json:"failover,omitempty"`
 	// Zones counts the endpoints in each zone. Those with none are under the empty name.
 	Zones map[string]int `json:"zones"`
 	// EmptySubsets are those that a route gives a share of requests, and that have no endpoint.
@@ -75,6 +77,7 @@ func (s *service) count() *Count {
 			count.Suspects++
 		}
 	}
+	count.Failover = len(s.withFailover) - len(s.endpoints)
 	for _, endpoint := range s.endpoints {
 		count.Endpoints++
 		count.Zones[endpoint.ZoneName]++

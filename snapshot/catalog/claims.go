@@ -24,8 +24,9 @@ type place uint64
 
 var placeSeed = maphash.MakeSeed()
 
-func placeOf(host address.Host, port uint16) place {
-	return place(maphash.Comparable(placeSeed, host) + uint64(port))
+// placeOf tells regions apart, since each may have private addresses of its own.
+func placeOf(host address.Host, c *snapshot.Candidate) place {
+	return place(maphash.Comparable(placeSeed, host) + maphash.String(placeSeed, c.Region) + uint64(c.Port))
 }
 
 // claimedBy leaves out an address that c may not have, such as loopback from another machine.
@@ -34,7 +35,7 @@ func claimedBy(c *snapshot.Candidate) iter.Seq2[address.Host, place] {
 		hosts := c.Hosts()
 		for _, host := range slices.Compact(hosts[:]) {
 			allowed := host.Name != "" || host.IP.IsValid() && address.Check(host.IP, c.Registrant) == nil
-			if allowed && c.Port != 0 && !yield(host, placeOf(host, c.Port)) {
+			if allowed && c.Port != 0 && !yield(host, placeOf(host, c)) {
 				return
 			}
 		}
@@ -73,7 +74,7 @@ func (all claims) latest(at place) []*snapshot.Candidate {
 // displacing yields, latest first, the workloads that have taken a host and port from c.
 func (all claims) displacing(c *snapshot.Candidate, host address.Host) iter.Seq[*snapshot.Candidate] {
 	return func(yield func(*snapshot.Candidate) bool) {
-		rivals := all.latest(placeOf(host, c.Port))
+		rivals := all.latest(placeOf(host, c))
 		crowdedOut := len(rivals) > maxClaims && byAge(c, rivals[0]) <= 0
 		for _, rival := range slices.Backward(rivals) {
 			if byAge(rival, c) > 0 && (crowdedOut || rival.Displaces(c)) && !yield(rival) {

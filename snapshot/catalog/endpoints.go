@@ -15,7 +15,7 @@ func (c *Catalog) Endpoints(name string) ([]snapshot.Endpoint, bool) {
 	defer s.mu.Unlock()
 	s.choose(surroundings{c})
 	if s.direct == nil {
-		s.direct = s.DirectEndpoints(s.endpoints)
+		s.direct = s.DirectEndpoints(snapshot.FirstServing(s.ByRegion(s.withFailover)))
 	}
 	return s.direct, true
 }

@@ -34,6 +34,7 @@ type Placement struct {
 	GRPCPort uint16         `json:"grpcPort,omitempty"`
 	TLS      bool           `json:"tls,omitempty"`
 	Zone     string         `json:"zone,omitempty"`
+	Region   string         `json:"region,omitempty"`
 	Weight   uint32         `json:"weight,omitempty"`
 	Subsets  []string       `json:"subsets,omitempty"`
 }
@@ -94,7 +95,7 @@ func (c *Catalog) placements(s *service) []Placement {
 }
 
 func routed(s snapshot.Service, e snapshot.Endpoint) Placement {
-	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Weight: e.Weight, Suspect: e.Doubt}
+	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Region: e.Region, Weight: e.Weight, Suspect: e.Doubt}
 	if e.Unanswered && !e.Suspect {
 		placement.Suspect = unansweredReason
 	}

@@ -16,20 +16,23 @@ type service struct {
 	// arrived and departed wait for the end of the batch, so that a large one moves each member only twice.
 	arrived, departed []*snapshot.Candidate
 	static            []*snapshot.Candidate
+	// remote are the instances in the regions that it fails over to. They are not among members.
+	remote remoteMembers
 	// secure and withGRPCPort count members, so that a change need not read them all.
 	secure, withGRPCPort int
 	// formerSubsets are those of the policy before this one. Proxies use them until their routes have changed.
 	formerSubsets map[string]map[string]string
 
 	// mu lets readers of the catalog fill in what follows. Its writers need no more than its own lock.
-	mu          sync.Mutex
-	chosen      bool
-	counted     *Count
-	endpoints   []snapshot.Endpoint
-	direct      []snapshot.Endpoint
-	zones       map[string]bool
-	assignments map[assignmentKey]*snapshot.Resource
-	others      map[resourceKey]*snapshot.Resource
+	mu      sync.Mutex
+	chosen  bool
+	counted *Count
+	// endpoints are this region's, and withFailover has those of other regions too.
+	endpoints, withFailover []snapshot.Endpoint
+	direct                  []snapshot.Endpoint
+	zones                   map[string]bool
+	assignments             map[assignmentKey]*snapshot.Resource
+	others                  map[resourceKey]*snapshot.Resource
 }
 
 type assignmentKey struct {
@@ -63,12 +66,20 @@ func (s *service) setPolicy(p *policy.Service) {
 }
 
 func (s *service) add(c *snapshot.Candidate) {
-	s.arrived = append(s.arrived, c)
+	if c.Region == "" {
+		s.arrived = append(s.arrived, c)
+	} else {
+		s.remote.arrived = append(s.remote.arrived, c)
+	}
 	s.tally(c, +1)
 }
 
 func (s *service) remove(c *snapshot.Candidate) {
-	s.departed = append(s.departed, c)
+	if c.Region == "" {
+		s.departed = append(s.departed, c)
+	} else {
+		s.remote.departed = append(s.remote.departed, c)
+	}
 	s.tally(c, -1)
 }
 
@@ -85,6 +96,7 @@ func (s *service) tally(c *snapshot.Candidate, sign int) {
 func (s *service) updateMembers() {
 	s.members = without(with(s.members, s.arrived), s.departed)
 	s.arrived, s.departed = nil, nil
+	s.remote = remoteMembers{members: without(with(s.remote.members, s.remote.arrived), s.remote.departed)}
 }
 
 // updateTraits goes by the present candidates alone, so that replicas agree. A service that has none keeps its
@@ -94,7 +106,7 @@ func (s *service) updateTraits() {
 	case s.static != nil:
 		s.TLS = slices.ContainsFunc(s.static, func(c *snapshot.Candidate) bool { return c.TLS })
 		s.GRPCPort = slices.ContainsFunc(s.static, (*snapshot.Candidate).HasGRPCPort)
-	case len(s.members) > 0:
+	case s.size() > 0:
 		s.TLS, s.GRPCPort = s.secure > 0, s.withGRPCPort > 0
 	}
 	s.HealthPath = s.HealthPathOf(s.candidates())
@@ -105,11 +117,14 @@ func (s *service) candidates() []*snapshot.Candidate {
 	if s.static != nil {
 		return s.static
 	}
+	if len(s.remote.members) > 0 {
+		return slices.Concat(s.members, s.remote.members)
+	}
 	return s.members
 }
 
 func (s *service) forgetEndpoints() {
-	s.chosen, s.endpoints, s.direct, s.counted = false, nil, nil, nil
+	s.chosen, s.endpoints, s.withFailover, s.direct, s.counted = false, nil, nil, nil, nil
 	clear(s.zones)
 	clear(s.assignments)
 }
@@ -125,7 +140,8 @@ func (s *service) choose(around snapshot.Surroundings) {
 		return
 	}
 	s.chosen = true
-	s.endpoints, _ = s.Endpoints(s.candidates(), around)
+	s.withFailover, _ = s.Endpoints(s.candidates(), around)
+	s.endpoints = s.ByRegion(s.withFailover)[0]
 	for _, endpoint := range s.endpoints {
 		s.zones[endpoint.ZoneName] = true
 	}
@@ -136,15 +152,18 @@ func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, ar
 	defer s.mu.Unlock()
 	s.choose(around)
 	if mode := s.Policy.Zones.Mode; mode == policy.OnlyZone && to.Zone != "" && !s.zones[to.Zone] {
-		return snapshot.EmptyAssignment(name.String())
+		if len(s.withFailover) == len(s.endpoints) {
+			return snapshot.EmptyAssignment(name.String())
+		}
+		to.Zone = snapshot.NoSuchZone
 	} else if mode == policy.IgnoreZone || !s.zones[to.Zone] {
 		to.Zone = "" // all such proxies share one assignment
 	}
 	if !s.Has(name) {
-		return s.Assignment(name, s.formerSubsets[name.Subset], s.endpoints, to)
+		return s.Assignment(name, s.formerSubsets[name.Subset], s.withFailover, to)
 	}
 	return cached(s.assignments, assignmentKey{name, to}, func() *snapshot.Resource {
-		return s.Assignment(name, s.Policy.Subsets[name.Subset], s.endpoints, to)
+		return s.Assignment(name, s.Policy.Subsets[name.Subset], s.withFailover, to)
 	})
 }
 

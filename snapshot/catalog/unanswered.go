@@ -88,13 +88,13 @@ func (d doubt) since() time.Time { return d.until.Add(-d.length) }
 // doubtable returns the instance that a call went to, if it has siblings and is not yet checked. The caller holds the lock.
 func (c *Catalog) doubtable(call UnansweredCall) (*service, snapshot.ClusterName, *snapshot.Candidate) {
 	s, name := c.reportedOwner(call.Cluster)
-	if s == nil || s.static != nil || len(s.members) < 2 || !s.heeds(call, name) {
+	if s == nil || s.static != nil || s.size() < 2 || !s.heeds(call, name) {
 		return nil, name, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.choose(surroundings{c})
-	for _, e := range s.endpoints {
+	for _, e := range s.withFailover {
 		if e.IP == call.Endpoint.Addr() && (e.Port == call.Endpoint.Port() || e.GRPCPort == call.Endpoint.Port()) && !e.Suspect && !e.Unanswered {
 			return s, name, e.Candidate
 		}

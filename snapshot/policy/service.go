@@ -51,6 +51,7 @@ type Settings struct {
 	Address        string         `yaml:"address,omitempty" enum:"ip-addr,host-name" help:"The field of a registration to connect to. The default is ip-addr."`
 	SubsetFallback *bool          `yaml:"subset-fallback,omitempty" help:"Send a subset's requests to the service's other instances while none of its own can serve. The default is true; with false they fail."`
 	Zones          Zones          `yaml:"zones,omitempty" help:"How a proxy that has a zone treats other zones."`
+	Failover       []string       `yaml:"failover,omitempty" help:"The regions to use, in order, while no instance in this one can serve. The default is none: calls never leave the region."`
 	Timeouts       Timeouts       `yaml:"timeouts,omitempty" help:"How long to wait."`
 	Retries        Retries        `yaml:"retries,omitempty" help:"When to try another instance."`
 	Limits         Limits         `yaml:"limits,omitempty" help:"What one proxy may have open to the service. Past a limit, requests get a 503 at once."`

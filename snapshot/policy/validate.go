@@ -100,6 +100,7 @@ func (s Settings) check(c checker) {
 		c.at("hint-header").token(*s.HintHeader)
 	}
 	between(c.at("zones").at("spill-below"), s.Zones.SpillBelow, 0, 100)
+	s.checkFailover(c.at("failover"))
 
 	timeouts := c.at("timeouts")
 	timeouts.at("connect").duration(s.Timeouts.Connect)

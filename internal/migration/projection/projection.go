@@ -29,6 +29,7 @@ type Projection struct {
 // other state of these services. servedUntil is as for lists.Cache.Follow.
 func New(source *registry.Registry, servedUntil time.Time, shown, retired map[string]Alias) *Projection {
 	p := &Projection{Lists: lists.New(), source: source, shown: shown, retired: map[string]Alias{}}
+	p.Lists.StandsFor = func(key registry.Key) (string, bool) { return strings.CutPrefix(key.ID, aliasPrefix) }
 	maps.Copy(p.retired, retired)
 	seenByAll := servedUntil.Add(-lists.Retention)
 	stopFeed := source.Follow(func(entries []*registry.Entry) {

@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/quota"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
 )
 
 // A reply's limits are lower on a node whose memory could not hold that much as instances.
@@ -73,11 +74,8 @@ func (e *StatusError) Is(target error) bool {
 	return target == registry.ErrNotFound && e.Code == http.StatusNotFound
 }
 
-// NoRemoteRegion is a name that no region may have. Eureka lists its own region alone when asked for such a one.
-const NoRemoteRegion = "local"
-
 // ListOwnRegionOnly keeps the instances of the server's remote regions out of its lists. It must come before any call.
-func (c *Client) ListOwnRegionOnly() { c.listQuery = "?regions=" + NoRemoteRegion }
+func (c *Client) ListOwnRegionOnly() { c.listQuery = "?regions=" + serviceurl.NoRemoteRegion }
 
 // List reads "apps/" or "apps/delta", with further headers if any, and returns the reply's too.
 func (c *Client) List(ctx context.Context, route string, header http.Header) ([]byte, http.Header, error) {

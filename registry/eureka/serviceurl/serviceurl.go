@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// NoRemoteRegion is a name that no region may have. Asked for such a region, Eureka lists its own alone.
+const NoRemoteRegion = "local"
+
 // Parse reads a URL such as http://user:password@host:8761/eureka/.
 func Parse(text string) (*url.URL, error) {
 	parsed, err := url.Parse(strings.TrimSpace(text))

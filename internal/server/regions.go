@@ -1,0 +1,54 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/internal/region"
+	"github.com/rollcall-mesh/rollcall/internal/workload"
+	"github.com/rollcall-mesh/rollcall/registry/eureka"
+	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
+)
+
+// followRegions starts to copy each of the other regions. It must come before serveRegistry.
+func (n *node) followRegions() error {
+	remote := n.loader.Current().RemoteRegions()
+	for _, name := range slices.Sorted(maps.Keys(remote)) {
+		given := remote[name]
+		files := client.TLSFiles{CA: given.CA, Cert: given.Cert, Key: given.Key}
+		reach := &others{subject: "region " + name, tls: files, passwordFile: given.PasswordFile}
+		if err := n.reach(reach, given.URLs()); err != nil {
+			return fmt.Errorf("region %s: %w", name, err)
+		}
+		followed := region.New(region.Options{
+			Name: name, Own: strings.ToLower(n.settings.Region), Servers: reach.servers, Apps: given.Apps,
+			Naming: registryOptions(n.settings).Naming, Log: n.log,
+		})
+		release := n.gate.Hold("copying region " + name)
+		n.spawn(func(ctx context.Context) { followed.Run(ctx, release) })
+		n.regions = append(n.regions, followed)
+	}
+	return nil
+}
+
+func (n *node) listedRegions() eureka.Regions {
+	listed := eureka.Regions{Own: strings.ToLower(n.settings.Region), Fallback: n.settings.RegionFallback}
+	for _, followed := range n.regions {
+		listed.Remote = append(listed.Remote, followed.Listed())
+	}
+	return listed
+}
+
+// withRegions adds the regions to the catalog's sources.
+func (n *node) withRegions(sources ...workload.Source) []workload.Source {
+	for _, followed := range n.regions {
+		source := followed.Failover(n.loader.Current().Policy)
+		n.reloaders = append(n.reloaders, func(next *config.Config) { source.SetPolicy(next.Policy) })
+		sources = append(sources, source)
+	}
+	return sources
+}
