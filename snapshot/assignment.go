@@ -17,6 +17,8 @@ type Audience struct {
 	// InstanceIDs adds each instance's id, for access logs.
 	InstanceIDs    bool
 	ChecksSuspects bool
+	// MutualTLS leads to the inbound sidecar of each instance that has one.
+	MutualTLS bool
 }
 
 // EmptyAssignment answers for a name that no service has. Only an empty assignment clears a proxy's hosts.
@@ -28,10 +30,10 @@ func EmptyAssignment(name string) *Resource {
 func (s Service) Assignment(name ClusterName, subset map[string]string, endpoints []Endpoint, to Audience) *Resource {
 	builder := assignmentBuilder{Service: s, Audience: to, subset: subset, grpcPorts: name.GRPC || to.Proxyless}
 	if builder.grpcPorts {
-		endpoints = withDistinctGRPCPorts(endpoints)
+		endpoints = builder.withDistinctPorts(endpoints)
 	}
 	builder.weightDivisor = totalWeight(endpoints)/math.MaxInt32 + 1
-	builder.style = unique.Make(endpointStyle{s, to.Proxyless, to.InstanceIDs, to.ChecksSuspects})
+	builder.style = unique.Make(endpointStyle{s, to.Proxyless, to.InstanceIDs, to.ChecksSuspects, to.MutualTLS})
 	ref := Ref{Endpoints, name.String()}
 	tiers, spill := builder.tiers(endpoints)
 	body := marshal(&endpointv3.ClusterLoadAssignment{ClusterName: ref.Name, Policy: spill})
@@ -41,11 +43,11 @@ func (s Service) Assignment(name ClusterName, subset map[string]string, endpoint
 	return hashed(ref, body)
 }
 
-// withDistinctGRPCPorts drops repeats, for which gRPC would reject the whole assignment.
-func withDistinctGRPCPorts(endpoints []Endpoint) []Endpoint {
+// withDistinctPorts drops repeats, for which gRPC would reject the whole assignment.
+func (b assignmentBuilder) withDistinctPorts(endpoints []Endpoint) []Endpoint {
 	seen := make(map[netip.AddrPort]bool, len(endpoints))
 	return slices.DeleteFunc(slices.Clone(endpoints), func(e Endpoint) bool {
-		addr := netip.AddrPortFrom(e.IP, e.GRPCPort)
+		addr := netip.AddrPortFrom(e.IP, b.dialled(e, e.GRPCPort))
 		repeated := seen[addr]
 		seen[addr] = true
 		return repeated

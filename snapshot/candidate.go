@@ -40,6 +40,8 @@ type parsed struct {
 	Weight           uint32
 	// GRPCPort is the workload's port unless a label names another.
 	GRPCPort, healthPort uint16
+	// MeshPort is that of its inbound sidecar, or 0.
+	MeshPort uint16
 	// Suspect endpoints are checked by each proxy, and get its traffic only while they answer.
 	Suspect bool
 	// Unanswered ones are checked likewise, on a proxy's report. Clients that cannot check take no notice of it.
@@ -54,6 +56,9 @@ func NewCandidate(w *workload.Workload) *Candidate {
 	c.Suspect, c.GRPCPort = w.Doubt != "", w.Port
 	if port, ok := address.ParsePort(cmp.Or(w.Labels.Get("gRPC_port"), w.Labels.Get("gRPC.port"))); ok {
 		c.GRPCPort = port
+	}
+	if address.IsName(w.App) { // no other app can have a certificate
+		c.MeshPort = w.InboundPort()
 	}
 	// Instances share the text, so that a rebuild does not fetch each one's own from memory.
 	c.ZoneName = unique.Make(foldZone(validText(w.Zone))).Value()
@@ -114,6 +119,9 @@ func (c *Candidate) Compare(other *Candidate) int {
 	}
 	return c.Key.Compare(other.Key)
 }
+
+// AppName is the instance's app as its certificate names it.
+func (c *Candidate) AppName() string { return strings.ToLower(c.App) }
 
 // HasGRPCPort reports whether gRPC calls go to a port of their own.
 func (c *Candidate) HasGRPCPort() bool { return c.GRPCPort != c.Port }

@@ -86,23 +86,29 @@ type Class struct {
 	// EjectsOutliers is set for the gRPC libraries whose outlier detection is known to be sound. With it, gRPC for
 	// Java 1.86 loses calls, past their deadlines and for good, when their endpoint is removed.
 	EjectsOutliers bool
+	// Identified is set for a proxy that has a certificate of the mesh.
+	Identified bool
 	// services and views are sorted and joined by commas, so that classes can be compared.
 	services, views string
 	adminPort       uint16
+	noExtraPorts    bool
 }
 
 // ClassOf reads a node, or says what is wrong with its metadata.
 func ClassOf(node *corev3.Node) (Class, error) {
 	zone := foldZone(node.GetLocality().GetZone())
+	identified := metadataText(node.GetMetadata().GetFields()[IdentityDirKey]) != ""
 	if isGRPC(node) {
 		agent := node.GetUserAgentName()
 		ejects := agent == "gRPC Go" || strings.HasPrefix(agent, "gRPC C-core")
-		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone}, Discovery: ADS, EjectsOutliers: ejects}, nil
+		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone}, Discovery: ADS, EjectsOutliers: ejects, Identified: identified}, nil
 	}
 	class := Class{
-		Profile:   Profile{Client: Envoy, Role: Sidecar, Zone: zone},
-		Name:      strings.ToLower(node.GetCluster()),
-		Discovery: ADS,
+		Profile:      Profile{Client: Envoy, Role: Sidecar, Zone: zone},
+		Name:         strings.ToLower(node.GetCluster()),
+		Discovery:    ADS,
+		Identified:   identified,
+		noExtraPorts: strings.EqualFold(metadataText(node.GetMetadata().GetFields()[ExtraPortsKey]), "none"),
 	}
 	for key, value := range node.GetMetadata().GetFields() {
 		if text := strings.ToLower(metadataText(value)); strings.HasPrefix(key, keyPrefix) {

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"strings"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
@@ -22,10 +23,19 @@ func (s Service) Cluster(name ClusterName, class Class) *Resource {
 			cluster.OutlierDetection = proxylessOutlierDetection(s.Policy.Outliers)
 		}
 		setProxylessBalancing(cluster, s.Policy)
+		if s.UsesMutualTLS(class) {
+			cluster.TransportSocket = s.proxylessMutualTLS()
+		}
 	} else {
 		setBalancing(cluster, s.Policy)
 		s.setConnections(cluster, name, role)
 		s.setHealthChecks(cluster, s.protocol(name, role), class.ChecksSuspects)
+		if s.UsesMutualTLS(class) {
+			cluster.TransportSocketMatches = slices.Insert(cluster.TransportSocketMatches, 0, s.mutualTLSMatch(class.Discovery))
+			for _, check := range cluster.HealthChecks {
+				checkPastSidecars(check)
+			}
+		}
 		cluster.UpstreamBindConfig = unacknowledgedLimit(*s.Policy.Timeouts.Unacknowledged)
 		cluster.OutlierDetection = outlierDetection(s.Policy, name)
 		if strings.Contains(cluster.Name, ".") {

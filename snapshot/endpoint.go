@@ -66,9 +66,14 @@ func byClaim(a, b Endpoint) int {
 	return cmp.Or(cmp.Compare(b.Since, a.Since), a.Key.Compare(b.Key))
 }
 
+var errNoSidecar = errors.New("it has no inbound sidecar, and the service has mtls: strict")
+
 func (s Service) appendEndpoints(endpoints []Endpoint, c *Candidate, around Surroundings) ([]Endpoint, error) {
 	if c.remote && s.Policy.FailoverRank(c.Region) < 0 {
 		return endpoints, fmt.Errorf("the service does not fail over to its region, %s", c.Region)
+	}
+	if c.MeshPort == 0 && s.Policy.IsStrict() {
+		return endpoints, cmp.Or(c.unfit(s.Policy), errNoSidecar)
 	}
 	if c.plain && !c.Contested && s.Policy.Address != policy.ByHostName {
 		return append(endpoints, Endpoint{c, c.ipAddr.IP}), nil

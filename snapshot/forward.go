@@ -12,7 +12,6 @@ import (
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	forwardclusterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dynamic_forward_proxy/v3"
 	dnscachev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/dynamic_forward_proxy/v3"
@@ -61,11 +60,7 @@ func (c Class) OwnClusters() []*Resource {
 		return nil
 	}
 	self := forwardCluster(SelfCluster)
-	self.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: SelfCluster, Endpoints: []*endpointv3.LocalityLbEndpoints{{
-		LbEndpoints: []*endpointv3.LbEndpoint{{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{
-			Endpoint: &endpointv3.Endpoint{Address: socketAddress(c.ownAddress().String(), c.Listen.Port())},
-		}}},
-	}}}
+	self.LoadAssignment = oneEndpoint(SelfCluster, netip.AddrPortFrom(c.ownAddress(), c.Listen.Port()))
 	clusters := []*Resource{newResource(Clusters, SelfCluster, self)}
 	if c.canPassThrough() {
 		outside := forwardCluster(PassthroughCluster)

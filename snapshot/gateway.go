@@ -117,7 +117,7 @@ func (p *Proxy) gatewayRoutes(name string, open exposureSet, services func(strin
 		}
 		table.VirtualHosts = append(table.VirtualHosts, host)
 	}
-	return envoyTable(table)
+	return p.callerTable(table)
 }
 
 // coveringDomains returns a.b.c, *.b.c, *.c and * for a.b.c.

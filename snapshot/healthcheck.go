@@ -43,6 +43,8 @@ func (s Service) policyCheck() *corev3.HealthCheck {
 	}
 }
 
+const grpcCheckPath = "/rollcall.invalid/Check"
+
 // suspectCheck passes on any answer: the question is only whether a process is still there.
 func (s Service) suspectCheck(protocol string) *corev3.HealthCheck {
 	check := &corev3.HealthCheck{
@@ -69,7 +71,7 @@ func (s Service) suspectCheck(protocol string) *corev3.HealthCheck {
 	}
 	if protocol == policy.HTTP2 {
 		// A gRPC server may reset anything but a call. It answers this one with UNIMPLEMENTED, and others with 404.
-		request.CodecClientType, request.Method, request.Path = typev3.CodecClientType_HTTP2, corev3.RequestMethod_POST, "/rollcall.invalid/Check"
+		request.CodecClientType, request.Method, request.Path = typev3.CodecClientType_HTTP2, corev3.RequestMethod_POST, grpcCheckPath
 		request.RequestHeadersToAdd = []*corev3.HeaderValueOption{setHeader("content-type", "application/grpc"), setHeader("te", "trailers")}
 		check.TlsOptions = &corev3.HealthCheck_TlsOptions{AlpnProtocols: []string{"h2"}}
 	}
@@ -90,5 +92,8 @@ func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_He
 		return unchecked
 	}
 	port := cmp.Or(e.healthPort, e.Port)
-	return &endpointv3.Endpoint_HealthCheckConfig{PortValue: uint32(port), Hostname: cmp.Or(e.hostName, e.ipAddr).WithPort(port)}
+	if b.viaSidecar(e) && b.Policy.Protocol == policy.TCP && port != e.Port {
+		return unchecked // its sidecar passes bytes to one port only
+	}
+	return &endpointv3.Endpoint_HealthCheckConfig{PortValue: uint32(b.dialled(e, port)), Hostname: cmp.Or(e.hostName, e.ipAddr).WithPort(port)}
 }

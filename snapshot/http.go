@@ -45,6 +45,9 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 	router := &routerv3.Router{SuppressEnvoyHeaders: true}
 	if p.class.ChecksSuspects {
 		router.UpstreamLog = append(router.UpstreamLog, failedConnectionReports)
+		if p.class.Identified {
+			router.UpstreamLog = append(router.UpstreamLog, unreachedReports())
+		}
 	}
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:     statPrefix,

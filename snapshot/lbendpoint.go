@@ -23,8 +23,8 @@ const (
 
 var overTLS = stringStruct(transportKey, "tls")
 
-// maxEncodings covers an instance with two ports that both Envoy and gRPC call.
-const maxEncodings = 4
+// maxEncodings covers an instance with two ports that Envoy and gRPC call, with certificates and without.
+const maxEncodings = 6
 
 // encoding is an instance as one element of lb_endpoints. A candidate has a list of them, newest first.
 type encoding struct {
@@ -43,8 +43,8 @@ type endpointUse struct {
 
 // endpointStyle is the part of an endpointUse that an assignment's endpoints share.
 type endpointStyle struct {
-	service                                Service
-	proxyless, instanceIDs, checksSuspects bool
+	service                                           Service
+	proxyless, instanceIDs, checksSuspects, mutualTLS bool
 }
 
 // encoded remembers its result in the candidate, so that a change to a large service marshals one endpoint and
@@ -68,8 +68,19 @@ func (b assignmentBuilder) encoded(e Endpoint, weight uint32) string {
 	return bytes
 }
 
+// viaSidecar reports whether callers reach the instance through its inbound sidecar.
+func (b assignmentBuilder) viaSidecar(e Endpoint) bool { return b.MutualTLS && e.MeshPort != 0 }
+
+// dialled is the port to which callers connect, to reach one of the instance's own.
+func (b assignmentBuilder) dialled(e Endpoint, own uint16) uint16 {
+	if b.viaSidecar(e) {
+		return e.MeshPort
+	}
+	return own
+}
+
 func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *endpointv3.LbEndpoint {
-	endpoint := &endpointv3.Endpoint{Address: socketAddress(e.IP.String(), port)}
+	endpoint := &endpointv3.Endpoint{Address: socketAddress(e.IP.String(), b.dialled(e, port))}
 	lb := &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: endpoint}}
 	if weight > 1 {
 		lb.LoadBalancingWeight = wrapperspb.UInt32(weight)
@@ -86,7 +97,7 @@ func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *e
 // hostname is the Host that a Java caller would have sent, unless it may be taken for the name in a certificate.
 // That is so even with a server-name, for a proxy whose cluster is older or its own, except where a view needs the Host.
 func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
-	if e.TLS && (b.Policy.TLS.ServerName == "" || (!b.rewritesHost() && !b.Policy.SendsInstanceHost())) {
+	if e.TLS && !b.viaSidecar(e) && (b.Policy.TLS.ServerName == "" || (!b.rewritesHost() && !b.Policy.SendsInstanceHost())) {
 		return cmp.Or(e.hostName.Name, b.Name)
 	}
 	if e.hostName.Name != "" && b.Policy.SendsInstanceHost() && ((e.TLS && port == 443) || (!e.TLS && port == 80)) {
@@ -98,11 +109,13 @@ func (b assignmentBuilder) hostname(e Endpoint, port uint16) string {
 // metadata holds only what routing uses: an instance's own may be large or private.
 func (b assignmentBuilder) metadata(e Endpoint) *corev3.Metadata {
 	hinted := b.Policy.HintHeader != nil && e.Labels.Get(hintKey) != ""
-	if !e.TLS && !hinted && !b.InstanceIDs {
+	if !e.TLS && !b.viaSidecar(e) && !hinted && !b.InstanceIDs {
 		return nil
 	}
 	namespaces := map[string]*structpb.Struct{}
-	if e.TLS {
+	if b.viaSidecar(e) {
+		namespaces[transportNamespace] = overMutualTLS
+	} else if e.TLS {
 		namespaces[transportNamespace] = overTLS
 	}
 	if hinted {

@@ -23,6 +23,14 @@ var loopDetected = &routev3.Route{
 	Action: reply(http.StatusLoopDetected, "this request is going round in a loop; is an instance registered at a proxy's own address?"),
 }
 
+// callerTable is envoyTable for routes that lead to instances.
+func (p *Proxy) callerTable(table *routev3.RouteConfiguration) *Resource {
+	if p.class.Identified {
+		retryPastSidecars(table)
+	}
+	return envoyTable(table)
+}
+
 // envoyTable is routeTable with a limit on hops. Without one, a single call to an instance that was registered
 // at a proxy's own port takes all of that proxy's memory.
 func envoyTable(table *routev3.RouteConfiguration) *Resource {

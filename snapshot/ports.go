@@ -49,5 +49,5 @@ func (p *Proxy) portRoutes(name string, service Service) *Resource {
 			route.Decorator = &routev3.Decorator{Operation: "egress " + service.Name, Propagate: wrapperspb.Bool(false)}
 		}
 	}
-	return transparentTable(&routev3.RouteConfiguration{Name: name, VirtualHosts: []*routev3.VirtualHost{anyHost(routes)}})
+	return p.transparentTable(&routev3.RouteConfiguration{Name: name, VirtualHosts: []*routev3.VirtualHost{anyHost(routes)}})
 }

@@ -69,6 +69,9 @@ func (p *Proxy) becomeSidecar(viewPorts []ViewPort) {
 	for _, name := range names {
 		p.listed[strings.ToLower(name)] = true
 	}
+	if p.class.noExtraPorts {
+		return
+	}
 	for _, name := range p.policy.Names() {
 		if port := p.policy.Service(name).LocalPort; port != 0 && (p.holdsAll || p.onDemand || p.listed[name]) {
 			p.open(localPrefix+strconv.Itoa(port), servicePort{name, uint16(port)})

@@ -22,6 +22,8 @@ type Traits struct {
 	TLS, GRPCPort bool
 	// HealthPath is what active health checks fetch. It is empty if there are none.
 	HealthPath string
+	// Identities are the SPIFFE IDs of the instances that have inbound sidecars, as IdentitiesOf joins them.
+	Identities string
 }
 
 // HealthPathOf returns the policy's path, else the one that most instances have. With no instance it is the one so far.

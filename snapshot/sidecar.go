@@ -102,7 +102,7 @@ func (p *Proxy) sidecarRoutes(services func(string) Service, names iter.Seq[stri
 		p.routesByHost()...,
 	)))
 	p.addForwarding(table, names)
-	return transparentTable(table)
+	return p.transparentTable(table)
 }
 
 // routesByHost lead the requests that have the headers to the service that their Host names.

@@ -13,11 +13,12 @@ func StandIn(rejected *Resource, accepted func(name string) *Resource) *Resource
 		return nil
 	}
 	name, _ := ParseClusterName(rejected.Name)
+	secure := forSecureEndpoints(trustingNobody)
 	if main := withTLS(accepted(name.Service)); main != nil {
-		cluster.TransportSocketMatches = main.TransportSocketMatches
-	} else {
-		cluster.TransportSocketMatches = forSecureEndpoints(trustingNobody)
+		secure = main.TransportSocketMatches
 	}
+	// The match for secure endpoints is the last. One for inbound sidecars may precede it, and names no file.
+	cluster.TransportSocketMatches[len(cluster.TransportSocketMatches)-1] = secure[len(secure)-1]
 	if standIn := newResource(Clusters, rejected.Name, cluster, rejected.Needs...); standIn.Version != rejected.Version {
 		return standIn
 	}

@@ -49,7 +49,7 @@ func (p *Proxy) transparentManager(name string, first ...*hcmv3.HttpFilter) *hcm
 }
 
 // transparentTable is the route table for a transparentManager. Its routes match the saved headers' copies.
-func transparentTable(table *routev3.RouteConfiguration) *Resource {
+func (p *Proxy) transparentTable(table *routev3.RouteConfiguration) *Resource {
 	for _, host := range table.VirtualHosts {
 		for _, route := range host.Routes {
 			for _, header := range route.Match.Headers {
@@ -59,7 +59,7 @@ func transparentTable(table *routev3.RouteConfiguration) *Resource {
 			}
 		}
 	}
-	return envoyTable(table)
+	return p.callerTable(table)
 }
 
 // invalidHost matches the service names, with or without a port, that are not valid host names: those with an

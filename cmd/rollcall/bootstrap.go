@@ -52,4 +52,7 @@ func addNodeFlags(flags *pflag.FlagSet, options *bootstrap.Options) {
 	flags.StringSliceVar(&options.Services, "services", nil, "the only services that the node gets (default: all)")
 	flags.BoolVar(&options.OnDemand, "on-demand", false, "fetch each service on first use")
 	flags.StringSliceVar(&options.Views, "views", nil, "the only Eureka views whose ports a sidecar opens (default: all)")
+	flags.StringVar(&options.IdentityDir, "identity-dir", "", "call by mutual TLS, with the certificate that \"rollcall identity keep\" writes to this directory")
+	flags.TextVar(&options.InboundListen, "inbound-listen", netip.AddrPort{}, "the `IP:port` on which a sidecar takes mutual TLS for the app that --name names")
+	flags.TextVar(&options.InboundApp, "inbound-app", netip.AddrPort{}, "the `IP:port` of the application that --inbound-listen leads to")
 }

@@ -1,10 +1,25 @@
 package bootstrap
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"path"
+
+	"github.com/rollcall-mesh/rollcall/internal/workload"
+	"github.com/rollcall-mesh/rollcall/snapshot"
+)
 
 type grpcBootstrap struct {
-	Servers []grpcServer `json:"xds_servers"`
-	Node    grpcNode     `json:"node"`
+	Servers   []grpcServer            `json:"xds_servers"`
+	Node      grpcNode                `json:"node"`
+	Providers map[string]grpcProvider `json:"certificate_providers,omitempty"`
+}
+
+type grpcProvider struct {
+	Plugin string `json:"plugin_name"`
+	Config struct {
+		grpcTLS
+		Refresh string `json:"refresh_interval"`
+	} `json:"config"`
 }
 
 type grpcServer struct {
@@ -25,8 +40,9 @@ type grpcTLS struct {
 }
 
 type grpcNode struct {
-	ID       string `json:"id"`
-	Cluster  string `json:"cluster"`
+	ID       string            `json:"id"`
+	Cluster  string            `json:"cluster"`
+	Metadata map[string]string `json:"metadata,omitempty"`
 	Locality struct {
 		Zone string `json:"zone"`
 	} `json:"locality,omitzero"`
@@ -39,6 +55,13 @@ func renderGRPC(options Options, servers []server) ([]byte, error) {
 	}
 	file := grpcBootstrap{Node: grpcNode{ID: options.ID, Cluster: options.Name}}
 	file.Node.Locality.Zone = options.Zone
+	if dir := options.IdentityDir; dir != "" {
+		provider := grpcProvider{Plugin: "file_watcher"}
+		provider.Config.grpcTLS = grpcTLS{path.Join(dir, workload.RootsFile), path.Join(dir, workload.CertificateFile), path.Join(dir, workload.KeyFile)}
+		provider.Config.Refresh = "10s" // each step of a root's rotation waits a little longer than this
+		file.Providers = map[string]grpcProvider{snapshot.CertificateProvider: provider}
+		file.Node.Metadata = map[string]string{snapshot.IdentityDirKey: dir}
+	}
 	for _, s := range servers {
 		file.Servers = append(file.Servers, grpcServer{
 			URI:         s.Host.WithPort(s.Port),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,6 +44,13 @@ type Options struct {
 	StateOfTheWorld bool
 	OnDemand        bool
 	Services, Views []string
+	// NoExtraPorts leaves the ports of views, and local-ports, to another sidecar on the machine.
+	NoExtraPorts bool
+
+	// IdentityDir holds the node's certificate for mutual TLS, on its own machine.
+	IdentityDir string
+	// A sidecar takes mutual TLS at InboundListen, and forwards it to InboundApp. Its Name is then the app's.
+	InboundListen, InboundApp netip.AddrPort
 }
 
 // Render returns YAML for Envoy, or JSON for proxyless gRPC.
@@ -108,6 +116,12 @@ func (o Options) check() error {
 		return errors.New("a sidecar either lists its services or fetches them on demand; the policy can combine the two")
 	case o.OnDemand && o.StateOfTheWorld:
 		return errors.New("fetching services on demand needs delta xDS")
+	case o.IdentityDir != "" && o.Role == EDSOnly:
+		return errors.New("an eds-only Envoy has clusters of its own, which Rollcall cannot give a certificate")
+	case o.IdentityDir != "" && !path.IsAbs(o.IdentityDir):
+		return fmt.Errorf("the certificate's directory, %q, must be an absolute path", o.IdentityDir)
+	case o.InboundListen.IsValid() || o.InboundApp.IsValid():
+		return snapshot.Local{IdentityDir: o.IdentityDir, App: o.Name, Listen: o.InboundListen, Forward: o.InboundApp}.Check(o.Role)
 	default:
 		return nil
 	}

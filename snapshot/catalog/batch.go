@@ -14,6 +14,8 @@ import (
 type batch struct {
 	*Catalog
 	touched map[string]*touched
+	// touchedApps may have something new to tell their inbound sidecars.
+	touchedApps map[string]time.Time
 }
 
 type touched struct {
@@ -23,7 +25,9 @@ type touched struct {
 	endpoints bool
 }
 
-func (c *Catalog) newBatch() batch { return batch{Catalog: c, touched: map[string]*touched{}} }
+func (c *Catalog) newBatch() batch {
+	return batch{Catalog: c, touched: map[string]*touched{}, touchedApps: map[string]time.Time{}}
+}
 
 // catchUp takes in all that the sources have published.
 func (c *Catalog) catchUp() {
@@ -84,6 +88,7 @@ func (b batch) replace(change workload.Change) {
 		b.touchServices(before, same, change.At)
 		b.touchRivals(before, change.At)
 		b.claims.remove(before)
+		b.tallyInbound(before, -1, change.At)
 		delete(b.candidates, change.Key)
 		for name := range routable(before) {
 			b.services[name].remove(before)
@@ -91,6 +96,7 @@ func (b batch) replace(change workload.Change) {
 	}
 	if after != nil {
 		b.claims.add(after)
+		b.tallyInbound(after, +1, change.At)
 		b.candidates[change.Key] = after
 		b.touchServices(after, same, change.At)
 		for name := range routable(after) {
@@ -143,6 +149,7 @@ func (c *Catalog) wantHosts(service string, p *policy.Service, candidates ...*sn
 
 // publish drops what the batch has made stale and tells the views that watch it.
 func (b batch) publish() {
+	b.publishApps()
 	clustersChanged := false
 	for name, t := range b.touched {
 		var after snapshot.Service
@@ -150,7 +157,7 @@ func (b batch) publish() {
 		if s != nil {
 			s.updateMembers()
 			s.counted = nil
-			s.updateTraits()
+			s.updateTraits(b.opts.TrustDomain)
 			if b.keep(s, t.at) {
 				after = s.Service
 			}

@@ -37,6 +37,8 @@ const upkeepInterval = 5 * time.Second
 // Options configure a Catalog. All are optional.
 type Options struct {
 	Policy *policy.Policy
+	// TrustDomain is that of the proxies' certificates.
+	TrustDomain string
 	// Grace is how long a service with no instance keeps its cluster.
 	Grace time.Duration
 	// Lookup resolves a host name. The default is the system's resolver.
@@ -62,17 +64,21 @@ type Catalog struct {
 	doubts     map[workload.Key]doubt
 	services   map[string]*service
 	emptied    map[string]time.Time
+	apps       map[string]*app
 
 	// viewsMu lets readers of the catalog open and close views.
 	viewsMu sync.Mutex
 	groups  map[snapshot.Class]*group
 	views   map[*view]struct{}
+	// inboundViews holds the inbound sidecars of each app.
+	inboundViews index[string, *view]
 }
 
 // New starts following the sources, which lasts until Run returns.
 func New(opts Options, sources ...workload.Source) *Catalog {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	opts.Grace = cmp.Or(opts.Grace, DefaultGrace)
+	opts.TrustDomain = cmp.Or(opts.TrustDomain, workload.DefaultTrustDomain)
 	if opts.Lookup == nil {
 		opts.Lookup = func(ctx context.Context, name string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
@@ -91,6 +97,7 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		groups:     map[snapshot.Class]*group{},
 		views:      map[*view]struct{}{},
 	}
+	c.apps, c.inboundViews = map[string]*app{}, index[string, *view]{}
 	c.resolver = newResolver(opts.Lookup, opts.Log, c.inbox.addResolved)
 	c.configure(newConfig(cmp.Or(opts.Policy, policy.Default()), nil))
 	for _, source := range sources {
@@ -124,6 +131,9 @@ func (c *Catalog) Run(ctx context.Context) {
 func (c *Catalog) dropEmptied() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for name := range c.apps {
+		c.forgetIdle(name)
+	}
 	b := c.newBatch()
 	for name, since := range c.emptied {
 		if time.Since(since) >= c.opts.Grace && !c.config.referenced[name] {

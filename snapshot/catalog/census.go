@@ -116,6 +116,9 @@ func (c *Catalog) Addresses(key workload.Key) (addresses []netip.AddrPort) {
 			for _, ip := range ips {
 				if candidate.Port != 0 && ip.IsValid() && address.Check(ip, candidate.Registrant) == nil {
 					addresses = append(addresses, netip.AddrPortFrom(ip, candidate.Port), netip.AddrPortFrom(ip, candidate.GRPCPort))
+					if candidate.MeshPort != 0 {
+						addresses = append(addresses, netip.AddrPortFrom(ip, candidate.MeshPort))
+					}
 				}
 			}
 		}

@@ -97,6 +97,7 @@ func (c *Catalog) regroup(at time.Time) {
 	former := make(map[*view]*group, len(c.views))
 	for v := range c.views {
 		former[v], v.group = v.group, c.join(v.class)
+		c.refreshOwn(v, at)
 	}
 	c.watches.eachWildcard(snapshot.Listeners, func(w *watch) {
 		for _, listener := range slices.Concat(former[w.view].listeners, w.view.group.listeners) {

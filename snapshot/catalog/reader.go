@@ -14,6 +14,9 @@ const maxPlaceholders = 256
 type reader struct{ *view }
 
 func (r reader) Get(ref snapshot.Ref) *snapshot.Resource {
+	if own := r.ownResource(ref); own != nil {
+		return own
+	}
 	switch {
 	case ref.Type == snapshot.Endpoints:
 		return r.assignment(ref.Name)
@@ -67,7 +70,7 @@ func (r reader) assignment(cluster string) *snapshot.Resource {
 		return snapshot.EmptyAssignment(cluster)
 	}
 	to := snapshot.Audience{Proxyless: r.class.Role == snapshot.Proxyless, Zone: r.class.Zone, InstanceIDs: r.catalog.config.logsRequests}
-	to.ChecksSuspects = r.class.ChecksSuspects
+	to.ChecksSuspects, to.MutualTLS = r.class.ChecksSuspects, s.UsesMutualTLS(r.class)
 	return s.assignment(name, to, surroundings{r.catalog})
 }
 
@@ -112,6 +115,9 @@ func (r reader) proxyless(ref snapshot.Ref) *snapshot.Resource {
 }
 
 func (r reader) InWildcard(ref snapshot.Ref) bool {
+	if ref.Type.IsRoot() && r.ownResource(ref) != nil {
+		return true
+	}
 	if ref.Type == snapshot.Clusters {
 		s, name := r.catalog.owner(ref.Name)
 		return (s != nil && s.Has(name) && r.group.Holds(name, s.Traits)) || r.group.ownCluster(ref.Name) != nil

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -20,6 +21,8 @@ type service struct {
 	remote remoteMembers
 	// secure and withGRPCPort count members, so that a change need not read them all.
 	secure, withGRPCPort int
+	// meshed counts the members that have inbound sidecars, by app.
+	meshed counter[string]
 	// formerSubsets are those of the policy before this one. Proxies use them until their routes have changed.
 	formerSubsets map[string]map[string]string
 
@@ -42,14 +45,15 @@ type assignmentKey struct {
 
 type resourceKey struct {
 	snapshot.Ref
-	role                           string
-	discovery                      snapshot.Discovery
-	checksSuspects, ejectsOutliers bool
+	role                                       string
+	discovery                                  snapshot.Discovery
+	checksSuspects, ejectsOutliers, identified bool
 }
 
 func newService(name string, p *policy.Service) *service {
 	s := &service{
 		Service:     snapshot.Service{Name: name},
+		meshed:      counter[string]{},
 		zones:       map[string]bool{},
 		assignments: map[assignmentKey]*snapshot.Resource{},
 		others:      map[resourceKey]*snapshot.Resource{},
@@ -90,6 +94,9 @@ func (s *service) tally(c *snapshot.Candidate, sign int) {
 	if c.HasGRPCPort() {
 		s.withGRPCPort += sign
 	}
+	if c.MeshPort != 0 {
+		s.meshed.add(c.AppName(), sign)
+	}
 }
 
 // updateMembers ends a batch.
@@ -101,13 +108,15 @@ func (s *service) updateMembers() {
 
 // updateTraits goes by the present candidates alone, so that replicas agree. A service that has none keeps its
 // traits, so that a redeployment which stops every instance first leaves its clusters alone.
-func (s *service) updateTraits() {
+func (s *service) updateTraits(trustDomain string) {
 	switch {
 	case s.static != nil:
 		s.TLS = slices.ContainsFunc(s.static, func(c *snapshot.Candidate) bool { return c.TLS })
 		s.GRPCPort = slices.ContainsFunc(s.static, (*snapshot.Candidate).HasGRPCPort)
+		s.Identities = ""
 	case s.size() > 0:
 		s.TLS, s.GRPCPort = s.secure > 0, s.withGRPCPort > 0
+		s.Identities = snapshot.IdentitiesOf(trustDomain, slices.Collect(maps.Keys(s.meshed)))
 	}
 	s.HealthPath = s.HealthPathOf(s.candidates())
 }
@@ -151,6 +160,9 @@ func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, ar
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.choose(around)
+	if s.Policy.IsStrict() && !to.MutualTLS {
+		return snapshot.EmptyAssignment(name.String())
+	}
 	if mode := s.Policy.Zones.Mode; mode == policy.OnlyZone && to.Zone != "" && !s.zones[to.Zone] {
 		if len(s.withFailover) == len(s.endpoints) {
 			return snapshot.EmptyAssignment(name.String())
@@ -171,7 +183,7 @@ func (s *service) assignment(name snapshot.ClusterName, to snapshot.Audience, ar
 func (s *service) resource(ref snapshot.Ref, class snapshot.Class, build func() *snapshot.Resource) *snapshot.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cached(s.others, resourceKey{ref, class.Role, class.Discovery, class.ChecksSuspects, class.EjectsOutliers}, build)
+	return cached(s.others, resourceKey{ref, class.Role, class.Discovery, class.ChecksSuspects, class.EjectsOutliers, class.Identified}, build)
 }
 
 func (s *service) cluster(name snapshot.ClusterName, class snapshot.Class) *snapshot.Resource {

@@ -11,6 +11,12 @@ type view struct {
 	class   snapshot.Class
 	// group is guarded by the catalog's lock.
 	group *group
+	// own are the resources that belong to this proxy alone, built from inbound. Both are guarded like group.
+	local   snapshot.Local
+	inbound snapshot.Inbound
+	own     []*snapshot.Resource
+	// ownWatches are those that can concern own. They are guarded by the lock of the catalog's watches.
+	ownWatches []*watch
 	// placeholders are the unknown names for which an on-demand proxy has been given a cluster.
 	placeholders []string
 }
@@ -29,11 +35,20 @@ func (c *Catalog) Open(node *corev3.Node) (snapshot.Scope, error) {
 	if err != nil {
 		return nil, err
 	}
+	local, err := snapshot.LocalOf(node.GetMetadata().GetFields(), class)
+	if err != nil {
+		return nil, err
+	}
 	c.Settle()
-	v := &view{catalog: c, class: class}
+	v := &view{catalog: c, class: class, local: local}
 	c.changeViews(func() {
 		v.group = c.join(class)
 		c.views[v] = struct{}{}
+		v.inbound = c.inboundOf(v)
+		v.own = v.inbound.Resources()
+		if local.App != "" {
+			c.inboundViews.add(local.App, v)
+		}
 	})
 	return v, nil
 }
@@ -42,6 +57,7 @@ func (v *view) Close() {
 	v.catalog.changeViews(func() {
 		v.catalog.leave(v.group)
 		delete(v.catalog.views, v)
+		v.catalog.inboundViews.remove(v.local.App, v)
 	})
 }
 
@@ -79,9 +95,9 @@ func (v *view) All(t snapshot.Type) []*snapshot.Resource {
 	defer v.catalog.mu.RUnlock()
 	switch t {
 	case snapshot.Listeners:
-		return v.group.listeners
+		return v.withOwn(t, v.group.listeners)
 	case snapshot.Clusters:
-		return v.group.allClusters(v.catalog.services)
+		return v.withOwn(t, v.group.allClusters(v.catalog.services))
 	default:
 		return nil
 	}

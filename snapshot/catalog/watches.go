@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +49,9 @@ func (v *view) Watch(ref snapshot.Ref, by snapshot.Watcher) snapshot.Watch {
 	}
 	w.topic, w.position = t, len(t.watches)
 	t.watches = append(t.watches, w)
+	if w.concernsOwn() {
+		v.ownWatches = append(v.ownWatches, w)
+	}
 	return w
 }
 
@@ -55,6 +59,9 @@ func (w *watch) Stop() {
 	ws, t := &w.view.catalog.watches, w.topic
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
+	if w.concernsOwn() {
+		w.view.ownWatches = slices.DeleteFunc(w.view.ownWatches, func(other *watch) bool { return other == w })
+	}
 	last := len(t.watches) - 1
 	moved := t.watches[last]
 	t.watches[w.position], moved.position = moved, w.position
@@ -62,6 +69,23 @@ func (w *watch) Stop() {
 	if last == 0 {
 		delete(ws.topics, t.Ref)
 		ws.assignments.remove(t.service(), t)
+	}
+}
+
+// concernsOwn reports whether the watch may be for a resource that changes for one inbound sidecar alone.
+// Every sidecar has the same names for those, so their topics would wake them all.
+func (w *watch) concernsOwn() bool {
+	return w.view.local.App != "" && (w.topic.Name == snapshot.Wildcard || snapshot.IsInbound(w.topic.Ref))
+}
+
+// notifyView tells one view of a change to a resource of its own.
+func (ws *watches) notifyView(v *view, ref snapshot.Ref, at time.Time) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, w := range v.ownWatches {
+		if w.topic.Ref == ref || w.topic.Ref == (snapshot.Ref{Type: ref.Type, Name: snapshot.Wildcard}) {
+			w.by.Changed(ref.Name, at)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ var builtIn = Settings{
 	Balancing:      LeastRequest,
 	Protocol:       SameAsCaller,
 	Address:        ByIPAddr,
+	MTLS:           Permissive,
 	SubsetFallback: new(true),
 	Zones:          Zones{Mode: PreferZone, SpillBelow: new(50)},
 	Timeouts: Timeouts{

@@ -35,6 +35,8 @@ type Service struct {
 
 	HostHeader string `yaml:"host-header,omitempty" enum:"caller,instance" help:"The Host that a sidecar sends: the caller's, or the instance's own. The default is instance if an endpoint has a host name, and otherwise caller."`
 
+	Access `yaml:",inline"`
+
 	// Combine works these out from every service's routes.
 	rules                       []Rule
 	isDestination, timedByRoute bool
@@ -58,6 +60,7 @@ type Settings struct {
 	Outliers       Outliers       `yaml:"outliers,omitempty" help:"When a proxy stops using an instance that fails."`
 	HealthCheck    *HealthCheck   `yaml:"health-check,omitempty" help:"Have each proxy poll each instance's health URL."`
 	TLS            UpstreamTLS    `yaml:"tls,omitempty" help:"How to connect to instances whose secure port is enabled."`
+	MTLS           string         `yaml:"mtls,omitempty" enum:"permissive,strict" help:"With permissive, the default, proxies use mutual TLS wherever both ends have a certificate. With strict, they never call without it."`
 }
 
 // RequestKey is a part of a request. At most one field is set.

@@ -49,6 +49,11 @@ func (d *decoder) decode(node *yaml.Node, value reflect.Value, path, enum []stri
 	if node = resolve(node); !d.spend(node, path) {
 		return
 	}
+	if node.Kind == yaml.ScalarNode {
+		if field, found := shorthand(value.Type()); found {
+			value = value.FieldByIndex(field.Index)
+		}
+	}
 	switch kind := value.Kind(); {
 	case isNull(node):
 		// This is what a file that was cut short looks like.

@@ -1,5 +1,6 @@
 // Package strict reads YAML into structs, and reports each mistake with its file, line and field.
 // Fields are described by tags: yaml for the key, help, and enum for a comma list of allowed values.
+// A field tagged shorthand can be given alone, as a single value in place of its struct.
 package strict
 
 import (
@@ -19,6 +20,18 @@ func (f Field) Help() string { return f.Tag.Get("help") }
 // Enum lists the allowed values, or is empty.
 func (f Field) Enum() []string {
 	return strings.FieldsFunc(f.Tag.Get("enum"), func(r rune) bool { return r == ',' })
+}
+
+// shorthand returns the field, if the type is a struct that has one, that a single value stands for.
+func shorthand(t reflect.Type) (Field, bool) {
+	if t.Kind() == reflect.Struct {
+		for _, field := range Fields(t) {
+			if field.Tag.Get("shorthand") != "" {
+				return field, true
+			}
+		}
+	}
+	return Field{}, false
 }
 
 // Fields lists a struct type's keys in order.

@@ -42,7 +42,11 @@ func (s schemaWriter) of(t reflect.Type, enum []string) map[string]any {
 		return s.object(t)
 	default:
 		s.definitions[t.String()] = s.object(t)
-		return map[string]any{"$ref": "#/$defs/" + t.String()}
+		ref := map[string]any{"$ref": "#/$defs/" + t.String()}
+		if field, found := shorthand(t); found {
+			return map[string]any{"anyOf": []any{s.of(field.Type, nil), ref}}
+		}
+		return ref
 	}
 }
 
