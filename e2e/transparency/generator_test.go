@@ -224,6 +224,11 @@ var messageOddities = []struct {
 		m.Fields.add("Transfer-Encoding", "chunked")
 	}},
 	{"gzip, chunked", true, func(g generator, m *message) { g.setBody(m, 100); m.Fields.add("Transfer-Encoding", "gzip, chunked") }},
+	{"identity and a length", true, func(g generator, m *message) {
+		g.setBody(m, 100)
+		m.Fields.remove("Content-Length", "Transfer-Encoding")
+		m.Fields = append(m.Fields, field{"Transfer-Encoding", "identity"}, field{"Content-Length", "100"})
+	}},
 	{"its length twice", true, func(g generator, m *message) {
 		g.setBody(m, 100)
 		m.Fields = append(m.Fields, field{"Content-Length", "100"}, field{"Content-Length", "100"})

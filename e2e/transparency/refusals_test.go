@@ -36,7 +36,8 @@ var refusals = []refusal{
 	}},
 
 	{"Transfer-Encoding", http.StatusNotImplemented, "http1.invalid_transfer_encoding", func(c *comparison) bool { return hasTwoCodings(c.request) }},
-	{"Transfer-Encoding", http.StatusBadGateway, badReply, func(c *comparison) bool { return hasTwoCodings(c.reply) }},
+	{"Transfer-Encoding", http.StatusBadRequest, "http1.content_length_and_chunked_not_allowed", func(c *comparison) bool { return isIdentity(c.request) }},
+	{"Transfer-Encoding", http.StatusBadGateway, badReply, func(c *comparison) bool { return hasTwoCodings(c.reply) || isIdentity(c.reply) }},
 
 	{"Malformed headers", http.StatusBadRequest, "http1.(codec_error|invalid_characters)", func(c *comparison) bool { return isMalformed(c.request) }},
 	{"Malformed headers", http.StatusBadGateway, badReply, func(c *comparison) bool { return isMalformed(c.reply) }},
@@ -70,6 +71,8 @@ func (c *comparison) tooLarge(fs fields, http2 bool) bool {
 }
 
 func hasTwoCodings(m message) bool { return strings.Contains(m.Fields.get("Transfer-Encoding"), ",") }
+
+func isIdentity(m message) bool { return m.Fields.lists("Transfer-Encoding", "identity") }
 
 func isMalformed(m message) bool {
 	return len(m.Fields.values("Content-Length")) > 1 || slices.ContainsFunc(m.Fields, func(f field) bool {
