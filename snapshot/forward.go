@@ -33,6 +33,13 @@ const (
 	PassthroughCluster = "Passthrough"
 )
 
+// An Envoy that is not given an admin port has one of the AdminPorts from FirstAdminPort up. Nothing passes through to
+// any of them, since a call could otherwise reach one sidecar's by way of another on its machine.
+const (
+	FirstAdminPort = 9901
+	AdminPorts     = 64
+)
+
 const (
 	forwardPlugin = "forward"
 	resolveFilter = "envoy.filters.http.dynamic_forward_proxy"
@@ -171,8 +178,9 @@ func (p *Proxy) forwardSettings(services iter.Seq[string]) string {
 		hosts = p.policy.PassthroughHosts(p.class.Name)
 	}
 	ports := []string{strconv.Itoa(int(p.class.adminPort)), strconv.Itoa(int(p.class.Listen.Port()))}
-	return fmt.Sprintf("local SELF, PASSTHROUGH, HOLDS_ALL = %q, %q, %t\nlocal SERVICES = %s\nlocal HOSTS = %s\nlocal OWN_PORTS = %s\n",
-		SelfCluster, PassthroughCluster, p.holdsAll, luaSet(names), luaSet(hosts), luaSet(ports))
+	return fmt.Sprintf("local SELF, PASSTHROUGH, HOLDS_ALL = %q, %q, %t\nlocal SERVICES = %s\nlocal HOSTS = %s\nlocal OWN_PORTS = %s\n"+
+		"local FIRST_ADMIN_PORT, LAST_ADMIN_PORT = %d, %d\n",
+		SelfCluster, PassthroughCluster, p.holdsAll, luaSet(names), luaSet(hosts), luaSet(ports), FirstAdminPort, FirstAdminPort+AdminPorts-1)
 }
 
 // luaSet takes ASCII text, which Go and Lua quote alike.

@@ -1,5 +1,5 @@
 -- Chooses the cluster for a CONNECT, or for a request that names a URL outside the mesh. "" refuses it.
--- forward.go defines SELF, PASSTHROUGH, HOLDS_ALL, and the sets SERVICES, HOSTS and OWN_PORTS.
+-- forward.go defines SELF, PASSTHROUGH, HOLDS_ALL, the range of admin ports, and the sets SERVICES, HOSTS and OWN_PORTS.
 
 local function is_service(route, host)
   if host ~= "localhost" and not host:find("[.:]") then return true end
@@ -23,6 +23,7 @@ function envoy_on_route(route)
     -- A tunnel to port 443 would carry TLS, in which the sidecar cannot read requests.
     return port == 443 and route:headers():get(":method") == "CONNECT" and "" or SELF
   end
-  -- The sidecar's own ports are refused on every host, since any name may resolve to this machine.
-  return is_allowed(host) and not OWN_PORTS[tostring(port)] and PASSTHROUGH or ""
+  -- These ports are refused on every host, since any name may resolve to this machine.
+  if OWN_PORTS[tostring(port)] or (port >= FIRST_ADMIN_PORT and port <= LAST_ADMIN_PORT) then return "" end
+  return is_allowed(host) and PASSTHROUGH or ""
 end

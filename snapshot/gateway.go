@@ -159,14 +159,32 @@ func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
 	return routes
 }
 
+// routesForStrangers are a service's routes as a gateway has them. With grpc set, gRPC calls go to gRPC clusters.
+func (s Service) routesForStrangers(grpc bool) (routes []*routev3.Route) {
+	for _, rule := range s.Policy.Rules() {
+		settings := *rule.Settings
+		settings.Retries.BodyMiB = cmp.Or(settings.Retries.BodyMiB, new(gatewayBodyMiB))
+		rule.Settings = &settings
+		forRule := s.envoyRule(rule, false, false)
+		if grpc {
+			forRule = append(s.envoyRule(rule, true, true), forRule...)
+		}
+		if rule.SendsInstanceHost {
+			forRule = withInstanceHost(forRule)
+		}
+		routes = append(routes, forRule...)
+	}
+	return routes
+}
+
 // exposedUnder returns routes for the root and all below it. The paths in a policy's routes are the service's own.
 func (s Service) exposedUnder(root string, exposure policy.Exposure) []*routev3.Route {
 	if root == "" {
-		return s.envoyRoutes(exposure.GRPC)
+		return s.routesForStrangers(exposure.GRPC)
 	}
 	var routes []*routev3.Route
 	for _, bare := range []bool{false, true} {
-		for _, route := range s.envoyRoutes(exposure.GRPC) {
+		for _, route := range s.routesForStrangers(exposure.GRPC) {
 			if own := route.Match.GetPrefix(); matchUnder(route.Match, root, exposure.KeepPrefix, bare) {
 				rewriteUnder(route, own, root, exposure.KeepPrefix)
 				routes = append(routes, route)

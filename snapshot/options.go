@@ -80,25 +80,37 @@ func injectFaults(route *routev3.Route, rule policy.Rule) {
 	configureFilter(route, faultFilter, pack(fault))
 }
 
-// withHedging puts before the routes a copy of each that hedges. The copies match only safe methods, because Envoy
-// hedges whatever a route takes, however few failures its retry policy lists.
-func withHedging(routes []*routev3.Route, rule policy.Rule) []*routev3.Route {
-	if rule.HedgeAfter == nil {
+// withRepeats adds mirrors and hedging, which send a request more than once. Envoy does both to whatever a route takes,
+// so they go in copies that match only safe requests. A rule that lists an unsafe method has that mirrored too.
+func (s Service) withRepeats(routes []*routev3.Route, rule policy.Rule, grpc bool) []*routev3.Route {
+	if rule.HedgeAfter == nil && rule.Mirror == nil {
 		return routes
 	}
-	var hedged []*routev3.Route
+	var safe []*routev3.Route
 	for _, route := range routes {
-		route = proto.CloneOf(route)
-		route.Match.Headers = append(route.Match.Headers, methodIn(policy.SafeMethods),
+		repeating := proto.CloneOf(route)
+		repeating.Match.Headers = append(repeating.Match.Headers, methodIn(policy.SafeMethods),
 			&routev3.HeaderMatcher{Name: "upgrade", HeaderMatchSpecifier: &routev3.HeaderMatcher_PresentMatch{PresentMatch: false}})
-		action := route.GetRoute()
-		action.HedgePolicy = &routev3.HedgePolicy{HedgeOnPerTryTimeout: true}
-		action.RetryPolicy.PerTryTimeout = durationpb.New(*rule.HedgeAfter)
-		action.RetryPolicy.NumRetries = count(*cmp.Or(rule.Retries.Count, new(defaultHedges)))
-		if len(rule.Subsets) > 0 {
-			stayInSubset(action.RetryPolicy, rule.Settings)
+		if rule.HedgeAfter != nil {
+			hedge(repeating.GetRoute(), rule)
 		}
-		hedged = append(hedged, route)
+		if rule.Mirror != nil {
+			mirrors := mirrorTo(mirrorCluster(s.Name, rule.Mirror, grpc), rule.Mirror.Percent)
+			repeating.GetRoute().RequestMirrorPolicies = mirrors
+			if slices.ContainsFunc(rule.Methods, func(method string) bool { return !slices.Contains(policy.SafeMethods, method) }) {
+				route.GetRoute().RequestMirrorPolicies = mirrors
+			}
+		}
+		safe = append(safe, repeating)
 	}
-	return append(hedged, routes...)
+	return append(safe, routes...)
+}
+
+func hedge(action *routev3.RouteAction, rule policy.Rule) {
+	action.HedgePolicy = &routev3.HedgePolicy{HedgeOnPerTryTimeout: true}
+	action.RetryPolicy.PerTryTimeout = durationpb.New(*rule.HedgeAfter)
+	action.RetryPolicy.NumRetries = count(*cmp.Or(rule.Retries.Count, new(defaultHedges)))
+	if len(rule.Subsets) > 0 {
+		stayInSubset(action.RetryPolicy, rule.Settings)
+	}
 }

@@ -42,7 +42,7 @@ func (p *Proxy) portListener(name string, port servicePort) *Resource {
 }
 
 func (p *Proxy) portRoutes(name string, service Service) *Resource {
-	routes := withInstanceHost(service.envoyRoutes(false))
+	routes := withInstanceHost(service.envoyRoutes())
 	if p.telemetry.Tracing != nil {
 		// Envoy names a span after the Host, which here is the sidecar's own address.
 		for _, route := range routes {

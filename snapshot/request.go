@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,13 @@ var otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
 	Name:       "envoy.retry_host_predicates.previous_hosts",
 	ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&hostsv3.PreviousHostsPredicate{})},
 }}
+
+// How much of a request's body is kept for a retry, unless the policy says. Envoy cannot bound the total, so a gateway
+// keeps no more than any stranger's connection can make it buffer anyway.
+const (
+	sidecarBodyMiB = 32
+	gatewayBodyMiB = 1
+)
 
 // maxDraws is how often a retry draws to find an instance that it has not tried. Least request favours the dead.
 const maxDraws = 1000
@@ -94,7 +102,7 @@ func withRequestPolicy(route *routev3.Route, p *policy.Settings) []*routev3.Rout
 		}}))
 	}
 	// A body goes on arriving while a retry waits, so a request whose body is not kept cannot be retried.
-	route.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(*p.Retries.BodyMiB) << 20)
+	route.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(*cmp.Or(p.Retries.BodyMiB, new(sidecarBodyMiB))) << 20)
 	if (*p.Retries.NoResponse || len(p.Retries.Statuses) > 0) && len(p.Retries.Methods) > 0 {
 		return []*routev3.Route{withWiderRetries(route, p.Retries), route}
 	}

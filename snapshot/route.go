@@ -14,12 +14,9 @@ import (
 )
 
 // envoyRoutes returns the service's routes in order, with all that Envoy can do for each request. The last matches
-// every request. With grpc set, gRPC calls go to gRPC clusters.
-func (s Service) envoyRoutes(grpc bool) (routes []*routev3.Route) {
+// every request.
+func (s Service) envoyRoutes() (routes []*routev3.Route) {
 	for _, rule := range s.Policy.Rules() {
-		if grpc {
-			routes = append(routes, s.envoyRule(rule, true, true)...)
-		}
 		routes = append(routes, s.envoyRule(rule, false, false)...)
 	}
 	return routes
@@ -45,9 +42,6 @@ func (s Service) routesByName() (routes []*routev3.Route) {
 func (s Service) envoyRule(rule policy.Rule, onlyGRPC, toGRPC bool) []*routev3.Route {
 	action := envoyAction(rule.Settings)
 	action.PrefixRewrite = rule.RewritePrefix
-	if rule.Mirror != nil {
-		action.RequestMirrorPolicies = mirrorTo(mirrorCluster(s.Name, rule.Mirror, onlyGRPC), rule.Mirror.Percent)
-	}
 	if len(rule.Subsets) > 0 {
 		stayInSubset(action.RetryPolicy, rule.Settings)
 	}
@@ -64,7 +58,7 @@ func (s Service) envoyRule(rule policy.Rule, onlyGRPC, toGRPC bool) []*routev3.R
 		})
 	}
 	editHeaders(route, rule.HeaderEdits)
-	return withHedging(withRequestPolicy(route, rule.Settings), rule)
+	return s.withRepeats(withRequestPolicy(route, rule.Settings), rule, onlyGRPC)
 }
 
 // route translates the parts of a rule that Envoy and gRPC both understand.

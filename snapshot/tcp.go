@@ -20,7 +20,7 @@ func (p *Proxy) tcpChain(statPrefix string, service Service) filterChain {
 		AccessLog:          accessLogs(p.telemetry.AccessLog, connectionLogFields, responseFlags()),
 	}
 	// Only the last route applies: the others match on parts of a request.
-	routes := service.envoyRoutes(false)
+	routes := service.envoyRoutes()
 	action := routes[len(routes)-1].GetRoute()
 	var needs []Ref
 	if cluster := action.GetCluster(); cluster != "" {

@@ -241,11 +241,17 @@ func TestAServiceOutsideTheRegistryGetsItsOwnHostAndSNI(t *testing.T) {
   kept: {endpoints: [{address: '%[3]s'}], host-header: caller}
   numbered: {endpoints: [{address: '%[4]s'}]}
   asked: {endpoints: [{address: '%[4]s'}], host-header: instance}
+gateways:
+  edge: {expose: [{service: stripe}, {service: named}, {service: kept}, {service: numbered}, {service: asked}]}
 `, at(t, "localhost", secure.Listener.Addr().String()), harness.WriteFile(t, "ca.pem", authority.Cert), named, plain.Addr))
-	envoy := m.proxy()
-	harness.Must(t, equal("Host and SNI", wantStatus(t, envoy.Request("stripe", "/"), http.StatusOK).Body, "localhost localhost"))
-	for service, want := range map[string]string{"named": named, "kept": "kept", "numbered": "numbered", "asked": plain.Addr} {
-		wantStatus(t, envoy.Request(service, "/"), http.StatusOK)
-		harness.Must(t, equal("Host for "+service, lastReceived(t, plain).Host, want))
+	gateway := m.gateway()
+	for _, envoy := range []*harness.Envoy{m.proxy(), gateway} {
+		harness.Must(t, equal("Host and SNI", wantStatus(t, envoy.Request("stripe", "/stripe/"), http.StatusOK).Body, "localhost localhost"))
+		for service, want := range map[string]string{"named": named, "kept": "kept", "numbered": "numbered", "asked": plain.Addr} {
+			wantStatus(t, envoy.Request(service, "/"+service+"/"), http.StatusOK)
+			harness.Must(t, equal("Host for "+service, lastReceived(t, plain).Host, want))
+		}
 	}
+	wantStatus(t, gateway.Request("shop.test", "/named/"), http.StatusOK)
+	harness.Must(t, equal("the caller's Host", lastReceived(t, plain).Header.Get("X-Forwarded-Host"), "shop.test"))
 }

@@ -36,7 +36,8 @@ services:
       - {path-prefix: /billing/, service: Billing, rewrite-prefix: /v2/}
       - {path-prefix: /shop/billing/, service: billing, rewrite-prefix: /}
       - {methods: [PUT, DELETE], query: {v: a%%20b}, service: billing}
-      - {path-prefix: /copied/, mirror: {service: shadow}}
+      - {path-prefix: /copied/, methods: [POST], mirror: {service: shadow}}
+      - {path-prefix: /read/, mirror: {service: shadow}}
   billing:
     subsets: {stable: {version: v1}, canary: {version: v2}}
     routes: [{split: {stable: 1, canary: 0}}]
@@ -61,6 +62,9 @@ gateways:
 			{"PUT", "/x?a=1&v=a%20b", "billing", "/x?a=1&v=a%20b"},
 			{"GET", "/x?v=a%20b", "shop", "/x?v=a%20b"},
 			{"PUT", "/x?v=a", "shop", "/x?v=a"},
+			{"POST", "/read/" + name, "shop", "/read/" + name},
+			{"DELETE", "/read/" + name, "shop", "/read/" + name},
+			{"GET", "/read/" + name, "shop", "/read/" + name},
 			{"POST", "/copied/" + name, "shop", "/copied/" + name},
 		} {
 			reply := wantStatus(t, withMethod(request(test.path), test.method), http.StatusOK)
@@ -69,6 +73,10 @@ gateways:
 			}
 		}
 		harness.Eventually(t, func() error { return equal(name+"'s copies", countReceived("/copied/"+name, shadow), 1) })
+		harness.Eventually(t, func() error { return equal(name+"'s copied reads", countReceived("/read/"+name, shadow), 1) })
+	}
+	for _, copied := range shadow.Received() {
+		harness.Must(t, equal("a write to "+copied.URI+" was copied", copied.Method != http.MethodGet, strings.HasPrefix(copied.URI, "/copied/")))
 	}
 	wantStatus(t, gateway.Request("any", "/shop/billing/1"), http.StatusOK)
 	harness.Must(t, equal("path", lastReceived(t, backends["billing"]).URI, "/1"))
@@ -89,7 +97,7 @@ services:
         to: live
         request-headers: {set: {X-Text: '`+text+`'}, remove: [X-Secret]}
         response-headers: {set: {X-Text: '`+text+`'}, remove: [X-Backend]}
-      - {path-prefix: /half, to: live, mirror: {subset: dark, percent: 50}}
+      - {path-prefix: /half, methods: [GET, POST], to: live, mirror: {subset: dark, percent: 50}}
       - {path-prefix: /nowhere, to: live, mirror: {subset: empty}}
       - {path-prefix: /late, to: live, delay: {for: 300ms}}
       - {path-prefix: /broken, to: live, abort: {status: 418, percent: 50}}

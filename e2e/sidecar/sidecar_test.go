@@ -3,6 +3,8 @@ package sidecar
 import (
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -107,6 +109,12 @@ func TestTwoSidecarsWithCommandsNeedNoPorts(t *testing.T) {
 			t.Errorf("both have the %s %s", field, value)
 		}
 	}
+	proxy, err := url.Parse(logged(t, a, "proxy"))
+	harness.Must(t, err)
+	othersAdmin := harness.Request{URL: "http://" + logged(t, b, "admin") + "/ready", Client: harness.NewClient(nil)}
+	othersAdmin.Client.Transport.(*http.Transport).Proxy = http.ProxyURL(proxy)
+	harness.Must(t, harness.Contains(othersAdmin.Send().Body, "does not pass the request through"))
+	othersAdmin.Client.CloseIdleConnections()
 	harness.Must(t, harness.Contains(harness.Succeed(t, "proxies", "--server", server.URL), logged(t, a, "node"), logged(t, b, "node")))
 	expectCode(t, a.Stop(), 128+int(syscall.SIGTERM))
 }

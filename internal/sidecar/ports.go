@@ -6,10 +6,12 @@ import (
 	"net"
 	"net/netip"
 	"syscall"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // portsToTry is how many sidecars one host can have without being told their ports.
-const portsToTry = 90
+const portsToTry = snapshot.AdminPorts
 
 // reservation keeps other sidecars off a TCP port while Envoy is starting or restarting, and so is not listening.
 // It is the UDP port of the same number, which the kernel frees however this process ends.

@@ -21,7 +21,7 @@ const EDSOnly = "eds-only"
 // Defaults for Options.
 const (
 	DefaultServer    = "127.0.0.1:18000"
-	DefaultAdminPort = 9901
+	DefaultAdminPort = snapshot.FirstAdminPort
 )
 
 // Options describe a node. The zero value is a sidecar beside a server on the same machine.

@@ -28,7 +28,6 @@ var builtIn = Settings{
 		IdleConnection: new(time.Second),
 	},
 	Retries: Retries{
-		BodyMiB:    new(32),
 		NoResponse: new(false),
 		Methods:    []string{"GET", "HEAD", "OPTIONS"},
 	},

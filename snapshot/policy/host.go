@@ -12,7 +12,7 @@ const (
 	InstanceHost = "instance"
 )
 
-// SendsInstanceHost reports whether sidecars replace a request's Host with that of the instance that gets it.
+// SendsInstanceHost reports whether proxies replace a request's Host with that of the instance that gets it.
 // A server that is reached by host name may serve many names, and does not know the one that the mesh gives it.
 func (s *Service) SendsInstanceHost() bool {
 	if s.HostHeader != "" {

@@ -28,7 +28,7 @@ type RouteOptions struct {
 	HedgeAfter    *time.Duration `yaml:"hedge-after,omitempty" help:"Send a GET, HEAD or OPTIONS to one more instance each time this long passes with no answer, and take the first answer. At most twice, unless the route has a retries.count."`
 	RewritePrefix string         `yaml:"rewrite-prefix,omitempty" help:"Put this in place of path-prefix. Both must end with a slash."`
 	HeaderEdits   `yaml:",inline"`
-	Mirror        *Mirror `yaml:"mirror,omitempty" help:"Send copies of requests elsewhere too, and drop the answers."`
+	Mirror        *Mirror `yaml:"mirror,omitempty" help:"Send copies of requests elsewhere too, and drop the answers. Only GET, HEAD and OPTIONS are copied, unless the route lists methods."`
 	Delay         *Delay  `yaml:"delay,omitempty" help:"Hold requests back, to test their callers."`
 	Abort         *Abort  `yaml:"abort,omitempty" help:"Answer requests with an error instead of sending them on."`
 }

@@ -24,6 +24,7 @@ func TestUnsafeRoutesAndFiltersAreRefused(t *testing.T) {
 		route("service: b, to: s"):                                       "only one of",
 		route("service: b, mirror: {service: B}"):                        "would arrive twice",
 		route("mirror: {subset: s}"):                                     "needs subset-fallback: false",
+		route("methods: [PUT], mirror: {subset: s}"):                     "needs to or split",
 		route("methods: [POST], hedge-after: 1s"):                        "applies only to GET",
 		route("path-prefix: /a, rewrite-prefix: /b/"):                    "must end with /",
 		route("rewrite-prefix: /../"):                                    "must be a plain path",

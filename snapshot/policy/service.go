@@ -33,7 +33,7 @@ type Service struct {
 	Endpoints []Endpoint                   `yaml:"endpoints,omitempty" help:"Fixed addresses, used instead of registered instances."`
 	LocalPort int                          `yaml:"local-port,omitempty" help:"A port on which each sidecar that gets the service leads to it, whatever the Host. With protocol: tcp, it is how a caller reaches the service through a sidecar."`
 
-	HostHeader string `yaml:"host-header,omitempty" enum:"caller,instance" help:"The Host that a sidecar sends: the caller's, or the instance's own. The default is instance if an endpoint has a host name, and otherwise caller."`
+	HostHeader string `yaml:"host-header,omitempty" enum:"caller,instance" help:"The Host that a proxy sends: the caller's, or the instance's own. The default is instance if an endpoint has a host name, and otherwise caller."`
 
 	Access `yaml:",inline"`
 
@@ -88,7 +88,7 @@ type Timeouts struct {
 // Retries always cover requests that never reached an application. The other fields widen that.
 type Retries struct {
 	Count        *int           `yaml:"count,omitempty" help:"The most retries for one request. The default is 10, or 3 with statuses, no-response or grpc-statuses."`
-	BodyMiB      *int           `yaml:"body-mib,omitempty" help:"How many MiB of each request's body a proxy keeps in memory, to send again. The default is 32."`
+	BodyMiB      *int           `yaml:"body-mib,omitempty" help:"How many MiB of each request's body a proxy keeps in memory, to send again. The default is 32 in a sidecar and 1 in a gateway."`
 	Statuses     []int          `yaml:"statuses,omitempty" help:"Also retry responses with these HTTP statuses."`
 	NoResponse   *bool          `yaml:"no-response,omitempty" help:"Also retry after a reset or a per-try timeout, when the instance may have acted on the request."`
 	Methods      []string       `yaml:"methods,omitempty" enum:"GET,HEAD,OPTIONS,PUT,DELETE,POST,PATCH" help:"The methods that statuses and no-response apply to. The default is GET, HEAD and OPTIONS."`

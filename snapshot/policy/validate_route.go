@@ -49,6 +49,8 @@ func (s Service) checkTargets(c checker, name string) {
 		if mirror := route.Mirror; mirror != nil {
 			at.at("mirror").require(!strings.EqualFold(mirror.Service, cmp.Or(route.Service, name)) && route.Weights()[mirror.Subset] == 0,
 				"leads where the route does, so each request would arrive twice")
+			at.at("mirror").require(mirror.Subset == "" || route.Service != "" || len(route.Weights()) > 0,
+				"needs to or split beside it, or the subset would get requests as well as their copies")
 		}
 	}
 }

@@ -241,7 +241,7 @@ virtual_hosts:
             append_action: OVERWRITE_IF_EXISTS_OR_ADD
         request_headers_to_remove:
           - x-forwarded-prefix
-        request_body_buffer_limit: "33554432"
+        request_body_buffer_limit: "1048576"
       - match:
           path: /orders
         route:
@@ -271,7 +271,7 @@ virtual_hosts:
             append_action: OVERWRITE_IF_EXISTS_OR_ADD
         request_headers_to_remove:
           - x-forwarded-prefix
-        request_body_buffer_limit: "33554432"
+        request_body_buffer_limit: "1048576"
 request_headers_to_add:
   - header:
       key: x-forwarded-host
