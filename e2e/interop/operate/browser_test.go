@@ -99,6 +99,14 @@ func (b browser) shows(wanted ...string) {
 	})
 }
 
+// lacks waits until the visible text has none of the texts.
+func (b browser) lacks(unwanted ...string) {
+	b.t.Helper()
+	for _, text := range unwanted {
+		b.holds(fmt.Sprintf("!document.body.innerText.includes(%q)", text))
+	}
+}
+
 // holds waits until a JavaScript expression is true.
 func (b browser) holds(expression string) {
 	b.t.Helper()

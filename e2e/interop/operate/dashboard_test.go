@@ -5,6 +5,7 @@ package operate_test
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,11 @@ func TestDashboard(t *testing.T) {
 		"a drain outlasts its lease":         drainOutlastsItsLease,
 		"members and views":                  membersAndViews,
 		"a reader cannot act":                readerCannotAct,
+		"lost services come first":           lostServicesComeFirst,
+		"a proxy that is cut off is shown":   cutOffProxyIsShown,
+		"a dialog keeps up":                  dialogKeepsUp,
+		"a frozen server is not live":        frozenServerIsNotLive,
+		"searches find what is shown":        searchesFindWhatIsShown,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := browser{t, shared.ctx}
@@ -123,16 +129,21 @@ func faultsAreShown(t *testing.T, b browser) {
 	server.WriteConfig("services: {orders: {balancing: psychic}}\n")
 
 	b.open(server.URL+"/#/proxies", "Rejecting", "Address already in use", "Part of the configuration is not in force", "services.orders.balancing",
-		"Self-preservation is on", "12 held: no instance of its service is renewing")
+		"Self-preservation is on")
+	b.click(".banner button")
+	b.shows("12 leases until", "no instance of its service is renewing", "Release 12 held leases?")
+	b.press(kb.Escape)
 	harness.Must(t, harness.Contains(server.Get("/metrics").Body, "rollcall_config_problems 1", "rollcall_self_preservation_active 1",
 		`rollcall_self_preservation_held_leases{reason="none-renewing"} 12`, `rollcall_xds_proxies{state="rejecting"} 1`, "rollcall_silent_instances 12"))
 	harness.Expect(t, operate.CLI(t, server, "explain", operate.Idle(1)), 0, "self-preservation holds it", "It is suspect")
 	b.open(server.URL+"/#/instances", "Suspect", "Its heartbeats have stopped, so proxies call it only while it answers")
 	b.open(server.URL+"/#/proxies", "Rejecting")
+	harness.Must(t, harness.Request{Method: "POST", URL: server.URL + "/api/v1/release?atMost=11"}.Send().HasStatus(http.StatusConflict))
 	b.click(".banner button")
 	b.shows("Release 12 held leases?")
 	b.click("dialog .danger")
 	b.shows("Evicted 12 held leases.")
+	b.lacks("Self-preservation is")
 	harness.Expect(t, operate.CLI(t, server, "status"), 0, "1 instance,", "config problem")
 
 	server.Kill()
@@ -144,7 +155,7 @@ func faultsAreShown(t *testing.T, b browser) {
 func emptySubsetIsShown(t *testing.T, b browser) {
 	server := harness.NewServer(t).WriteConfig("services: {orders: {subsets: {stable: {track: stabel}}, routes: [{to: stable}]}}").Start()
 	operate.StartOrders(t, server)
-	b.open(server.URL, "Subset stable of orders is empty, so its requests go to the service's other instances.", "orders Degraded")
+	b.open(server.URL, "stable of orders has no instance, so its requests go to the service's other instances", "orders Degraded")
 	server.WriteConfig("services: {orders: {subsets: {stable: {track: stable}}, routes: [{to: stable}]}}")
 	b.open(server.URL+"/#/events", "services.orders", `subsets.stable.track: "stabel" -> "stable"`)
 }
@@ -164,20 +175,31 @@ func drainOutlastsItsLease(t *testing.T, b browser) {
 
 func membersAndViews(t *testing.T, b browser) {
 	here, there := harness.NewServer(t), harness.NewServer(t, "--node-name", "there")
-	here.WriteConfig(fmt.Sprintf("views: {web: {services: {orders: %d}}}", harness.FreePort(t)))
+	views := fmt.Sprintf("views: {web: {services: {orders: %d}}}\n", harness.FreePort(t))
+	here.WriteConfig(views)
+	there.WriteConfig(views + "defaults: {balancing: random}")
 	here.Args, there.Args = []string{"--peer", there.EurekaURL()}, append(there.Args, "--peer", here.EurekaURL())
 	fleet.Fleet{Nodes: []*harness.Server{here, there}}.Start()
-	operate.StartOrders(t, here).StartProxy(t, harness.EnvoyOptions{}, here.XDSAddr)
+	operate.StartOrders(t, here).StartProxy(t, harness.EnvoyOptions{}, there.XDSAddr)
 	b.open(here.URL+"/#/cluster", "The policy differs between nodes", "there "+there.URL+" Healthy", "Migration view: web", "1 listening")
 	there.Kill()
-	b.shows("No peer can be reached", "Unhealthy")
-	b.open(here.URL+"/#/proxies", "there did not answer, so its proxies are missing", "In sync")
+	b.shows("no peer can be reached", "member there: ", "Unhealthy")
+	b.open(here.URL+"/#/proxies", "there did not answer, so its proxies are missing")
+	b.open(here.URL, "unknown on 1 node", "may be out of date")
 }
 
 func readerCannotAct(t *testing.T, b browser) {
 	token, entry := harness.NewCredential(t, "viewer", "--role", "read")
-	server := harness.NewServer(t).WriteConfig(harness.CredentialsHeader + entry + "  anonymous: {roles: [register], names: ['*']}\n").Start()
-	operate.StartOrders(t, server)
-	b.open("http://viewer:"+token+"@"+server.EurekaAddr+"/#/instances", "viewer on", "ORDERS")
-	b.holds(`document.querySelectorAll("td button:disabled").length === 4`)
+	helloToken, hello := harness.NewCredential(t, "hello", "--role", "read,register")
+	server := harness.NewServer(t).WriteConfig(harness.CredentialsHeader + entry + hello).Start()
+	b.open("http://viewer:"+token+"@"+server.EurekaAddr, "viewer on", "Read only", "rollcall credential hello --role read,register")
+	curl, err := chromedp.Run(b.ctx, chromedp.Text(chromedp.CSS(".way:last-child pre")))
+	harness.Must(t, err)
+	harness.Expect(t, harness.Run(t, harness.Command{Path: "bash", Args: []string{"-c", curl + " --fail --noproxy '*'"}, Env: []string{"ROLLCALL_TOKEN=" + helloToken}}), 0)
+	b.click(`nav a[href="#/instances"]`)
+	b.shows("hello-1", "To drain or evict, sign in with the operate role. viewer may only read.")
+	b.holds(`!document.querySelector("td button")`)
+
+	server.WriteConfig(harness.CredentialsHeader + hello)
+	b.shows("Signed out", "no longer accepts your credentials")
 }

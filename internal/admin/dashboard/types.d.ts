@@ -3,40 +3,40 @@
 interface Key { app: string; id: string }
 interface Tally { inSync: number; behind: number; rejecting: number }
 
+interface Verdict { tone: Tone; text: string }
+interface Warning { kind: string; tone: Tone; title: string; lines: string[]; services?: string[] }
+interface Unanswered { node: string; reason: string }
+
 interface Status {
   node: string; version: string; startedAt: string; now: string;
-  caller: { name?: string; mayOperate: boolean };
+  caller: { name?: string; mayOperate: boolean; mayRegister: boolean };
   notReady?: string;
-  instances: number; services: number; endpoints: number; unserved: number; lapsed: number;
-  emptySubsets: { service: string; subset: string; effect: string }[];
-  proxies: Tally;
-  selfPreservation: {
-    enabled: boolean; on: boolean; fallen: number; total: number; held: number;
-    holds: { reason: string; explanation: string; leases: number }[];
-  };
-  storeProblem?: string;
-  configProblems: { file: string; line?: number; field?: string; message: string }[];
+  verdicts: { services: Verdict; proxies: Verdict; selfPreservation: Verdict; node: Verdict; members: Record<string, Verdict> };
+  warnings: Warning[];
+  facts: { name: string; text: string }[];
+  instances: number; services: number; endpoints: number; lapsed: number;
+  proxies: Tally; fleet: Tally & { disconnected: number };
+  selfPreservation: { enabled: boolean; on: boolean; silent: number; held: number };
   policyDigest: string;
-  cluster: { mode: "single" | "etcd" | "peer" | "mirror"; problem?: string; syncedAt?: string; members: Member[] };
-  views: MigrationView[];
+  cluster: { mode: "single" | "etcd" | "peer" | "mirror"; members: Member[] };
 }
 
 interface Member {
-  name: string; url: string; foreign?: boolean; problem?: string; lastContact?: string;
+  name: string; url: string; foreign?: boolean; lastContact?: string;
   version?: string; policyDigest?: string; policyDiffers?: boolean; instances: number; proxies: Tally;
 }
 
 interface MigrationView {
-  name: string; callers: number;
-  services: { name: string; port?: number; state: string; problem?: string; sidecars: Tally }[] | null;
+  name: string; callers: unknown[] | null;
+  services: { name: string; port?: number; state: string; reason?: string; sidecars: { accepted: number; pending: number; rejecting: number } }[] | null;
 }
 
 interface Service {
-  name: string; health: "no-endpoints" | "degraded" | "healthy" | "empty";
+  name: string; health: "no-endpoints" | "empty" | "failing" | "degraded" | "healthy"; reason?: string;
   instances: number; up: number; drained: number; silent: number; endpoints: number;
   static?: boolean; zones: Record<string, number>;
 }
-interface Services { services: Service[]; total: number }
+interface Services { services: Service[]; total: number; next?: string }
 interface Placement { instance: Key; reason?: string; address?: string; zone?: string }
 interface ServiceReport extends Service { verdict: string; policy: string; placements: Placement[]; watchers: Proxies }
 
@@ -47,10 +47,10 @@ interface Lease {
 interface Instance extends Key {
   hostName: string; address: string; zone?: string; services: string[];
   status: string; ownStatus: string; override?: string; overridden?: Cause; routed: boolean; reason?: string; suspect?: string;
-  lease: Lease; registeredAt: string; registrant?: string; metadata?: Record<string, string>;
+  lastIn?: string[]; imported?: string; lease: Lease; registeredAt: string; registrant?: string; metadata?: Record<string, string>;
   homePageUrl?: string; statusPageUrl?: string; healthCheckUrl?: string;
 }
-interface Instances { instances: Instance[]; total: number; next?: string; lapsed?: Lapsed[] }
+interface Instances { instances: Instance[]; total: number; next?: string; lapsed?: Lapsed[]; gone?: RegistryEvent[] }
 interface Lapsed extends Key, Cause { address: string; override: string; until: string }
 
 type Outcome = "ok" | "warning" | "stop";
@@ -62,14 +62,14 @@ interface Explanation extends Key {
 interface MeshProxy {
   id: string; cluster: string; address: string; client: string; role: string; zone?: string; protocol: string;
   node: string; since: string; state: "in-sync" | "behind" | "rejecting" | "disconnected";
-  rejection?: string; secondsAway?: number; sends?: "yes" | "standby" | "no" | "unknown";
+  rejection?: string; reason?: string; sends?: "yes" | "standby" | "no" | "unknown";
 }
 interface Proxies extends Tally {
-  proxies: MeshProxy[]; total: number; disconnected: number; unanswered: { node: string; reason: string }[];
+  proxies: MeshProxy[]; total: number; disconnected: number; unanswered: Unanswered[];
 }
 
 interface Cause { at: string; source: string; by?: string; from?: string }
-interface RegistryEvent extends Key, Cause { kind: string; status?: string; subject?: string; detail?: string }
+interface RegistryEvent extends Key, Cause { kind: string; address: string; status?: string; subject?: string; detail?: string }
 interface Sample { at: string; heartbeatsPerSecond: number; evictions: number; ackSecondsP50?: number; ackSecondsP99?: number }
 interface Samples { intervalSeconds: number; samples: Sample[] }
 
@@ -77,13 +77,28 @@ interface Samples { intervalSeconds: number; samples: Sample[] }
 interface Replies {
   status: Status; history: Samples; services: Services; service: ServiceReport; instances: Instances;
   instance: Explanation; proxies: Proxies; events: { events: RegistryEvent[] };
+  migration: { views: MigrationView[]; problems: string[] };
 }
+
+interface Change { result: string; unserved: string[] }
+
+/** What each route that changes something answers with. */
+interface Outcomes {
+  drain: Change; undrain: Change; evict: Change; release: { evicted: number; unanswered: Unanswered[] };
+}
+
+/** What a dialog asks. With no run, there is nothing left to do. run returns a sentence on what happened. */
+interface Question { label: string; subject: string; effect: string; warning?: string; danger?: boolean; run?: () => Promise<string> }
+
+/** How the page stands with the server. */
+type Contact = "connecting" | "live" | "stalled" | "offline" | "refused";
 
 type Query = Record<string, string>;
 type Tone = "good" | "warn" | "bad" | "info" | "plain";
 
-type Props = import("preact").AllHTMLAttributes<any> & import("preact").SVGAttributes<any>;
+type Props = import("preact").AllHTMLAttributes<any> & import("preact").SVGAttributes<any> & { [data: `data-${string}`]: string };
 type Child = import("preact").ComponentChildren;
 
 /** A page fetches what it needs, and returns how to draw that. */
-type Page = (query: Query) => Promise<(status: Status) => Child>;
+type Page = (query: Query) => Promise<View>;
+type View = (status: Status) => Child;

@@ -1,6 +1,7 @@
+import { get, isRefusal } from "./api.js";
 import { h } from "./dom.js";
 import { number, plural, sentence, since } from "./format.js";
-import { badge, card, heading, note, nothing, serviceLink, table } from "./parts.js";
+import { badge, banner, card, facts, heading, note, nothing, serviceLink, table } from "./parts.js";
 
 const modes = {
   single: "One node, which keeps the registry in its data directory.",
@@ -9,28 +10,42 @@ const modes = {
   mirror: "A mirror, which follows another Eureka server and passes writes on to it.",
 };
 
+/** @type {Record<Tone, string>} */
+const healths = { good: "Healthy", warn: "Not ready", bad: "Unhealthy", info: "Unknown", plain: "Unknown" };
+
 /** @type {Page} */
-export const clusterPage = async () => (status) => {
-  const { mode, syncedAt, members } = status.cluster;
-  /** @type {Member} */
-  const self = {
-    name: status.node, url: "", version: status.version, policyDigest: status.policyDigest, instances: status.instances,
-    proxies: status.proxies, problem: status.notReady ?? status.storeProblem,
-  };
-  return [
-    heading("Cluster", [modes[mode], syncedAt && ` Last in sync ${since(syncedAt, status)} ago.`]),
-    card("Members", null, table([self, ...members], (m) => m.url, [
-      ["Node", (m) => [h("span.name", {}, m.name), note(m === self ? `this node, up ${since(status.startedAt, status)}` : m.url !== m.name && m.url)]],
-      ["Health", (m) => (m.problem ? [badge("bad", "Unhealthy"), h("div.reason", {}, sentence(m.problem))] : badge("good", "Healthy"))],
-      members.length > 0 && ["Last contact", (m) => m !== self && (m.lastContact ? `${since(m.lastContact, status)} ago` : "never"), "wide"],
-      ["Version", (m) => (m.foreign ? "Eureka" : m.version), "wide"],
-      ["Instances", (m) => m.version && number(m.instances), "wide"],
-      ["Proxies", (m) => m.version && tally(m.proxies, "in sync"), "wide"],
-      ["Policy", (m) => [m.policyDigest && h("code", {}, m.policyDigest), " ", m.policyDiffers && badge("warn", "Differs")]],
-    ])),
-    status.views.map(viewCard),
+export async function clusterPage() {
+  // A node that is warming up cannot report on views, and a banner says so.
+  const migration = await get("migration").catch((error) => (isRefusal(error, 503) ? undefined : Promise.reject(error)));
+  return (status) => [
+    heading("Cluster", modes[status.cluster.mode]),
+    card("Members", null, memberTable(status)),
+    migration && migration.views.length > 0 && [
+      migration.problems.length > 0 && banner("warn", "The migration needs attention", migration.problems.map((problem) => h("div", {}, problem))),
+      migration.views.map(viewCard),
+    ],
+    card("This node", null, facts(status.facts.map(({ name, text }) => [name, text]))),
   ];
-};
+}
+
+/** @param {Status} status */
+function memberTable(status) {
+  const { cluster: { members }, verdicts } = status;
+  /** @type {Member} */
+  const self = { name: status.node, url: "", version: status.version, policyDigest: status.policyDigest, instances: status.instances, proxies: status.proxies };
+  return table([self, ...members], (m) => m.url, [
+    ["Node", (m) => [h("span.name", {}, m.name), note(m === self ? `this node, up ${since(status.startedAt, status)}` : m.url !== m.name && m.url)]],
+    ["Health", (m) => {
+      const { tone, text } = m === self ? verdicts.node : verdicts.members[m.url];
+      return [badge(tone, healths[tone]), tone !== "good" && h("div.reason", {}, sentence(text))];
+    }],
+    members.length > 0 && ["Last contact", (m) => m !== self && (m.lastContact ? `${since(m.lastContact, status)} ago` : "never")],
+    ["Version", (m) => (m.foreign ? "Eureka" : m.version)],
+    ["Instances", (m) => m.version && number(m.instances)],
+    ["Proxies", (m) => m.version && tally(m.proxies, "in sync")],
+    ["Policy", (m) => m.policyDigest && [h("code", {}, m.policyDigest), " ", m.policyDiffers && badge("warn", "Differs")]],
+  ]);
+}
 
 /** @param {Tally} counts @param {string} settled */
 const tally = ({ inSync, behind, rejecting }, settled) => [
@@ -40,10 +55,10 @@ const tally = ({ inSync, behind, rejecting }, settled) => [
 ];
 
 /** @param {MigrationView} view */
-const viewCard = ({ name, callers, services }) => card(`Migration view: ${name}`, note(`fetched by ${plural(callers, "caller")}`),
-  !services?.length ? nothing("No service is moved in this view.") : table(services, (s) => s.name, [
+const viewCard = ({ name, callers, services }) => card(`Migration view: ${name}`, note(`fetched by ${plural(callers?.length ?? 0, "caller")}, over all nodes`),
+  !services?.length ? nothing("No service is moved in this view.") : table(services, (s) => `${s.name} ${s.port}`, [
     ["Service", (s) => serviceLink(s.name)],
-    ["State", (s) => [badge(s.problem ? "warn" : "info", sentence(s.state)), s.problem && h("div.reason", {}, sentence(s.problem))]],
-    ["Sidecar port", (s) => s.port, "wide"],
-    ["Sidecars", (s) => tally(s.sidecars, "listening")],
+    ["State", (s) => [badge(s.reason ? "warn" : "info", sentence(s.state)), s.reason && h("div.reason", {}, sentence(s.reason))]],
+    ["Sidecar port", (s) => s.port],
+    ["Sidecars", ({ sidecars }) => tally({ inSync: sidecars.accepted, behind: sidecars.pending, rejecting: sidecars.rejecting }, "listening")],
   ]));

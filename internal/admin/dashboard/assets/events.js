@@ -14,8 +14,11 @@ const kind = (event) => (event.subject ? "Policy" : sentence(event.kind.replace(
 /** @param {RegistryEvent} event */
 const subject = (event) => (event.subject ? h("span.name", {}, event.subject) : instanceLink(event));
 
+/** @param {RegistryEvent} event */
+export const eventBadge = (event) => badge(tones[event.kind] ?? "plain", kind(event));
+
 /** @param {Cause} cause */
-export const cause = ({ source, by, from }) => (source === "lease" ? "its lease" : [source, by, from && `at ${from}`].filter(Boolean).join(" "));
+export const cause = ({ source, by, from }) => [source, by, from && `at ${from}`].filter(Boolean).join(" ");
 
 /** @type {Page} */
 export async function eventsPage(query) {
@@ -25,10 +28,10 @@ export async function eventsPage(query) {
     card(plural(events.length, "event"), searchBox("Search events", query),
       events.length === 0 ? nothing(query.search ? "No event matches." : "Nothing has happened yet.") : table(events.toReversed(), (e) => e.at, [
         ["Time", (e) => h("time", { dateTime: e.at, title: new Date(e.at).toLocaleString() }, clock(e.at))],
-        ["Event", (e) => badge(tones[e.kind] ?? "plain", kind(e))],
-        ["Subject", (e) => [subject(e), note(e.detail ?? e.app)]],
-        ["Status after", (e) => e.status ?? (!e.subject && note("gone")), "wide"],
-        ["By", cause, "wide"],
+        ["Event", eventBadge],
+        ["Subject", (e) => [subject(e), note(e.detail ?? `${e.app} ${e.address}`)]],
+        ["Status after", (e) => e.status],
+        ["By", cause],
       ]),
       events.length === eventsShown && h("footer", {}, `Showing the latest ${eventsShown}. A search looks further back.`)),
   ];

@@ -2,6 +2,7 @@
 
 import { instanceButtons, lapsedButton } from "./actions.js";
 import { get } from "./api.js";
+import { readOnlyNote } from "./confirm.js";
 import { h } from "./dom.js";
 import { eventFeed } from "./events.js";
 import { sentence, since } from "./format.js";
@@ -16,7 +17,8 @@ const outcomes = { ok: { tone: "good", mark: "M5 10.5l3.5 3.5 6.5-7.5" }, warnin
 export async function instancePage({ app = "", id = "" }) {
   const { instance, lapsed, steps, verdict, outcome, watchers, events } = await get("instance", { app, id, limit: "25" });
   return (status) => [
-    heading(id, app, instance ? instanceButtons(instance, status) : lapsed && lapsedButton(lapsed, status)),
+    heading(id, [app, instance?.address ?? events.at(-1)?.address].filter(Boolean).join(" at "),
+      readOnlyNote(status, "drain or evict") || (instance ? instanceButtons(instance, status) : lapsed && lapsedButton(lapsed, status))),
     h("div", { key: "verdict", role: "status" }, banner(outcomes[outcome].tone, verdict)),
     h("div.columns", { key: "columns" },
       h("div.stack", {},
@@ -34,7 +36,7 @@ export async function instancePage({ app = "", id = "" }) {
 /** @param {Instance} i @param {Status} status */
 const registration = (i, status) => facts([
   ["Status", statusBadge(i)],
-  ["Lease", leaseGauge(i.lease)],
+  ["Lease", leaseGauge(i)],
   ["Services", h("span.chips", {}, i.services.map(serviceLink))],
   ["Address", i.address],
   ["Host name", i.hostName],

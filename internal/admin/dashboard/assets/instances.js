@@ -1,10 +1,11 @@
 import { instanceButtons, lapsedButton } from "./actions.js";
 import { get } from "./api.js";
+import { mayAct, readOnlyNote } from "./confirm.js";
 import { h } from "./dom.js";
-import { cause } from "./events.js";
+import { cause, eventBadge } from "./events.js";
 import { keyText, plural, sentence, since, span } from "./format.js";
-import { badge, card, filters, footer, heading, instanceLink, meter, note, nothing, searchBox, table, tools } from "./parts.js";
-import { hrefWith } from "./route.js";
+import { badge, card, filters, footer, heading, instanceLink, meter, note, nothing, pager, searchBox, table, tools } from "./parts.js";
+import { href } from "./route.js";
 
 const pageSize = 50;
 
@@ -22,35 +23,55 @@ export async function instancesPage(query) {
 
 /** @param {Instances} list @param {Query} query @param {Status} status */
 export function instanceCard(list, query, status) {
-  const { instances, total, next, lapsed } = list;
+  const { instances, total, lapsed, gone } = list;
   return [card(plural(total, "instance"),
     tools(filters("only", query, [["", "All"], ["unrouted", "Not routed"], ["drained", "Drained"], ["silent", "Silent"]]), searchBox("Search instances", query)),
     instances.length === 0 ? nothing(query.search || query.only ? "No instance matches." : "No instance is registered.") : table(instances, keyText, [
-      ["Instance", (i) => [instanceLink(i), note(i.app)]],
-      ["Address", (i) => [h("span.address", { title: i.address }, i.address), note(i.zone)], "wide"],
-      ["Status", (i) => [
-        statusBadge(i),
-        i.reason && i.status === "UP" && h("div.reason", {}, sentence(i.reason)),
-        i.suspect && h("div.reason", {}, `${sentence(i.suspect)}, so proxies call it only while it answers their checks`),
-      ]],
-      ["Lease", (i) => leaseGauge(i.lease)],
-      ["Metadata", metadataChips, "wider"],
-      ["Actions", (i) => instanceButtons(i, status), "actions wide"],
+      ...identityColumns,
+      ["Lease", (i) => leaseGauge(i)],
+      instances.some((i) => i.metadata) && ["Metadata", metadataChips, "wider"],
+      mayAct(status) && ["Actions", (i) => instanceButtons(i, status), "actions"],
     ]),
-    footer(instances.length, total, tools(
-      query.after && h("a.button", { key: "first", href: hrefWith({}) }, "First page"),
-      next && h("a.button", { key: "next", href: hrefWith({ after: next }) }, "Next page")))),
+    pager(instances.length, list, query),
+    !mayAct(status) && h("footer", {}, readOnlyNote(status, "drain or evict"))),
+  gone && goneCard(gone, status),
   lapsed && lapsedCard(lapsed, status)];
 }
+
+/** @type {[string, (instance: Instance) => Child][]} */
+const identityColumns = [
+  ["Instance", (i) => [instanceLink(i), note(i.app)]],
+  ["Status", (i) => [
+    statusBadge(i),
+    i.overridden && note(`by ${cause(i.overridden)}`),
+    i.reason && i.status === "UP" && h("div.reason", {}, sentence(i.reason)),
+    i.suspect && h("div.reason", {}, `${sentence(i.suspect)}, so proxies call it only while it answers their checks`),
+  ]],
+  ["Address", (i) => [h("span.address", { title: i.address }, i.address), i.zone && note(i.zone)]],
+];
+
+/** The first few instances that a search finds. @param {Instances} list @param {string} search @param {Status} status */
+export const matchingInstances = ({ instances, total, gone }, search, status) => [
+  total > 0 && card("Instances that match", null, table(instances, keyText, identityColumns),
+    footer(instances.length, total, h("a", { href: href("instances", { search }) }, "See all"))),
+  gone && goneCard(gone, status),
+];
+
+/** @param {RegistryEvent[]} gone @param {Status} status */
+const goneCard = (gone, status) => card("No longer registered", null, table(gone, keyText, [
+  ["Instance", (e) => [instanceLink(e), note(e.app)]],
+  ["Event", (e) => [eventBadge(e), note(`${since(e.at, status)} ago, by ${cause(e)}`)]],
+  ["Address", (e) => e.address],
+]));
 
 /** @param {Lapsed[]} lapsed @param {Status} status */
 const lapsedCard = (lapsed, status) => card("Drained and gone", note("These stay drained if they register again."),
   table(lapsed.slice(0, pageSize), keyText, [
     ["Instance", (l) => [instanceLink(l), note(l.app)]],
-    ["Address", (l) => l.address, "wide"],
     ["Set", (l) => [`${since(l.at, status)} ago`, note(`${l.override} by ${cause(l)}`)]],
-    ["Ends in", (l) => span((Date.parse(l.until) - Date.parse(status.now)) / 1000), "wide"],
-    ["Actions", (l) => lapsedButton(l, status), "actions wide"],
+    ["Address", (l) => l.address],
+    ["Ends in", (l) => span((Date.parse(l.until) - Date.parse(status.now)) / 1000)],
+    mayAct(status) && ["Actions", (l) => lapsedButton(l, status), "actions"],
   ]),
   footer(pageSize, lapsed.length));
 
@@ -62,8 +83,9 @@ export function statusBadge({ status, override, routed, suspect }) {
   return badge(status === "DOWN" ? "bad" : "warn", status);
 }
 
-/** @param {Lease} lease */
-export function leaseGauge({ secondsLeft, durationSeconds, renewedSecondsAgo, silent, held }) {
+/** @param {Instance} instance */
+export function leaseGauge({ imported, lease: { secondsLeft, durationSeconds, renewedSecondsAgo, silent, held } }) {
+  if (imported) return note(`from ${sentence(imported)}`);
   if (secondsLeft === undefined) return note("mirrored");
   if (held) return [badge("warn", "Held"), note(`silent for ${span(renewedSecondsAgo)}`)];
   return h("span.gauge", { title: `Renewed ${span(renewedSecondsAgo)} ago` },
@@ -74,7 +96,7 @@ export function leaseGauge({ secondsLeft, durationSeconds, renewedSecondsAgo, si
 /** The zone has its own column. @param {Instance} instance */
 function metadataChips({ metadata = {} }) {
   const pairs = Object.entries(metadata).filter(([key]) => key !== "zone");
-  return h("span.chips", {},
+  return pairs.length > 0 && h("span.chips", {},
     pairs.slice(0, 2).map(([key, value]) => h("span.chip", { title: `${key}=${value}` }, key, " ", h("b", {}, value))),
     pairs.length > 2 && h("span.chip", { title: plural(pairs.length - 2, "more item") }, `+${pairs.length - 2}`));
 }

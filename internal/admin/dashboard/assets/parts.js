@@ -38,6 +38,11 @@ export const nothing = (...content) => h("p.nothing", {}, content);
 export const footer = (shown, total, more) =>
   shown < total && h("footer", {}, h("span", {}, `Showing ${number(shown)} of ${number(total)}`), more ?? h("span", {}, "Search to narrow the list"));
 
+/** The footer of a list that the server pages. @param {number} shown @param {{total: number, next?: string}} list @param {Query} query */
+export const pager = (shown, { total, next }, query) => footer(shown, total, tools(
+  query.after && h("a.button", { key: "first", href: hrefWith({}) }, "First page"),
+  next && h("a.button", { key: "next", href: hrefWith({ after: next }) }, "Next page")));
+
 /** @param {[string, Child][]} pairs */
 export const facts = (pairs) =>
   h("dl.facts", {}, pairs.map(([name, value]) => value && h("div", { key: name }, h("dt", {}, name), h("dd", {}, value))));
@@ -47,16 +52,17 @@ export const meter = (parts) =>
   h("span.meter", { "aria-hidden": "true" }, parts.map(([tone, share]) => h("span", { class: tone, style: { width: `${100 * share}%` } })));
 
 /**
+ * On a narrow screen each row is a block. Its first two cells head it, and the others carry their column's title.
  * @template T
  * @param {T[]} rows
  * @param {(row: T) => string} keyOf
- * @param {([title: string, cell: (row: T) => Child, classes?: string] | false)[]} columns "wide" hides one on narrow screens.
+ * @param {([title: string, cell: (row: T) => Child, classes?: string] | false)[]} columns
  */
 export function table(rows, keyOf, columns) {
   const shown = columns.filter((column) => column !== false);
   return h("div.scroll", {}, h("table", {},
     h("thead", {}, h("tr", {}, shown.map(([title, , classes]) => h("th", { scope: "col", class: classes }, h("span", {}, title))))),
-    h("tbody", {}, rows.map((row) => h("tr", { key: keyOf(row) }, shown.map(([, cell, classes]) => h("td", { class: classes }, cell(row))))))));
+    h("tbody", {}, rows.map((row) => h("tr", { key: keyOf(row) }, shown.map(([title, cell, classes]) => h("td", { class: classes, "data-title": title }, cell(row))))))));
 }
 
 /** @param {string} label @param {Query} query */

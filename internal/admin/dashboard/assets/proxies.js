@@ -1,11 +1,11 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { plural, sentence, since, span } from "./format.js";
+import { plural, sentence, since } from "./format.js";
 import { badge, banner, card, filters, footer, heading, note, nothing, searchBox, table, tools } from "./parts.js";
 import { href } from "./route.js";
 
 /** @type {Record<MeshProxy["state"], [Tone, string]>} */
-const states = { "in-sync": ["good", "In sync"], behind: ["warn", "Behind"], rejecting: ["bad", "Rejecting"], disconnected: ["plain", "Disconnected"] };
+const states = { "in-sync": ["good", "In sync"], behind: ["warn", "Behind"], rejecting: ["bad", "Rejecting"], disconnected: ["warn", "Disconnected"] };
 
 /** @type {Page} */
 export async function proxiesPage(query) {
@@ -37,14 +37,10 @@ function proxyTable({ proxies }, status) {
   const aboutInstance = proxies.some((p) => p.sends);
   return table(proxies, (p) => `${p.node} ${p.address} ${p.since}`, [
     ["Proxy", (p) => [h("span.name", { title: p.id }, p.id), note(p.address)]],
-    ["Role", (p) => [p.role, note(`${p.client}, ${p.protocol}`)], "wide"],
-    proxies.some((p) => p.zone) && ["Zone", (p) => p.zone, "wide"],
-    status.cluster.members.length > 0 && ["Node", (p) => p.node, "wide"],
-    aboutInstance ? ["Sends to it", (p) => sentence(p.sends ?? "")] : ["Connected", (p) => `${since(p.since, status)} ago`, "wide"],
-    ["State", (p) => [
-      badge(...states[p.state]),
-      p.rejection && h("div.reason.rejection", {}, p.rejection),
-      p.state === "disconnected" && note(`${span(p.secondsAway ?? 0)} ago`),
-    ]],
+    ["State", (p) => [badge(...states[p.state]), p.rejection ? h("div.reason.rejection", {}, p.rejection) : p.reason && h("div.reason", {}, sentence(p.reason))]],
+    ["Role", (p) => [p.role, note(`${p.client}, ${p.protocol}`)]],
+    proxies.some((p) => p.zone) && ["Zone", (p) => p.zone],
+    status.cluster.members.length > 0 && ["Node", (p) => p.node],
+    aboutInstance ? ["Sends to it", (p) => sentence(p.sends ?? "")] : ["Connected", (p) => `${since(p.since, status)} ago`],
   ]);
 }

@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { number } from "./format.js";
+import { number, sentence } from "./format.js";
 import { instanceCard, instanceQuery } from "./instances.js";
 import { badge, card, heading, meter, note, serviceLink, table } from "./parts.js";
 import { watcherCard } from "./proxies.js";
@@ -8,14 +8,17 @@ import { watcherCard } from "./proxies.js";
 const zonesShown = 3;
 
 /** @type {Record<Service["health"], [Tone, string]>} */
-const healths = { healthy: ["good", "Healthy"], degraded: ["warn", "Degraded"], "no-endpoints": ["bad", "No endpoints"], empty: ["plain", "Empty"] };
+const healths = {
+  healthy: ["good", "Healthy"], degraded: ["warn", "Degraded"], "no-endpoints": ["bad", "No endpoints"], empty: ["bad", "No instances"],
+  failing: ["bad", "Failing"],
+};
 
 /** @param {Service[]} services */
 export const serviceTable = (services) => table(services, (s) => s.name, [
   ["Service", (s) => serviceLink(s.name)],
-  ["Health", (s) => badge(...healths[s.health])],
+  ["Health", (s) => [badge(...healths[s.health]), s.reason && h("div.reason", {}, sentence(s.reason))]],
   ["Routed", routedShare],
-  services.some(hasZones) && ["Zones", zones, "wide"],
+  services.some(hasZones) && ["Zones", zones],
 ]);
 
 /** @param {Service} service */
