@@ -58,7 +58,7 @@ func fromEmptyToDrained(t *testing.T, b browser) {
 	envoy := o.StartProxy(t, harness.EnvoyOptions{NodeID: "web-1"}, server.XDSAddr)
 	b.shows("orders Healthy 2 / 2", "all in sync", "Registered")
 	b.search("ord")
-	b.holds(`document.querySelectorAll("tbody tr").length === 1 && location.hash === "#/?search=ord"`)
+	b.holds(`document.querySelectorAll("[aria-label=Services] tbody tr").length === 1 && location.hash === "#/?search=ord"`)
 	b.press(kb.Tab, kb.Enter)
 	b.shows("Traffic goes to 2 of 2 instances", "web-1")
 
@@ -169,7 +169,7 @@ func drainOutlastsItsLease(t *testing.T, b browser) {
 	b.shows("Drained and gone", "OUT_OF_SERVICE by client at 127.0.0.1")
 	b.click(`[aria-label="Undrain ORDERS/a"]`)
 	b.click("dialog .primary")
-	b.shows("Undrained ORDERS/a.")
+	b.shows("Undrained ORDERS/a, which is no longer registered.")
 	b.holds(`!document.querySelector("[aria-label='Drained and gone']")`)
 }
 
