@@ -32,6 +32,9 @@ func (s Service) Assignment(name ClusterName, subset map[string]string, endpoint
 	if builder.grpcPorts {
 		endpoints = builder.withDistinctPorts(endpoints)
 	}
+	if builder.shares = s.Shares(endpoints); !builder.shares.keepsZone(endpoints, to.Zone, s.Policy.Zones) {
+		builder.Zone = ""
+	}
 	builder.weightDivisor = totalWeight(endpoints)/math.MaxInt32 + 1
 	builder.style = unique.Make(endpointStyle{s, to.Proxyless, to.InstanceIDs, to.ChecksSuspects, to.MutualTLS})
 	ref := Ref{Endpoints, name.String()}
@@ -62,6 +65,8 @@ type assignmentBuilder struct {
 	grpcPorts bool
 	// weightDivisor keeps every sum of weights within 32 bits, past which proxies reject them.
 	weightDivisor uint64
+	// shares is nil without a rollout.
+	shares *Shares
 }
 
 // localitiesField is that of a ClusterLoadAssignment.
@@ -75,16 +80,22 @@ func (b assignmentBuilder) appendLocalities(body []byte, tier []Endpoint, priori
 		endpoints []string
 	}
 	layout, groups, size := b.layoutOf(tier), map[locality]*group{}, 0
+	shareOf := b.shares.weights(tier)
 	for _, e := range tier {
 		weight := uint32(max(uint64(e.Weight)/b.weightDivisor, 1))
-		key := layout.locality(e, weight)
+		key, share := layout.locality(e, weight), shareOf(e, weight)
+		if layout != byWeight {
+			weight = share
+		} else if b.Policy.Rollout != nil {
+			key.version = versionMark + VersionOf(e.Candidate, b.Policy.Rollout)
+		}
 		g := groups[key]
 		if g == nil {
 			g = &group{}
 			groups[key] = g
 		}
 		encoded := b.encoded(e, weight)
-		g.weight, g.size, g.endpoints = g.weight+weight, g.size+len(encoded), append(g.endpoints, encoded)
+		g.weight, g.size, g.endpoints = g.weight+share, g.size+len(encoded), append(g.endpoints, encoded)
 		size += len(encoded)
 	}
 	const usualHead = 48

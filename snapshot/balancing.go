@@ -30,7 +30,7 @@ func setBalancing(cluster *clusterv3.Cluster, p *policy.Service) {
 		slowStart = &clusterv3.Cluster_SlowStartConfig{SlowStartWindow: durationpb.New(*p.SlowStart)}
 	}
 	switch {
-	case p.Balancing == policy.Random:
+	case p.Balancing == policy.Random && p.Rollout == nil: // Envoy's random choice ignores weights
 		cluster.LbPolicy = clusterv3.Cluster_RANDOM
 	case p.Balancing == policy.Hash:
 		// A ring grows with the ratio of the instances' weights, until building it stalls Envoy. This table cannot.

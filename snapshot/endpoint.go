@@ -52,7 +52,7 @@ func (s Service) Endpoints(candidates []*Candidate, around Surroundings) ([]Endp
 			kept = append(kept, endpoint)
 		}
 	}
-	return kept, skipped
+	return s.withoutIdleVersions(kept, skipped), skipped
 }
 
 // byClaim puts first the instance most likely to be the one at an address: a restart often registers a new id.

@@ -13,6 +13,8 @@ import (
 type locality struct {
 	zone   string
 	weight uint32
+	// version is set under a rollout, whose shares are then the weights of localities. gRPC reports its calls by these.
+	version string
 }
 
 // layout is how a tier's endpoints are grouped into localities.
@@ -39,6 +41,8 @@ func (b assignmentBuilder) layoutOf(tier []Endpoint) layout {
 		return byWeight
 	case !weighsLocalities(b.Policy):
 		return byZone
+	case b.Policy.Rollout != nil: // even between rollouts, since Envoy reconnects to an endpoint that changes locality
+		return byWeight
 	}
 	lightest, heaviest := tier[0].Weight, tier[0].Weight
 	for _, e := range tier {
@@ -76,7 +80,7 @@ func (l layout) locality(e Endpoint, weight uint32) locality {
 }
 
 func (l locality) compare(other locality) int {
-	return cmp.Or(cmp.Compare(l.zone, other.zone), cmp.Compare(l.weight, other.weight))
+	return cmp.Or(cmp.Compare(l.zone, other.zone), cmp.Compare(l.weight, other.weight), cmp.Compare(l.version, other.version))
 }
 
 // localityName includes the priority for gRPC: in Java, a locality that appears at two keeps only the last.
@@ -87,6 +91,9 @@ func (b assignmentBuilder) localityName(l locality, priority uint32) *corev3.Loc
 	}
 	if l.weight > 0 {
 		parts = append(parts, "weight", fmt.Sprint(l.weight))
+	}
+	if l.version != "" {
+		parts = append(parts, l.version)
 	}
 	return &corev3.Locality{Zone: l.zone, SubZone: strings.Join(parts, "-")}
 }

@@ -13,6 +13,8 @@ type Service struct {
 	Policy *policy.Service
 	// HasViewPort says that callers reach it through a Eureka view.
 	HasViewPort bool
+	// Plan is set if the policy has a rollout.
+	Plan *RolloutPlan
 	Traits
 }
 

@@ -36,7 +36,7 @@ func (s Service) partitionIdle(endpoints []Endpoint) (idle, others []Endpoint) {
 // DirectEndpoints picks those for callers with no proxy, whose requests no route can look at: where the route that
 // matches every request leads. If that names no subset, it is all but those that another route gives 0%.
 func (s Service) DirectEndpoints(endpoints []Endpoint) []Endpoint {
-	if len(s.Policy.Subsets) == 0 {
+	if endpoints = s.withoutTrial(endpoints); len(s.Policy.Subsets) == 0 {
 		return endpoints
 	}
 	var weights map[string]int

@@ -69,7 +69,7 @@ func (b batch) ensure(name string) *service {
 	s := b.services[name]
 	if s == nil {
 		s = newService(name, b.config.policy.Service(name))
-		b.services[name] = s
+		s.Plan, b.services[name] = b.plans[name], s
 	}
 	return s
 }

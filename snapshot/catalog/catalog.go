@@ -64,6 +64,7 @@ type Catalog struct {
 	doubts     map[workload.Key]doubt
 	services   map[string]*service
 	emptied    map[string]time.Time
+	plans      map[string]*snapshot.RolloutPlan
 	apps       map[string]*app
 
 	// viewsMu lets readers of the catalog open and close views.

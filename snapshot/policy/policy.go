@@ -53,6 +53,7 @@ func Combine(files ...File) (*Policy, []Problem) {
 	p.unnamed = &Service{Settings: effective(*defaults, Settings{})}
 	for name, service := range services {
 		service.Settings = effective(*defaults, service.Settings)
+		service.Rollout = service.Rollout.withDefaults()
 		p.services[name] = &service
 	}
 	p.resolveRoutes(*defaults, services)

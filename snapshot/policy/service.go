@@ -31,6 +31,7 @@ type Service struct {
 	Subsets   map[string]map[string]string `yaml:"subsets,omitempty" help:"Named groups of instances, each given as the metadata that its members have."`
 	Routes    []Route                      `yaml:"routes,omitempty" help:"Where a request goes, and what happens to it on the way. The first route that matches wins; with none, any instance may."`
 	Endpoints []Endpoint                   `yaml:"endpoints,omitempty" help:"Fixed addresses, used instead of registered instances."`
+	Rollout   *Rollout                     `yaml:"rollout,omitempty" help:"Try each new version on a share of the calls, and step it up or roll it back by what they show."`
 	LocalPort int                          `yaml:"local-port,omitempty" help:"A port on which each sidecar that gets the service leads to it, whatever the Host. With protocol: tcp, it is how a caller reaches the service through a sidecar."`
 
 	HostHeader string `yaml:"host-header,omitempty" enum:"caller,instance" help:"The Host that a proxy sends: the caller's, or the instance's own. The default is instance if an endpoint has a host name, and otherwise caller."`

@@ -67,6 +67,7 @@ func checkEach[V any](c checker, values map[string]V, check func(V, checker)) {
 
 func (s Service) check(c checker) {
 	s.Settings.check(c)
+	s.Rollout.check(c.at("rollout"), s)
 	s.checkAccess(c)
 	c.at("subsets").require(len(s.Subsets) <= maxSubsets, "has more than %d subsets", maxSubsets)
 	for name, metadata := range sorted(s.Subsets) {
