@@ -99,7 +99,7 @@ services:
         response-headers: {set: {X-Text: '`+text+`'}, remove: [X-Backend]}
       - {path-prefix: /half, methods: [GET, POST], to: live, mirror: {subset: dark, percent: 50}}
       - {path-prefix: /nowhere, to: live, mirror: {subset: empty}}
-      - {path-prefix: /late, to: live, delay: {for: 300ms}}
+      - {path-prefix: /late, to: live, delay: {for: 350ms}} # above the 300 ms checked, since a timer of Envoy may fire early
       - {path-prefix: /broken, to: live, abort: {status: 418, percent: 50}}
       - {to: live}
   failing:

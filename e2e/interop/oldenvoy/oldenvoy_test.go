@@ -31,6 +31,7 @@ var suites = map[string][]string{
 		"TestOneExposureKeepsItsSlashes", "TestGatewayReloadsRenamedCertificates",
 		"TestATunnelToAServiceIsBalancedByRequest", "TestHostsOutsideTheMeshPassThrough", "TestPassthroughMakesNoOpenProxy",
 		"TestAServicesNameNeverPassesThrough", "TestAnUnknownNameOnDemandNeverWaits",
+		"TestRouteOptions", "TestGatewayNeverServesWithoutItsAuthorizationFilter", "TestAServiceOutsideTheRegistryGetsItsOwnHostAndSNI",
 	},
 }
 
