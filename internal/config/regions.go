@@ -35,17 +35,20 @@ func (r Region) URLs() []string { return strings.Split(strings.Join(r.URL, ","),
 
 var regionName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
-func checkRegionName(name string, report func(message string, path ...string), path ...string) {
-	if !regionName.MatchString(name) {
-		report("must be a name of letters, digits, '-', '_' and '.', 63 at most, such as us-east-1", path...)
-	} else if strings.EqualFold(name, serviceurl.NoRemoteRegion) {
-		report("cannot be "+serviceurl.NoRemoteRegion+", which asks a server for no remote region", path...)
+// RegionNameProblem says why a region cannot have a name, or is empty.
+func RegionNameProblem(name string) string {
+	switch {
+	case !regionName.MatchString(name):
+		return "must be a name of letters, digits, '-', '_' and '.', 63 at most, such as us-east-1"
+	case strings.EqualFold(name, serviceurl.NoRemoteRegion):
+		return "cannot be " + serviceurl.NoRemoteRegion + ", which asks a server for no remote region"
 	}
+	return ""
 }
 
 func (s RegionSettings) validateRegion(report func(message string, path ...string)) {
-	if s.Region != "" {
-		checkRegionName(s.Region, report, "region")
+	if problem := RegionNameProblem(s.Region); s.Region != "" && problem != "" {
+		report(problem, "region")
 	}
 }
 
@@ -54,7 +57,9 @@ func (c Regions) Validate(report func(message string, path ...string)) {
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(c)) {
 		region := c[name]
-		checkRegionName(name, report, name)
+		if problem := RegionNameProblem(name); problem != "" {
+			report(problem, name)
+		}
 		if seen[strings.ToLower(name)] {
 			report("is listed twice, since letter case means nothing in a name", name)
 		}

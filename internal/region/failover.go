@@ -68,6 +68,9 @@ func (f *Failover) Challenge(key, rival workload.Key) {
 	}
 }
 
+// podLabel marks an instance that its region has from Kubernetes. It has no heartbeats with which to keep its address.
+const podLabel = "k8s_namespace"
+
 // idSuffix keeps an instance's id apart from those in other regions, where the same host names are often used.
 func idSuffix(region string) string { return "@" + region }
 
@@ -78,6 +81,7 @@ func (f *filter) apply(change workload.Change) workload.Change {
 	}
 	remote := *change.Workload
 	remote.Key, remote.Region, remote.Services = change.Key, f.region, f.services(change.Workload)
+	remote.Imported = remote.Labels.Get(podLabel) != ""
 	change.Workload = &remote
 	return change
 }

@@ -40,6 +40,7 @@ func (im *importer) server() {
 	credential, from := im.credential()
 	im.listener(credential != nil)
 	im.peers()
+	im.regions()
 	im.configServer()
 
 	k := im.general("eureka.server.enable-self-preservation")
