@@ -67,6 +67,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The node cannot reach etcd or the mirrored server, and serves what it last knew.
+      - alert: RollcallRegionStale
+        expr: rollcall_regions{state="stale"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node cannot follow another region, and serves what it last knew of it. Run rollcall status.
       - alert: RollcallMemberUnhealthy
         expr: rollcall_cluster_members{state="unhealthy"} > 0
         for: 5m

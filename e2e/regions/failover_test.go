@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,10 +23,13 @@ type world struct {
 	link       *harness.Relay
 	envoy      *harness.Envoy
 	regions    string
+
+	transport http.RoundTripper
+	calling   sync.RWMutex
 }
 
 func startWorld(t *testing.T, policy string) *world {
-	w := &world{}
+	w := &world{transport: harness.NewClient(nil).Transport}
 	for name, server := range map[string]**harness.Server{"eu": &w.eu, "us": &w.us, "ap": &w.ap} {
 		*server = harness.NewServer(t, "--region", name, "--warm-up", "0")
 	}
@@ -44,7 +48,9 @@ type instance struct {
 }
 
 func add(t *testing.T, region *harness.Server, service, name string, meta metadata) instance {
-	backend := harness.StartBackend(t, name)
+	backend := harness.NewBackend(t, name).Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Connection", "close") // so that no call is sent on a connection just as kill closes it
+	}))
 	// Every region uses the same ids, as those made from host names often are.
 	id := service + strings.TrimLeft(name, "eusap")
 	return instance{backend, harness.NewEureka(t, region.EurekaURL()).Register(harness.Instance{App: service, ID: id, Addr: backend.Addr, Metadata: meta})}
@@ -84,25 +90,27 @@ func TestCallsOutlastTheLossOfARegionAndThenOfTheLink(t *testing.T) {
 	ap1 := add(t, w.ap, "orders", "ap1", nil)
 	w.awaitHosts("orders", eu1, eu2, us1, us2, ap1)
 	w.envoy.WaitRoute("orders")
-	load := harness.StartLoad(t, w.envoy.Request("orders", "/"))
+	request := w.envoy.Request("orders", "/")
+	request.Client = &http.Client{Transport: w, Timeout: harness.Patience}
+	load := harness.StartLoad(t, request)
 	harness.Must(t, answeredBy(load.Next(30), "eu1"))
 
 	t.Log("one instance dies, and its retries stay in the region")
-	kill(eu1)
+	w.kill(eu1)
 	awaitAnswers(t, load, "eu2")
 	harness.Must(t, answeredBy(load.Calls(), "eu1", "eu2"))
 
 	t.Log("the region's last instance dies, and both are still registered")
-	kill(eu2)
+	w.kill(eu2)
 	awaitAnswers(t, load, "us1", "us2")
 	eu1.Cancel()
 	eu2.Cancel()
 	w.awaitHosts("orders", us1, us2, ap1)
-	harness.Expect(t, harness.Rollcall(t, "explain", "orders", "--server", w.eu.URL), 0, "orders1@us")
+	harness.Expect(t, harness.Rollcall(t, "explain", "orders", "--server", w.eu.URL), 0, "fail over to 3 endpoints", "orders1@us")
 
 	t.Log("the server restarts while its proxy is failing over")
 	w.eu.Restart()
-	awaitStatus(t, w.eu, "1 in sync")
+	awaitStatus(t, w.eu, "1 connected, all in sync")
 	harness.Must(t, answeredBy(load.Next(30), "us1", "us2"))
 
 	t.Log("the link breaks")
@@ -119,7 +127,7 @@ func TestCallsOutlastTheLossOfARegionAndThenOfTheLink(t *testing.T) {
 	awaitAnswers(t, load, "us1", "us2")
 
 	t.Log("us dies whole behind the broken link")
-	kill(us1, us2)
+	w.kill(us1, us2)
 	awaitAnswers(t, load, "ap1")
 
 	w.link.Heal()
@@ -129,11 +137,19 @@ func TestCallsOutlastTheLossOfARegionAndThenOfTheLink(t *testing.T) {
 	harness.Must(t, load.Stop().OK())
 }
 
-// kill closes backends once they have answered what they had read, since no proxy can repeat such a request.
-func kill(instances ...instance) {
+// kill comes between calls, since no proxy may repeat a request that an instance had read when it died.
+func (w *world) kill(instances ...instance) {
+	w.calling.Lock()
+	defer w.calling.Unlock()
 	for _, i := range instances {
-		i.Shutdown()
+		i.Close()
 	}
+}
+
+func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	w.calling.RLock()
+	defer w.calling.RUnlock()
+	return w.transport.RoundTrip(r)
 }
 
 func TestOnlyFailoverTakesCallsOutOfTheRegion(t *testing.T) {
@@ -150,7 +166,7 @@ services:
 		add(t, w.us, "abroad", "us1", nil)
 		awaitStatus(t, w.eu, "us: 2 instances")
 		w.envoy.WaitRoute("cart")
-		kill(local)
+		w.kill(local)
 		if calls := w.envoy.Request("cart", "/").Repeat(4); len(calls.Failed()) != 4 || len(remote.Received()) > 0 {
 			t.Errorf("calls reached %v", calls.ByBackend())
 		}

@@ -67,6 +67,8 @@ func (a *API) judgeServices(ctx context.Context, names ...string) []Service {
 func healthOf(count catalog.Count) (Health, string) {
 	unrouted := count.Instances - count.Endpoints - count.Drained
 	switch {
+	case count.Endpoints == 0 && count.Failover > 0:
+		return Degraded, "it has no endpoint in this region, so calls fail over"
 	case count.Endpoints == 0 && count.Instances == 0 && !count.Static:
 		return Empty, "no instance is registered, so proxies answer 503"
 	case count.Endpoints == 0:

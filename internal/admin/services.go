@@ -99,6 +99,8 @@ func serviceVerdict(r ServiceReport, placements []catalog.Placement, empty []Emp
 		verdict = "No instance is registered, so proxies answer 503."
 	case r.Health == Unserved:
 		verdict = "It has no endpoint, so proxies answer 503."
+	case r.Endpoints == 0:
+		verdict = "It has no endpoint in this region, so calls fail over to " + words.Plural(r.Failover, "endpoint") + " in others."
 	case r.Static:
 		verdict = "Traffic goes to the policy's " + words.Plural(r.Endpoints, "static endpoint") + "."
 	default:
@@ -107,6 +109,9 @@ func serviceVerdict(r ServiceReport, placements []catalog.Placement, empty []Emp
 			verdict += fmt.Sprintf(", %d of them suspect", len(suspects))
 		}
 		verdict += "."
+		if r.Failover > 0 {
+			verdict += " If none can serve, calls fail over to " + words.Plural(r.Failover, "endpoint") + " in other regions."
+		}
 	}
 	if byLeases, _ := healthOf(r.Count); r.Health != byLeases {
 		verdict += fmt.Sprintf(" It is %s: %s.", r.Health, r.Reason)

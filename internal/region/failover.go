@@ -33,7 +33,7 @@ func (r *Region) Failover(p *policy.Policy) *Failover {
 }
 
 func (r *Region) filterFor(p *policy.Policy) *filter {
-	return &filter{policy: p, region: r.opts.Name, inUse: p.FailsOverTo(r.opts.Name)}
+	return &filter{policy: p, region: r.opts.Name, inUse: slices.Contains(p.FailoverRegions(), r.opts.Name)}
 }
 
 // Watch implements workload.Source.

@@ -53,7 +53,7 @@ type node struct {
 	catalog  *catalog.Catalog
 	xds      *xds.Server
 	api      *admin.API
-	regions  []*region.Region
+	regions  region.Regions
 	// routes get each request before mux does, exactly as it was sent.
 	routes []rawRoute
 	mux    *http.ServeMux
@@ -116,6 +116,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	if err := n.serveAdmin(); err != nil {
 		return err
 	}
+	n.serveRegions()
 	n.serveViews(eurekaOptions)
 	n.serveBackups()
 	n.serveHTTP()

@@ -35,6 +35,12 @@ func (n *node) followRegions() error {
 	return nil
 }
 
+// serveRegions shows the regions to operators. It must come after serveAdmin.
+func (n *node) serveRegions() {
+	n.api.ServeRegions(n.regions)
+	n.metrics.Registry.MustRegister(n.regions)
+}
+
 func (n *node) listedRegions() eureka.Regions {
 	listed := eureka.Regions{Own: strings.ToLower(n.settings.Region), Fallback: n.settings.RegionFallback}
 	for _, followed := range n.regions {

@@ -19,10 +19,17 @@ func (s *Settings) FailoverRank(region string) int {
 	return -1
 }
 
-// FailsOverTo reports whether any service may use a region.
-func (p *Policy) FailsOverTo(region string) bool {
-	return p.unnamed.FailoverRank(region) > 0 ||
-		slices.ContainsFunc(p.names, func(name string) bool { return p.services[name].FailoverRank(region) > 0 })
+// FailoverRegions lists, in order and in lower case, the regions that any service may use.
+func (p *Policy) FailoverRegions() []string {
+	names := slices.Clone(p.unnamed.Failover)
+	for _, service := range p.services {
+		names = append(names, service.Failover...)
+	}
+	for i, name := range names {
+		names[i] = strings.ToLower(name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (s Settings) checkFailover(c checker) {

@@ -97,13 +97,16 @@ func (p *pair) agree(t *testing.T, r request) {
 	}
 }
 
+// Without its caches and its evictions, Eureka's replies depend on the requests alone.
+var uncached = []string{
+	"eureka.server.use-read-only-response-cache=false",
+	"eureka.server.response-cache-auto-expiration-in-seconds=0",
+	"eureka.server.eviction-interval-timer-in-ms=3600000",
+	"eureka.server.retention-time-in-m-s-in-delta-queue=3600000",
+}
+
 func TestRollcallAnswersAsEurekaDoes(t *testing.T) {
-	java := programs.StartEurekaServer(t,
-		// Without its caches and its evictions, Eureka's replies depend on the requests alone.
-		"eureka.server.use-read-only-response-cache=false",
-		"eureka.server.response-cache-auto-expiration-in-seconds=0",
-		"eureka.server.eviction-interval-timer-in-ms=3600000",
-		"eureka.server.retention-time-in-m-s-in-delta-queue=3600000")
+	java := programs.StartEurekaServer(t, uncached...)
 	client := harness.NewClient(nil)
 	client.Transport.(*http.Transport).DisableCompression = true
 	p := &pair{"http://" + java.Addr, harness.StartServer(t, "--warm-up", "0").URL, client, map[string]bool{}}
@@ -145,14 +148,14 @@ func TestRollcallAnswersAsEurekaDoes(t *testing.T) {
 		})
 	}
 
-	if diff := cmp.Diff(documented(t), slices.Sorted(maps.Keys(p.seen))); diff != "" {
+	if diff := cmp.Diff(documented(t, "eureka.md"), slices.Sorted(maps.Keys(p.seen))); diff != "" {
 		t.Errorf("the differences in docs/eureka.md are not the ones seen (-documented +seen):\n%s", diff)
 	}
 }
 
 // documented returns the bold names in the table of differences.
-func documented(t *testing.T) []string {
-	_, section, _ := strings.Cut(harness.ReadFile(t, harness.Root(t, "docs", "eureka.md")), "\n## Differences from Eureka\n")
+func documented(t *testing.T, page string) []string {
+	_, section, _ := strings.Cut(harness.ReadFile(t, harness.Root(t, "docs", page)), "\n## Differences from Eureka\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	var names []string
 	for _, row := range regexp.MustCompile(`(?m)^\| \*\*(.+?)\*\*`).FindAllStringSubmatch(section, -1) {
