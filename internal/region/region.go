@@ -3,6 +3,7 @@
 package region
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,7 @@ type Region struct {
 
 // New returns a region that has not been asked anything yet.
 func New(opts Options) *Region {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	r := &Region{opts: opts, lists: lists.New()}
 	r.registry = registry.New(registry.Options{Naming: opts.Naming, NoLeases: true, Log: opts.Log})
 	r.lists.Follow(r.registry, time.Time{})

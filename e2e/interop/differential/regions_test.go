@@ -124,13 +124,16 @@ func TestRegionsAreListedAsOnEureka(t *testing.T) {
 
 	t.Log("the local instance goes, and one in another region is drained")
 	p.agree(t, remove("cart/eu-cart"))
+	write(ap, in("cart", "ap-next"))
 	write(ap, remove("cart/ap-cart"))
 	write(us, put("cart/us-cart/status?value=OUT_OF_SERVICE"))
 	write(us, in("twin", "twin", field{"hostName", "us"}))
-	awaitListed("apps", "ap-asia", "twin", "us-abroad", "us-cart")
+	awaitListed("apps", "ap-asia", "ap-next", "twin", "us-abroad", "us-cart")
 	compareReads()
 
 	p.seen = seen
+	write(ap, remove("asia/ap-asia"))
+	differs("An emptied app", get("apps?regions=ap", asJSON), "/applications/application/application[ASIA]/name", `="ASIA"`, "")
 	p.send(t, in("twin", "twin", field{"hostName", "eu"}))
 	differs("One id in two regions", get("apps?regions=us", asJSON), "/applications/application/application[TWIN]/instance/instance[twin]/hostName", `="us"`, `="eu"`)
 	if diff := cmp.Diff(documented(t, "regions.md"), slices.Sorted(maps.Keys(p.seen))); diff != "" {
