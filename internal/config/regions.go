@@ -22,7 +22,7 @@ type Regions map[string]Region
 
 // Region is another cluster, which is followed and never written to.
 type Region struct {
-	URL          []string `yaml:"url" secret:"true" help:"The Eureka URL of the region's Rollcall or Java Eureka. Give several of one cluster to fail over."`
+	URL          []string `yaml:"url" single:"true" secret:"true" help:"The Eureka URL of the region's Rollcall or Java Eureka. Give several of one cluster to fail over."`
 	Apps         []string `yaml:"apps,omitempty" help:"The only apps that Eureka clients' lists take from the region. The default is all."`
 	PasswordFile string   `yaml:"password-file,omitempty" help:"A file with the password or token for each URL that has a user but no password. It needs the read role."`
 	CA           string   `yaml:"ca,omitempty" help:"A CA file that verifies the region's servers. The default is the system's."`

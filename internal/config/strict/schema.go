@@ -54,6 +54,9 @@ func (s schemaWriter) object(t reflect.Type) map[string]any {
 	properties := map[string]any{}
 	for _, field := range Fields(t) {
 		property := s.of(field.Type, field.Enum())
+		if field.Tag.Get("single") != "" { // a list that usually has one item, which needs no brackets
+			property = map[string]any{"anyOf": []any{property["items"], property}}
+		}
 		property["description"] = field.Help()
 		properties[field.Key] = property
 	}
