@@ -54,11 +54,13 @@ func differencesInEffect() []differenceInEffect {
 	is := func(status string) field { return field{"status", status} }
 	metadata := func(key string, value any) field { return field{"metadata", fields{{key, value}}} }
 	enabled := func(value string) field { return field{"port", fields{{"$", 8080}, {"@enabled", value}}} }
+	dirty := field{"lastDirtyTimestamp", 5}
 	steps := func(requests ...request) []request { return requests }
 	return []differenceInEffect{
 		{"Own status", steps(register("d", "1"), register("d", "1", is("OUT_OF_SERVICE")), read("d/1")), status, `="UP"`, `="OUT_OF_SERVICE"`},
 		{"Own status", steps(register("d", "2", is("DOWN")), put("d/2/status?value=UP"), read("d/2")), status, `="UP"`, `="DOWN"`},
 		{"Own status", steps(register("d", "3", is("UNKNOWN")), put("d/3")), "status", "404", "200"},
+		{"Tied registrations", steps(register("d", "tie", dirty), register("d", "tie", dirty, is("STARTING")), put("d/tie?status=UP&lastDirtyTimestamp=5")), "status", "200", "404"},
 		{"Removing an override", steps(register("d", "4"), put("d/4/status?value=DOWN"), remove("d/4/status"), read("d/4")), status, `="UNKNOWN"`, `="UP"`},
 		{"Setting an override", steps(register("d", "5"), put("d/5/status?value=UP"), read("d/5")), override, `="UNKNOWN"`, `="UP"`},
 		{"Setting an override", steps(register("d", "6"), put("d/6/status?value=DOWN"), register("e", "6"), read("e/6")), status, `="DOWN"`, `="UP"`},

@@ -23,7 +23,7 @@ var (
 // slot is one instance's state, known just well enough to steer clear of the differences in effect.
 type slot struct {
 	app, id       string
-	live          bool
+	live, tied    bool
 	own, override string
 	dirty         int64
 }
@@ -79,7 +79,11 @@ func (g *generator) write(s *slot) request {
 		s.live, s.override = false, ""
 		return remove(s.path())
 	case roll <= 2:
-		return put(s.path() + g.pick("", fmt.Sprintf("?status=%s&lastDirtyTimestamp=%d", g.pick("UP", "DOWN"), s.dirty+g.Int64N(3)-1)))
+		status, dirty := g.pick("UP", "DOWN"), s.dirty+g.Int64N(3)-1
+		if dirty == s.dirty && (s.tied || s.own == "STARTING") {
+			status = s.own
+		}
+		return put(s.path() + g.pick("", fmt.Sprintf("?status=%s&lastDirtyTimestamp=%d", status, dirty)))
 	case roll <= 4 && (!s.live || s.own == "UP" && s.override == ""):
 		value := g.pick("OUT_OF_SERVICE", "OUT_OF_SERVICE", "DOWN", "STARTING")
 		if s.live {
@@ -102,6 +106,7 @@ func (g *generator) register(s *slot) request {
 		override, s.override = "OUT_OF_SERVICE", "OUT_OF_SERVICE"
 	}
 	if !s.live || dirty >= s.dirty {
+		s.tied = dirty == s.dirty && (s.tied || status != s.own)
 		s.live, s.own, s.dirty = true, status, dirty
 	}
 	center := fields{{"@class", "com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo"}, {"name", g.pick("MyOwn", "Netflix")}}
