@@ -67,9 +67,14 @@ func TestDrainOfAnImportOutlastsOverrideLife(t *testing.T) {
 func TestPodThatRegistersItselfCountsOnce(t *testing.T) {
 	simulate(t, Options{}, func(r *running) {
 		ctx, pod := r.t.Context(), listening("pod", 80, Up)
+		registration := listening("own", 80, Up)
+		pod.Metadata, registration.Metadata = MetadataOf(map[string]string{"zone": "a", "version": "1"}), MetadataOf(map[string]string{"version": "2"})
 		r.Import(pod, FromKubernetes)
-		own := r.add(listening("own", 80, Up))
+		own := r.add(registration)
 		r.expectListed("own UP")
+		if got := r.Get(pod.Key); got.Key != own || got.Zone() != "a" || got.Metadata.Get("version") != "2" {
+			r.t.Errorf("the pod's key finds %s with %s", got.Key, got.Metadata)
+		}
 		for _, keys := range [][2]Key{{pod.Key, own}, {own, pod.Key}} {
 			r.must(r.SetOverride(ctx, keys[0], OutOfService, operator))
 			r.expectListed("own OUT_OF_SERVICE")
@@ -126,7 +131,7 @@ func TestFeedFollowsTheListing(t *testing.T) {
 					want[entry.Key] = entry.Status
 				}
 			}
-			if !maps.Equal(followed, want) || len(r.Entries()) != len(want) {
+			if !maps.Equal(followed, want) || len(r.Entries()) != len(want) || r.Listed() != len(want) {
 				r.t.Fatalf("step %d: followers have %v, want %v", step, followed, want)
 			}
 		}

@@ -1,13 +1,14 @@
 package registry
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
 
 // The listing is what readers see: the leases and the imported instances, with one entry for each key and each
-// process. A registration hides an imported instance with its key, and its imported twins. It is then in service
-// only while they are too.
+// process. A registration hides an imported instance with its key, and its imported twins. It then has their
+// labels, and is in service only while they are too.
 
 // Get returns the listed instance that has a key, or that stands for the imported one with it. It may return nil.
 func (r *Registry) Get(key Key) *Entry {
@@ -20,6 +21,13 @@ func (r *Registry) Get(key Key) *Entry {
 		return r.listed(twins[0])
 	}
 	return nil
+}
+
+// Listed counts the listed instances.
+func (r *Registry) Listed() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.listedCount
 }
 
 // Entries returns every listed instance, in no order.
@@ -42,7 +50,7 @@ func (r *Registry) Follow(start func([]*Entry), follow func(Event)) (stop func()
 }
 
 func (r *Registry) entriesLocked() []*Entry {
-	entries := make([]*Entry, 0, len(r.leases)+len(r.shown))
+	entries := make([]*Entry, 0, r.listedCount)
 	for _, entry := range r.shown {
 		entries = append(entries, entry)
 	}
@@ -65,11 +73,7 @@ func (r *Registry) listed(key Key) *Entry {
 func (r *Registry) resolve(key Key) *Entry {
 	if own := r.registered(key); own != nil {
 		for _, i := range r.importedTwins(own) {
-			if twin := r.overridden(i); own.Status == Up && twin.Status != Up {
-				held := *own
-				held.Status, held.Override, held.Overridden = twin.Status, twin.Override, twin.Overridden
-				return &held
-			}
+			own = own.joined(r.overridden(i))
 		}
 		return own
 	}
@@ -77,6 +81,16 @@ func (r *Registry) resolve(key Key) *Entry {
 		return r.overridden(i)
 	}
 	return nil
+}
+
+// joined is a registration with what its imported twin adds. Its own metadata wins.
+func (e *Entry) joined(twin *Entry) *Entry {
+	both := *e
+	both.Metadata = twin.Metadata.With(maps.Collect(e.Metadata.All))
+	if e.Status == Up && twin.Status != Up {
+		both.Status, both.Override, both.Overridden = twin.Status, twin.Override, twin.Overridden
+	}
+	return &both
 }
 
 // overridden is an imported instance with the override that an operator has set here, if any.
@@ -144,7 +158,7 @@ func (r *Registry) relist(keys []Key, origin Origin, cause *Event) {
 }
 
 func alike(a, b *Entry) bool {
-	return a == b || a != nil && b != nil && a.Instance == b.Instance && a.Status == b.Status && a.Override == b.Override
+	return a == b || a != nil && b != nil && a.Instance == b.Instance && a.Status == b.Status && a.Override == b.Override && a.Metadata == b.Metadata
 }
 
 // listingEvent describes a change to the listing that no lease's event does.
@@ -167,6 +181,12 @@ func listingEvent(before, after *Entry, origin Origin) Event {
 }
 
 func (r *Registry) announce(event Event) {
+	if event.Before != nil {
+		r.listedCount--
+	}
+	if event.After != nil {
+		r.listedCount++
+	}
 	for _, follow := range r.followers {
 		(*follow)(event)
 	}

@@ -78,7 +78,8 @@ type Registry struct {
 	imports map[Key]*imported
 	twins   twins
 	// shown has what is listed under each key, where that is not just a lease's entry.
-	shown map[Key]*Entry
+	shown       map[Key]*Entry
+	listedCount int
 
 	followers          []*func(Event)
 	recordFollowers    []*func(Event)

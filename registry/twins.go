@@ -75,6 +75,7 @@ func (r *Registry) importedTwins(entry *Entry) (found []*imported) {
 			}
 		}
 	}
+	slices.SortFunc(found, func(a, b *imported) int { return a.entry.Compare(b.entry.Key) }) // so that nodes agree
 	return found
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"strings"
@@ -49,7 +50,7 @@ func (r *remote) listInstances(ctx context.Context, query url.Values) error {
 	}
 	var rows [][]string
 	for _, i := range instances {
-		rows = append(rows, []string{i.String(), strings.Join(i.Services, ","), i.Address, i.Zone, string(i.Status), leaseText(i.Lease), trafficText(i)})
+		rows = append(rows, []string{i.String(), strings.Join(i.Services, ","), i.Address, i.Zone, string(i.Status), cmp.Or(string(i.Imported), leaseText(i.Lease)), trafficText(i)})
 	}
 	if err := r.out.table("INSTANCE\tSERVICES\tADDRESS\tZONE\tSTATUS\tLEASE\tROUTED", rows); err != nil || len(lapsed) == 0 {
 		return err

@@ -122,6 +122,8 @@ func (a *API) change(ctx context.Context, query url.Values, result func(Change) 
 	change := Change{Key: key, Unserved: []string{}, Progress: t.query().Encode()}
 	if err := write(ctx, key, originOf(ctx)); errors.Is(err, registry.ErrNotFound) {
 		return Change{}, a.noSuchInstance(key)
+	} else if errors.Is(err, registry.ErrImported) {
+		return Change{}, jsonapi.BadRequest("%v", err)
 	} else if err != nil {
 		return Change{}, err
 	}

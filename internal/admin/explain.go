@@ -84,7 +84,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 	x.Placements = first(a.opts.Catalog.ExplainInstance(key), MaxLimit)
 	x.Watchers = newProxies(reach.proxies, reach.unanswered, limit)
 
-	x.Steps = []Step{leaseStep(x.Instance.Lease), statusStep(x.Instance)}
+	x.Steps = []Step{leaseStep(x.Instance), statusStep(x.Instance)}
 	policies, routed := a.opts.Config().Policy, never
 	for _, p := range x.Placements {
 		var empty []EmptySubset
@@ -134,9 +134,12 @@ func overrideText(set Event) string {
 	return fmt.Sprintf("an override set %s ago by %s", words.Span(time.Since(set.At)), set.Cause())
 }
 
-func leaseStep(lease Lease) Step {
+func leaseStep(i *Instance) Step {
+	lease := i.Lease
 	renewed := fmt.Sprintf("renewed %s ago", lease.RenewedAgo)
 	switch {
+	case i.Imported != "":
+		return Step{"lease", Pass, fmt.Sprintf("none; it is listed for as long as %s lists it", i.Imported)}
 	case lease.Left == nil:
 		return Step{"lease", Pass, "kept by the mirrored server"}
 	case lease.Held != "":

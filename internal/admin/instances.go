@@ -36,7 +36,9 @@ type Instance struct {
 	// LastIn lists the services in which it is the only endpoint.
 	LastIn []string `json:"lastIn,omitempty"`
 	// Suspect, if set, is why each proxy checks it, and calls it only while it answers.
-	Suspect      string            `json:"suspect,omitempty"`
+	Suspect string `json:"suspect,omitempty"`
+	// Imported names the source of an instance that has no lease, such as kubernetes.
+	Imported     registry.Source   `json:"imported,omitempty"`
 	Lease        Lease             `json:"lease"`
 	RegisteredAt time.Time         `json:"registeredAt"`
 	Registrant   string            `json:"registrant,omitempty"`
@@ -181,7 +183,7 @@ func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 	instance := Instance{
 		Key: e.Key, HostName: e.HostName, Address: hostPort(e.IPAddr, portOf(e.Instance)), Zone: e.Zone(), Services: first(e.Services, MaxLimit),
 		Status: e.Status, OwnStatus: e.Instance.Status, Override: e.Override,
-		RegisteredAt: e.RegisteredAt, Registrant: e.Registrant, Metadata: e.Metadata,
+		RegisteredAt: e.RegisteredAt, Registrant: e.Registrant, Metadata: e.Metadata, Imported: e.Imported,
 		HomePageURL: e.HomePageURL, StatusPageURL: e.StatusPageURL, HealthCheckURL: cmp.Or(e.SecureHealthCheckURL, e.HealthCheckURL),
 	}
 	if e.Overridden != nil {

@@ -15,7 +15,7 @@ import (
 
 func (a *API) summary() cluster.Summary {
 	summary := cluster.Summary{
-		Name: a.opts.Name, Version: a.opts.Version, Instances: a.opts.Registry.Len(), PolicyDigest: a.digest.of(a.opts.Config()),
+		Name: a.opts.Name, Version: a.opts.Version, Instances: a.opts.Registry.Listed(), PolicyDigest: a.digest.of(a.opts.Config()),
 		NotReady: a.opts.Gate.Reason(), Restarted: a.inherited.Load() && time.Since(a.started) < xds.AbsenceRemembered,
 	}
 	connected := a.opts.XDS.Proxies()

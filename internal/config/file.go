@@ -22,6 +22,7 @@ const MaxFileSize = 16 << 20
 type File struct {
 	Settings    `yaml:",inline"`
 	Access      access.Config `yaml:"access" help:"Who may do what."`
+	Namespaces  Namespaces    `yaml:"namespaces" help:"With --kubernetes, the names that each namespace may serve and the services published in it. The default lets Rollcall's own namespace serve any name."`
 	Views       Views         `yaml:"views" help:"Eureka views, which move groups of callers onto their sidecars."`
 	Regions     Regions       `yaml:"regions" help:"Other regions, by name. Each is a Rollcall or Java Eureka cluster that is followed read-only."`
 	policy.File `yaml:",inline"`
@@ -95,6 +96,7 @@ func (s *Sources) parseConfig() (*parsed, Problems) {
 	}
 	p.Access.Validate(under("access"))
 	p.Views.Validate(under("views"))
+	p.Namespaces.Validate(under("namespaces"))
 	p.Regions.Validate(under("regions"))
 	problems = append(problems, p.locate(unknownRegions(p.File.File, p.Region, p.Regions))...)
 	return &p, append(problems, p.locate(append(p.Validate(), sharedPorts(p.File)...))...)

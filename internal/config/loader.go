@@ -13,8 +13,9 @@ import (
 // Config is the configuration in force. Nothing may modify it.
 type Config struct {
 	Settings
-	Access access.Config
-	Views  Views
+	Access     access.Config
+	Views      Views
+	Namespaces Namespaces
 	// Regions, like Settings, are those with which the node started.
 	Regions Regions
 	Policy  *policy.Policy
@@ -113,6 +114,7 @@ func (l *Loader) update(before *Config, main *parsed, mainProblems Problems) *Co
 	next.Policy, _ = policy.Combine(append(next.files.policies(), next.moving.file())...) // conflicts have been left out
 	main = next.files[l.sources.Path]
 	next.Access, next.Views = main.Access, main.Views
+	next.Namespaces = main.Namespaces
 	next.Problems = append(next.Problems, needingRestart(next.Settings, main)...)
 	next.Problems = append(next.Problems, regionsNeedingRestart(next.Regions, main)...)
 	l.current.Store(&next)

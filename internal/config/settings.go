@@ -44,6 +44,8 @@ type Settings struct {
 	EtcdSettings `yaml:",inline"`
 	PeerSettings `yaml:",inline"`
 
+	KubernetesSettings `yaml:",inline"`
+
 	RegionSettings `yaml:",inline"`
 
 	LogLevel  string `yaml:"log-level" enum:"debug,info,warn,error" help:"the least severe messages to log"`
@@ -72,6 +74,8 @@ func Defaults() Settings {
 		SelfPreservationLongHold:  24 * time.Hour,
 
 		RegionSettings: RegionSettings{RegionFallback: true},
+
+		KubernetesSettings: KubernetesSettings{KubernetesOwner: "rollcall"},
 
 		LogLevel:  "info",
 		LogFormat: "auto",
@@ -107,6 +111,7 @@ func (s Settings) validate(report func(message string, path ...string)) {
 	checkTLS("xds-tls", s.XDSTLSCert, s.XDSTLSKey, s.XDSTLSClientCA)
 	s.validateEtcd(report)
 	s.validatePeers(report)
+	s.validateKubernetes(report)
 	s.validateRegion(report)
 	if s.MaxInstances < 1 {
 		report("must be at least 1", "max-instances")

@@ -117,6 +117,9 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 		return err
 	}
 	n.serveRegions()
+	if err := n.joinKubernetes(); err != nil {
+		return err
+	}
 	n.serveViews(eurekaOptions)
 	n.serveBackups()
 	n.serveHTTP()
