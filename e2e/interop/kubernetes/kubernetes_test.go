@@ -91,16 +91,18 @@ func move(t *testing.T, r *release, envoy *harness.Envoy, caller *programs.Sprin
 	vm := serve(t, "vm", "10.9.1.1")
 	lease := r.nodes[0].Eureka().Register(harness.Instance{App: "orders", Addr: vm.Addr, Metadata: map[string]string{"version": "v1"}})
 	envoy.WaitRoute("orders")
-	call := caller.Call(programs.RestTemplate, "orders", "/")
-	harness.Eventually(t, func() error { return call.Send().OK() })
-	spring, proxied := harness.StartLoad(t, call), harness.StartLoad(t, envoy.Request("orders", "/"))
+	spring, proxied := caller.Call(programs.RestTemplate, "orders", "/"), envoy.Request("orders", "/")
+	harness.Eventually(t, func() error { return spring.Send().OK() })
+	loads := map[string]*harness.Load{"Spring": harness.StartLoad(t, spring), "Envoy": harness.StartLoad(t, proxied)}
 	// Spring's balancer has a cache of its own, so only its calls show that it has moved.
-	reach := func(load *harness.Load, names ...string) {
+	reach := func(request harness.Request, names ...string) {
 		t.Helper()
 		harness.Eventually(t, func() error {
 			var answered []string
-			for _, call := range load.Next(30) {
-				answered = append(answered, strings.TrimSpace(call.Body))
+			for range 40 {
+				reply := request.Send()
+				harness.Must(t, reply.OK())
+				answered = append(answered, strings.TrimSpace(reply.Body))
 			}
 			if slices.Sort(answered); !slices.Equal(slices.Compact(slices.Clone(answered)), names) {
 				return fmt.Errorf("calls were answered by %q, want %q", answered, names)
@@ -131,9 +133,9 @@ func move(t *testing.T, r *release, envoy *harness.Envoy, caller *programs.Sprin
 	harness.Eventually(t, func() error { return caller.Sees("orders", first.Addr) })
 	reach(spring, "pod-1")
 	second.Close()
-	spring.Next(30)
+	loads["Spring"].Next(30)
 
-	for name, load := range map[string]*harness.Load{"Spring": spring, "Envoy": proxied} {
+	for name, load := range loads {
 		calls := load.Stop()
 		harness.Must(t, calls.OK())
 		t.Logf("%s made %d calls", name, len(calls))
