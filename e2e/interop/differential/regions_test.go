@@ -122,13 +122,15 @@ func TestRegionsAreListedAsOnEureka(t *testing.T) {
 	differs("Fallback in deltas", get("apps/delta", asJSON), "/applications/apps__hashcode", `="STARTING_1_UP_3_"`, `="STARTING_1_UP_4_"`)
 	seen := maps.Clone(p.seen)
 
-	t.Log("the local instance goes, and one in another region is drained")
-	p.agree(t, remove("cart/eu-cart"))
+	t.Log("instances come, go and are drained")
+	p.agree(t, in("abroad", "eu-abroad"))
+	p.agree(t, get("apps/ABROAD", asJSON))
+	p.agree(t, remove("abroad/eu-abroad"))
 	write(ap, in("cart", "ap-next"))
 	write(ap, remove("cart/ap-cart"))
 	write(us, put("cart/us-cart/status?value=OUT_OF_SERVICE"))
 	write(us, in("twin", "twin", field{"hostName", "us"}))
-	awaitListed("apps", "ap-asia", "ap-next", "twin", "us-abroad", "us-cart")
+	awaitListed("apps", "ap-asia", "ap-next", "eu-cart", "twin", "us-abroad", "us-cart")
 	compareReads()
 
 	p.seen = seen

@@ -3,6 +3,7 @@ package lists
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
@@ -39,13 +40,38 @@ func NewUnion(own *Cache, others ...Part) *Union {
 		u.held = append(u.held, map[registry.Key]*registry.Entry{})
 	}
 	for i, part := range parts {
-		u.stops = append(u.stops, part.observe(func(item codec.Item) {
-			if part.Includes == nil || part.Includes(item.App) {
-				u.take(i, item)
-			}
-		}))
+		u.follow(i, part)
 	}
 	return u
+}
+
+// follow takes in a part's present instances outside its lock, where a large one would hold up writes.
+func (u *Union) follow(index int, part Part) {
+	// changed has the keys whose state in the first pages is out of date. It is nil once those have been read.
+	changed := map[registry.Key]bool{}
+	offer := func(item codec.Item, first bool) {
+		if part.Includes != nil && !part.Includes(item.App) {
+			return
+		}
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if first && changed[item.Key] {
+			return
+		}
+		if !first && changed != nil {
+			changed[item.Key] = true
+		}
+		u.take(index, item)
+	}
+	pages, stop := part.observe(func(item codec.Item) { offer(item, false) })
+	for _, page := range pages {
+		for _, item := range page.items {
+			offer(item, true)
+		}
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	changed, u.stops = nil, append(u.stops, stop)
 }
 
 // Close stops following the parts.
@@ -56,8 +82,6 @@ func (u *Union) Close() {
 }
 
 func (u *Union) take(part int, item codec.Item) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
 	if item.Action == codec.Deleted {
 		delete(u.held[part], item.Key)
 	} else {
@@ -103,15 +127,12 @@ func (u *Union) relist(service string) {
 	}
 }
 
-// observe calls changed for each present instance and then for each change, under the cache's lock.
-func (c *Cache) observe(changed func(codec.Item)) (stop func()) {
+// observe returns the present instances, and calls changed for each later change, under the cache's lock.
+func (c *Cache) observe(changed func(codec.Item)) (present []*frozenPage, stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for item := range c.live.all {
-		changed(item)
-	}
 	c.observers = append(c.observers, &changed)
-	return func() {
+	return c.live.freeze(time.Now()), func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.observers = slices.DeleteFunc(c.observers, func(other *func(codec.Item)) bool { return other == &changed })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/internal/seed"
@@ -52,7 +53,14 @@ func TestAUnionAndItsDeltasListTheEarliestPartsInstances(t *testing.T) {
 	for range 30 {
 		change()
 	}
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for range 100 {
+			change()
+		}
+	})
 	union := lists.NewUnion(caches[0], lists.Part{Cache: caches[1], Includes: func(app string) bool { return app != "C" }}, lists.Part{Cache: caches[2]})
+	writer.Wait()
 	full, position := union.FullWithCursor()
 	client, follower := hostsByKey{}.apply(t, full), hostsByKey{}.apply(t, full)
 	for step := range 400 {
