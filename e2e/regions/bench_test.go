@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,24 +39,40 @@ func BenchmarkFollowing(b *testing.B) {
 			eu.Command.Path = harness.PlainBinary(b)
 			awaitListed := func(key registry.Key) {
 				for eu.Get("/eureka/apps/"+key.String()).Status != http.StatusOK {
-					time.Sleep(5 * time.Millisecond)
+					time.Sleep(20 * time.Millisecond)
 				}
 			}
-			last, start := register(size), time.Now()
-			eu.Start()
-			awaitListed(last)
-			firstCopy, start := time.Since(start), time.Now()
-			harness.Must(b, eu.Get("/eureka/apps?regions=us").OK())
-			firstList, next, slowest := time.Since(start), size, time.Duration(0)
-			for b.Loop() {
-				next, start = next+1, time.Now()
-				awaitListed(register(next))
-				slowest = max(slowest, time.Since(start))
+			last := register(size)
+			var cpuBefore float64
+			// step reports the time that some work takes, and the server's CPU time since the last step.
+			step := func(name string, work func()) func() {
+				start := time.Now()
+				work()
+				took, cpu := time.Since(start), metric(b, eu, "process_cpu_seconds_total")
+				cpu, cpuBefore = cpu-cpuBefore, cpu
+				return func() {
+					b.ReportMetric(took.Seconds(), name+"-s")
+					b.ReportMetric(cpu, name+"-cpu-s")
+				}
 			}
-			eu.Stop()
-			b.ReportMetric(firstCopy.Seconds(), "first-copy-s")
-			b.ReportMetric(firstList.Seconds(), "first-list-s")
-			b.ReportMetric(slowest.Seconds(), "slowest-change-s")
+			defer step("first-copy", func() {
+				eu.Start()
+				awaitListed(last)
+			})()
+			defer step("first-list", func() { harness.Must(b, eu.Get("/eureka/apps?regions=us").OK()) })()
+			defer step("all-changes", func() {
+				for next := size + 1; b.Loop(); next++ {
+					awaitListed(register(next))
+				}
+			})()
+			b.ReportMetric(metric(b, eu, "process_resident_memory_bytes")/(1<<20), "MiB")
 		})
 	}
+}
+
+func metric(b *testing.B, server *harness.Server, name string) (value float64) {
+	_, rest, _ := strings.Cut(server.Get("/metrics").Body, "\n"+name+" ")
+	_, err := fmt.Sscan(rest, &value)
+	harness.Must(b, err)
+	return value
 }
