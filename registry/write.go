@@ -22,6 +22,9 @@ func (r *Registry) Register(ctx context.Context, instance *Instance, override St
 
 func (r *Registry) register(instance *Instance, override Status, origin Origin) (Record, error) {
 	l, now := r.leases[instance.Key], r.clock.now()
+	if r.opts.Label != nil {
+		instance.Metadata = r.opts.Label(instance)
+	}
 	if err := r.admit(instance, origin.Addr); err != nil {
 		return Record{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"time"
 
@@ -22,6 +23,7 @@ func newAgentCommand() *cobra.Command {
 	var withSidecar bool
 	var beside sidecar.Options
 	onlyWithSidecar := sidecarFlags(&beside)
+	noInbound := onlyWithSidecar.Bool("no-inbound", false, "take no calls with mutual TLS, and only make them")
 	command := &cobra.Command{
 		Use:   "agent --app NAME --port PORT [flags] [-- COMMAND...]",
 		Short: "Register a service that has no Eureka client",
@@ -30,7 +32,8 @@ func newAgentCommand() *cobra.Command {
 Given a command, the agent runs it and exits with its code. On SIGTERM or Ctrl-C it
 deregisters, lets requests drain, and only then stops the command.
 
-With --sidecar it also runs Envoy, through which the command calls other services by name.`,
+With --sidecar it also runs Envoy, through which the command calls other services by name,
+and which takes their calls with mutual TLS.`,
 		Example: `  rollcall agent --app orders --port 8080 -- node server.js
   rollcall agent --sidecar --app checkout --port 8081 -- python3 checkout.py
   rollcall agent --app orders --port 8080 --health /health --server http://eureka-1:8761,http://eureka-2:8761`,
@@ -38,6 +41,11 @@ With --sidecar it also runs Envoy, through which the command calls other service
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Command = args
 			if withSidecar {
+				if !*noInbound && !options.Secure {
+					beside.Port, beside.InboundOptional = uint16(options.Port), beside.InboundPort == 0
+				} else if beside.InboundPort != 0 {
+					return exitError{exitUsage, errors.New("--inbound-port cannot be combined with --no-inbound or --secure")}
+				}
 				return runAgent(command.Context(), options, &beside, servers, conn)
 			}
 			var misplaced error
@@ -71,7 +79,7 @@ With --sidecar it also runs Envoy, through which the command calls other service
 	flags.DurationVar(&options.Lease, "lease", 0, "time from the last heartbeat to eviction (default: three heartbeats)")
 	flags.DurationVar(&options.Drain, "drain", 5*time.Second, "time between deregistering and stopping the command")
 	flags.DurationVar(&options.StopTimeout, "stop-timeout", 20*time.Second, "time between the command's SIGTERM and its SIGKILL")
-	flags.BoolVar(&withSidecar, "sidecar", false, "also run Envoy, as rollcall sidecar does; the next five flags are for that")
+	flags.BoolVar(&withSidecar, "sidecar", false, "also run Envoy, as rollcall sidecar does; the flags from here to --no-inbound are for that")
 	flags.AddFlagSet(onlyWithSidecar)
 	conn.addFlags(flags)
 	cobra.CheckErr(errors.Join(command.MarkFlagRequired("app"), command.MarkFlagRequired("port")))
@@ -98,6 +106,12 @@ func runAgent(ctx context.Context, options agent.Options, beside *sidecar.Option
 
 	if beside != nil {
 		beside.App, beside.Zone = options.App, options.Zone
+		if beside.Port != 0 {
+			if a.IP == "" {
+				a.IP, _ = agent.RouteTo(ctx, a.Servers) // with no route yet, the sidecar listens on every address
+			}
+			beside.IP, _ = netip.ParseAddr(a.IP)
+		}
 		if err := completeSidecar(beside, servers, conn, log); err != nil {
 			return err
 		}
@@ -107,9 +121,13 @@ func runAgent(ctx context.Context, options agent.Options, beside *sidecar.Option
 	if ctx.Err() != nil {
 		return nil // the first signal has come already
 	}
-	run := func(env []string) (int, error) { return a.Run(env, stop) }
 	if beside == nil {
-		return exitWith(run(nil))
+		return exitWith(a.Run(nil, stop))
 	}
-	return exitWith(sidecar.Around(*beside, options.Command, stop, run))
+	return exitWith(sidecar.Around(*beside, options.Command, stop, func(ready sidecar.Ready) (int, error) {
+		if ready.ForwardsTo.IsValid() {
+			a.HealthIP = ready.ForwardsTo.String() // the service may listen nowhere else
+		}
+		return a.Run(ready.Env, stop)
+	}))
 }

@@ -48,6 +48,7 @@ func execute(ctx context.Context) int {
 		newStatusCommand(), newServicesCommand(), newInstancesCommand(), newProxiesCommand(), newEventsCommand(), newExplainCommand(),
 		newDrainCommand(), newUndrainCommand(), newEvictCommand(), newReleaseCommand(), newBackupCommand(), newRestoreCommand(),
 		newImportCommand(), newDiffCommand(), newMigrationCommand(),
+		newIdentityCommand(),
 	)
 	started := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {

@@ -50,6 +50,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A proxy rejects its configuration. Run rollcall proxies --state rejecting.
+      - alert: RollcallCertificateExpiring
+        expr: rollcall_identity_certificates_expiring > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A sidecar has not renewed its certificate, and its calls will fail when that expires. Run rollcall identity status.
+      - alert: RollcallIssuerExpiring
+        expr: rollcall_identity_issuer_expiring == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate in issuer-cert is near its end, and no sidecar's certificate can outlast it. Replace the files.
+      - alert: RollcallIdentityProblem
+        expr: rollcall_identity_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node cannot issue certificates, load its issuer or fetch a region's roots. Run rollcall status.
       - alert: RollcallSlowPushes
         expr: histogram_quantile(0.99, rate(rollcall_xds_acknowledgement_seconds_bucket{type="EDS"}[5m])) > 1
         for: 10m

@@ -128,11 +128,11 @@ func TestASecondSidecarWorksWithoutAViewsPortAndSaysSo(t *testing.T) {
 	harness.Eventually(t, func() error { return harness.Get(fmt.Sprint("http://127.0.0.1:", port)).OK() })
 
 	call := []string{"--", "curl", "-fsS", "http://orders/"}
-	harness.Expect(t, harness.Run(t, newSidecar(t, "sidecar", server, call...).Command), 0, "orders-1", fmt.Sprint("view/", port), "Address already in use")
-	result := harness.Run(t, newSidecar(t, "sidecar --views none", server, call...).Command)
-	if result.Code != 0 || strings.Contains(result.Stderr, "in use") {
+	result := harness.Run(t, newSidecar(t, "sidecar", server, call...).Command)
+	if harness.Expect(t, result, 0, "orders-1", "opens no view's port"); strings.Contains(result.Stderr, "in use") {
 		t.Errorf("%+v", result)
 	}
+	harness.Expect(t, harness.Run(t, newSidecar(t, "sidecar --views canary", server, call...).Command), 0, "orders-1", fmt.Sprint("view/", port), "Address already in use")
 }
 
 func TestTheAgentRegistersAndProxies(t *testing.T) {
@@ -157,7 +157,8 @@ func TestTheAgentRegistersAndProxies(t *testing.T) {
 
 func TestMistakesAreExplained(t *testing.T) {
 	t.Parallel()
-	server := harness.NewServer(t) // never started, so that nothing here may wait for it
+	server := harness.NewServer(t)       // never started, so that nothing here may wait for it
+	issuer := harness.StartServer(t).URL // Envoy starts only with a certificate
 	program := func(script string) string {
 		path := harness.WriteFile(t, "envoy", "#!/bin/sh\n"+script)
 		harness.Must(t, os.Chmod(path, 0o700))
@@ -174,10 +175,14 @@ func TestMistakesAreExplained(t *testing.T) {
 		{[]string{"--envoy", "no-such-envoy"}, 1, "Get Envoy in one of these ways"},
 		{[]string{"--envoy", program(fmt.Sprintf(version, "1.35.9"))}, 1, "is Envoy 1.35.9, and the sidecar needs 1.36 or later"},
 		{[]string{"--envoy", program("echo Laravel Envoy 2.10")}, 1, "is not the Envoy proxy"},
-		{[]string{"--envoy", program(fmt.Sprintf(version, "1.36.0-dev") + `; [ "$1" = --version ] || exit 9`)}, 1, "exit code 9 from Envoy"},
-		{[]string{"--envoy", program(fmt.Sprintf(version, "2.0.0") + `; [ "$1" = --version ] || exit 139`)}, 1, `"after":"800ms"`},
+		{[]string{"--server", issuer, "--envoy", program(fmt.Sprintf(version, "1.36.0-dev") + `; [ "$1" = --version ] || exit 9`)}, 1, "exit code 9 from Envoy"},
+		{[]string{"--server", issuer, "--envoy", program(fmt.Sprintf(version, "2.0.0") + `; [ "$1" = --version ] || exit 139`)}, 1, `"after":"800ms"`},
 		{[]string{"--listen", busy}, 1, "choose another port with --listen"},
 		{[]string{"--admin-port", strconv.Itoa(busyPort)}, 1, "choose another port with --admin-port"},
+		{[]string{"--port", "1", "--ip", "127.0.0.1", "--inbound-port", strconv.Itoa(busyPort)}, 1, "choose another port with --inbound-port"},
+		{[]string{"--port", "1", "--inbound-port", "1"}, 2, "--port is the application's own"},
+		{[]string{"--inbound-port", "1"}, 2, "need --port"},
+		{[]string{"--identity-cert", "cert.pem"}, 2, "go together"},
 		{[]string{"--", "no-such-command"}, 1, "cannot start the command"},
 		{[]string{"curl"}, 2, "goes after --"},
 		{[]string{"--app", " "}, 2, "--app must be"},

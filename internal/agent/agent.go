@@ -68,7 +68,7 @@ func (a Agent) Run(env []string, stop <-chan os.Signal) (exitCode int, err error
 func (a Agent) stayRegistered(ctx, running context.Context) (wasUp bool, err error) {
 	ip := a.IP
 	for warned := false; ip == ""; warned = true {
-		if ip, err = routeTo(ctx, a.Servers); err == nil {
+		if ip, err = RouteTo(ctx, a.Servers); err == nil {
 			break
 		}
 		if !warned {
@@ -79,16 +79,16 @@ func (a Agent) stayRegistered(ctx, running context.Context) (wasUp bool, err err
 		}
 	}
 	l := &lease{instance: a.instance(ip), servers: a.Servers, log: a.Log}
-	if err := l.keep(ctx, a.health(ip).watch(ctx, a.Log)); err != nil {
+	if err := l.keep(ctx, a.health(cmp.Or(a.HealthIP, ip)).watch(ctx, a.Log)); err != nil {
 		return false, err
 	}
 	l.cancel(running)
 	return l.wasUp, nil
 }
 
-// routeTo returns this machine's address on its route to a server. Connecting a
+// RouteTo returns this machine's address on its route to a server. Connecting a
 // UDP socket picks the route and sends nothing.
-func routeTo(ctx context.Context, servers []*client.Client) (string, error) {
+func RouteTo(ctx context.Context, servers []*client.Client) (string, error) {
 	var errs []error
 	for _, server := range servers {
 		target, err := url.Parse(server.String())

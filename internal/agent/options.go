@@ -29,6 +29,7 @@ type Options struct {
 	Metadata []string // key=value
 
 	Health         string // a URL, or a path on the service's own port
+	HealthIP       string // where to check the port or the path, if not at IP
 	HealthInterval time.Duration
 	HealthTimeout  time.Duration
 

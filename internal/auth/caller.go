@@ -21,6 +21,8 @@ type Caller struct {
 	conn *limitedConn
 	// claimed is the configured credential that the caller named, rightly or not.
 	claimed string
+	// forwarded says that a proxy has marked the request as another's.
+	forwarded bool
 	// unchecked says that it sent credentials to a server that has none.
 	unchecked bool
 

@@ -41,6 +41,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 func (g *Guard) httpCaller(r *http.Request) (*Caller, error) {
 	p := g.policy.Load()
 	c := &Caller{guard: g, port: g.eureka, addr: addrOf(r.RemoteAddr), agent: r.UserAgent()}
+	c.forwarded = r.Header["X-Forwarded-For"] != nil || r.Header["Forwarded"] != nil || r.Header["X-Real-Ip"] != nil
 	if r.TLS != nil {
 		c.chains = r.TLS.VerifiedChains
 	}

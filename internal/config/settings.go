@@ -45,6 +45,7 @@ type Settings struct {
 	PeerSettings `yaml:",inline"`
 
 	KubernetesSettings `yaml:",inline"`
+	IdentitySettings   `yaml:",inline"`
 
 	RegionSettings `yaml:",inline"`
 
@@ -76,6 +77,7 @@ func Defaults() Settings {
 		RegionSettings: RegionSettings{RegionFallback: true},
 
 		KubernetesSettings: KubernetesSettings{KubernetesOwner: "rollcall"},
+		IdentitySettings:   defaultIdentity,
 
 		LogLevel:  "info",
 		LogFormat: "auto",
@@ -112,6 +114,7 @@ func (s Settings) validate(report func(message string, path ...string)) {
 	s.validateEtcd(report)
 	s.validatePeers(report)
 	s.validateKubernetes(report)
+	s.validateIdentity(report)
 	s.validateRegion(report)
 	if s.MaxInstances < 1 {
 		report("must be at least 1", "max-instances")

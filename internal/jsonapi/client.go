@@ -18,6 +18,9 @@ import (
 // maxReplyBytes is far above 10,000 instances of the usual size.
 const maxReplyBytes = 512 << 20
 
+// ErrNoAPI is from a server that is not Rollcall, or is too old to have the route.
+var ErrNoAPI = errors.New("no Rollcall API")
+
 // Client calls a node's API. It follows no redirect, so its credentials go nowhere else.
 type Client struct {
 	// URL is the root of the node's Eureka port, with no credentials.
@@ -105,7 +108,7 @@ func (c *Client) refusal(response *http.Response) error {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return &Error{response.StatusCode, fmt.Sprintf("%s refused: %.300s", c.URL, strings.TrimSpace(string(body)))}
 	case http.StatusNotFound:
-		return fmt.Errorf("%s has no Rollcall API at %s", c.URL, Prefix)
+		return fmt.Errorf("%s has %w at %s", c.URL, ErrNoAPI, Prefix)
 	}
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
 		body = nil

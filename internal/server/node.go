@@ -54,6 +54,7 @@ type node struct {
 	xds      *xds.Server
 	api      *admin.API
 	regions  region.Regions
+	identities
 	// routes get each request before mux does, exactly as it was sent.
 	routes []rawRoute
 	mux    *http.ServeMux
@@ -109,11 +110,15 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	if err := n.followRegions(); err != nil {
 		return err
 	}
+	n.keepSidecars()
 	eurekaOptions := n.serveRegistry()
 	n.logEvents(changeLog)
 	n.serveMesh()
 	n.serveDNS()
 	if err := n.serveAdmin(); err != nil {
+		return err
+	}
+	if err := n.serveIdentity(); err != nil {
 		return err
 	}
 	n.serveRegions()
@@ -129,7 +134,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 }
 
 func (n *node) serveMesh() {
-	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, Log: n.log}, n.withRegions(n.registry)...)
+	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, TrustDomain: n.settings.TrustDomain, Log: n.log}, n.withRegions(n.registry)...)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
 	n.keepHosts()

@@ -15,7 +15,9 @@ func (n *node) serveRegistry() eureka.Options {
 	options := registryOptions(n.settings)
 	options.Log, options.Preservation.Refuses = n.log, n.refuses
 	n.backend.Configure(&options)
+	options.Label = n.ports.Label
 	n.registry = registry.New(options)
+	n.ports.Follow(n.registry)
 	// Leases stop with the servers: a heartbeat that can no longer arrive proves nothing.
 	n.servers = append(n.servers, infallible(n.registry.Run))
 

@@ -1,7 +1,9 @@
 package sidecar
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,9 +11,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
-
-	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // admin is a client of one Envoy's admin port.
@@ -40,14 +41,31 @@ func (a admin) call(method, path string) (string, error) {
 	return string(body), err
 }
 
-// state reports whether Envoy has its first configuration, and whether it opened the sidecar's port. It calls
-// itself ready even if it could not.
-func (a admin) state() (configured, listening bool) {
+// state reports whether Envoy has its first configuration, and which listeners it has opened. It calls itself ready
+// even if it could open none.
+func (a admin) state() (configured bool, listeners map[string]bool) {
 	if _, err := a.call(http.MethodGet, "/ready"); err != nil || a.checkIdentity() != nil {
-		return false, false
+		return false, nil
 	}
-	listeners, err := a.call(http.MethodGet, "/listeners")
-	return err == nil, strings.Contains("\n"+listeners, "\n"+snapshot.Sidecar+"::")
+	list, err := a.call(http.MethodGet, "/listeners")
+	listeners = map[string]bool{}
+	for line := range strings.Lines(list) {
+		name, _, _ := strings.Cut(line, "::")
+		listeners[name] = true
+	}
+	return err == nil, listeners
+}
+
+// hasReloaded returns nil once Envoy has taken in the files that have just been replaced. Its main thread handles
+// both file events and admin requests, and so has finished with the event before it starts on a second request.
+// An Envoy that is not running will read the files when it starts.
+func (a admin) hasReloaded(context.Context) error {
+	for range 2 {
+		if _, err := a.call(http.MethodGet, "/server_info"); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkIdentity fails if another program has the port, as one can while Envoy is down.

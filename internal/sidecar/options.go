@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/identity/keeper"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 )
 
@@ -27,6 +30,18 @@ type Options struct {
 	CA, Cert, Key string
 	Token         func() (string, error)
 
+	// Transport reaches Servers, with the credential.
+	Transport http.RoundTripper
+
+	// Port is the application's own, to which calls that arrive with mutual TLS at InboundPort are passed.
+	// IP is the address under which it registers, if known.
+	Port, InboundPort uint16
+	IP                netip.Addr
+	// InboundOptional lets the sidecar run with no inbound port if it is refused a certificate.
+	InboundOptional bool
+	IdentityDir     string
+	Supplied        keeper.SuppliedFiles
+
 	Envoy     string
 	Listen    netip.AddrPort
 	AdminPort uint16
@@ -36,8 +51,17 @@ type Options struct {
 
 // Validate names a flag that is wrong.
 func (o Options) Validate() error {
-	if strings.TrimSpace(o.App) == "" {
+	switch files := o.Supplied; {
+	case strings.TrimSpace(o.App) == "":
 		return errors.New("--app must be the application's name")
+	case o.Port == 0 && (o.InboundPort != 0 || o.IP.IsValid()):
+		return errors.New("--inbound-port and --ip are for calls coming in, and need --port")
+	case o.Port != 0 && slices.Contains([]uint16{o.InboundPort, o.Listen.Port(), o.AdminPort}, o.Port):
+		return errors.New("--port is the application's own, so --inbound-port, --listen and --admin-port must be others")
+	case o.IP.IsValid() && !o.IP.IsGlobalUnicast() && !o.IP.IsLoopback():
+		return errors.New("--ip must be the address under which the application registers")
+	case files != keeper.SuppliedFiles{} && (files.Cert == "" || files.Key == "" || files.Roots == ""):
+		return errors.New("--identity-cert, --identity-key and --identity-roots go together")
 	}
 	node, err := o.bootstrap()
 	if err == nil {

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"syscall"
@@ -10,9 +11,17 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/child"
 )
 
-// Around calls run with the proxy variables once a sidecar is ready, and stops the sidecar afterwards. The
+// Ready describes a sidecar to what runs beside it.
+type Ready struct {
+	// Env holds the proxy variables, if there is a command.
+	Env []string
+	// ForwardsTo is the address at which the application gets inbound calls. It is zero without an inbound port.
+	ForwardsTo netip.Addr
+}
+
+// Around calls run once a sidecar is ready, and stops the sidecar afterwards. The
 // command, which may be empty, is what run will start.
-func Around(opts Options, command []string, stop <-chan os.Signal, run func(env []string) (int, error)) (exitCode int, err error) {
+func Around(opts Options, command []string, stop <-chan os.Signal, run func(Ready) (int, error)) (exitCode int, err error) {
 	if len(command) > 0 {
 		// A typing mistake is reported before any wait for Rollcall.
 		if _, err := exec.LookPath(command[0]); err != nil {
@@ -29,21 +38,22 @@ func Around(opts Options, command []string, stop <-chan os.Signal, run func(env 
 		return 0, err
 	}
 	defer s.stop(stop)
-	if len(command) == 0 {
-		return run(nil)
+	ready := Ready{ForwardsTo: s.node.InboundApp.Addr()}
+	if len(command) > 0 {
+		ready.Env = s.environment()
 	}
-	return run(s.environment())
+	return run(ready)
 }
 
 // Run keeps a sidecar until a signal comes on stop. Given a command, it passes the signals on instead, keeps the
 // sidecar until the command has ended, and returns its exit code.
 func Run(opts Options, args []string, stop <-chan os.Signal) (exitCode int, err error) {
-	return Around(opts, args, stop, func(env []string) (int, error) {
+	return Around(opts, args, stop, func(ready Ready) (int, error) {
 		if len(args) == 0 {
 			<-stop
 			return 0, nil
 		}
-		command := child.Command{Args: args, Env: env, Interactive: child.OnTerminal()}
+		command := child.Command{Args: args, Env: ready.Env, Interactive: child.OnTerminal()}
 		process, err := command.Start()
 		if err != nil {
 			return 0, err

@@ -3,15 +3,18 @@ package sidecar
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/identity/keeper"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
@@ -27,11 +30,15 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // sidecar keeps one Envoy running until it is stopped.
 type sidecar struct {
-	opts          Options
-	program       string
-	node          bootstrap.Options
-	listen, admin reservation
-	envoy         admin
+	opts                   Options
+	program                string
+	node                   bootstrap.Options
+	listen, admin, inbound reservation
+	envoy                  admin
+	// keeper is nil for a sidecar with no certificate.
+	keeper *keeper.Keeper
+	// releases give up what the sidecar holds besides its ports. They run in reverse.
+	releases []func()
 
 	ready, stopping wait.Milestone
 	// ended is closed when Envoy has ended for good. If it was never ready, failure may say why.
@@ -49,22 +56,51 @@ func (i interrupted) Error() string { return "stopped by " + i.signal.String() }
 func start(opts Options, anyPort bool, stop <-chan os.Signal) (*sidecar, error) {
 	s := &sidecar{opts: opts, ready: wait.NewMilestone(), stopping: wait.NewMilestone(), ended: make(chan struct{})}
 	version, err := s.prepare(anyPort)
+	if err == nil {
+		err = unlessStopped(stop, s.obtainIdentity)
+	}
 	if err != nil {
-		s.releasePorts()
+		s.release()
 		return nil, err
 	}
+	s.keepIdentity()
 	go s.supervise()
-	select {
-	case <-s.ready.Reached:
-		opts.Log.Info("the sidecar is ready", zap.String("proxy", "http://"+s.proxy().String()),
-			zap.Stringer("admin", s.admin), zap.String("node", s.node.ID), zap.String("envoy", version))
-		return s, nil
-	case <-s.ended:
-		return nil, s.failure
-	case signal := <-stop:
+	err = unlessStopped(stop, func(ctx context.Context) error {
+		select {
+		case <-s.ready.Reached:
+			return s.declareInbound(ctx)
+		case <-s.ended:
+			return s.failure
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+	if err != nil {
 		s.stopping.Reach()
 		<-s.ended
-		return nil, interrupted{signal}
+		return nil, err
+	}
+	fields := []zap.Field{zap.String("proxy", "http://"+s.proxy().String()), zap.Stringer("admin", s.admin)}
+	if s.node.InboundListen.IsValid() {
+		fields = append(fields, zap.Stringer("inbound", s.inbound))
+	}
+	opts.Log.Info("the sidecar is ready", append(fields, zap.String("node", s.node.ID), zap.String("envoy", version))...)
+	return s, nil
+}
+
+// unlessStopped cancels the work if a signal comes first.
+func unlessStopped(stop <-chan os.Signal, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
+	select {
+	case err := <-done:
+		return err
+	case signal := <-stop:
+		cancel()
+		<-done
+		return interrupted{signal}
 	}
 }
 
@@ -90,6 +126,10 @@ func (s *sidecar) prepare(anyPort bool) (version string, err error) {
 	if s.admin, err = reserve(adminAddr, adminTries, "--admin-port"); err != nil {
 		return "", err
 	}
+	if err := s.reserveInbound(); err != nil {
+		return "", err
+	}
+	s.claimSharedPorts()
 	machine, _ := os.Hostname() // the random part is enough without it
 	s.node.ID = fmt.Sprintf("%s:%s:%s", machine, s.node.Name, strings.ToLower(rand.Text()[:8]))
 	s.node.Listen, s.node.AdminPort = s.listen.AddrPort, s.admin.Port()
@@ -97,7 +137,11 @@ func (s *sidecar) prepare(anyPort bool) (version string, err error) {
 	return version, nil
 }
 
-func (s *sidecar) releasePorts() {
+func (s *sidecar) release() {
+	for _, release := range slices.Backward(s.releases) {
+		release()
+	}
+	s.inbound.release()
 	s.listen.release()
 	s.admin.release()
 }

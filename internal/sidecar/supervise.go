@@ -14,6 +14,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/child"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 )
 
@@ -43,7 +44,7 @@ func (e envoyExit) Error() string {
 func (s *sidecar) supervise() {
 	defer close(s.ended)
 	defer func() {
-		s.releasePorts()
+		s.release()
 		if err := s.reportStopped(); err != nil && wait.Closed(s.ready.Reached) {
 			s.opts.Log.Info("could not tell Rollcall that the sidecar has stopped, so it may be listed as disconnected", zap.Error(err))
 		}
@@ -90,11 +91,13 @@ func (s *sidecar) runEnvoy() error {
 				"that --xds-addr is its xDS port, and any credentials", zap.Strings("xds", s.node.Servers))
 			complain = time.After(30 * time.Second)
 		case <-poll:
-			switch configured, listening := s.envoy.state(); {
+			switch configured, listeners := s.envoy.state(); {
 			case !configured:
 				poll = time.After(min(pollInterval+time.Since(started)/10, time.Second))
-			case !listening:
+			case !listeners[snapshot.Sidecar]:
 				return errors.New("no listener on " + s.listen.String() + "; Envoy's own messages are above")
+			case s.node.InboundListen.IsValid() && !listeners[snapshot.InboundListener]:
+				return errors.New("no listener on " + s.inbound.String() + "; Envoy's own messages are above, unless the xDS server is an older Rollcall")
 			default:
 				if complain = nil; wait.Closed(s.ready.Reached) {
 					s.opts.Log.Info("the sidecar is ready again")

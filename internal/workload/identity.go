@@ -3,10 +3,17 @@ package workload
 import (
 	"strconv"
 	"strings"
+	"time"
 )
 
 // DefaultTrustDomain is the SPIFFE trust domain of a server that is told no other.
 const DefaultTrustDomain = "rollcall.internal"
+
+// The limits of a certificate's lifetime.
+const (
+	ShortestCertificateLifetime = 5 * time.Second
+	LongestCertificateLifetime  = 30 * 24 * time.Hour
+)
 
 // InboundPortLabel holds the port on which a workload's sidecar takes mutual TLS, at the workload's own address.
 const InboundPortLabel = "rollcall.inbound-port"

@@ -1,0 +1,21 @@
+package auth
+
+// MayActAs says whether the caller may hold a certificate that names an app. Only the register role gives that right.
+func (c *Caller) MayActAs(app string) error {
+	if err := c.MayWrite(Write{App: app, VIPNames: func() []string { return nil }}); err != nil {
+		return err
+	}
+	// On a port that other hosts can reach, even a caller from loopback may be a proxy that speaks for them.
+	if IsLoopback(c.guard.eureka.addr) && c.addr.IsLoopback() && !c.forwarded {
+		return nil
+	}
+	if c.anonymous() {
+		return c.refused(unauthorized("beyond loopback, a certificate needs a credential with the register role"))
+	}
+	// A peer can replicate a root, and an operator can restore one.
+	if anonymous := c.guard.policy.Load().anonymous; anonymous.has(Peer) || anonymous.has(Operate) {
+		return c.refused(forbidden("no certificate is issued while anonymous callers have the peer or operate role, " +
+			"with which anyone could add a root; narrow access.anonymous"))
+	}
+	return nil
+}
