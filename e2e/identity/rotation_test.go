@@ -68,7 +68,7 @@ func rotatesUnderLoad(t *testing.T, nodes ...*harness.Server) {
 	stopHandshakes()
 	allEncrypted(t, backend)
 
-	seen := harness.Succeed(t, "backup", "-", "--server", first[0].URL) + first[0].Get("/api/v1/identity").Body + first[0].Get("/api/v1/local/identity").Body
+	seen := first[0].Get("/api/v1/backup").Body + first[0].Get("/api/v1/identity").Body + first[0].Get("/api/v1/local/identity").Body
 	if strings.Contains(seen+first[0].Log()+orders.Log(), "PRIVATE KEY") || strings.Contains(orders.Log()+checkout.Log(), "restarting") {
 		t.Error("a key has left its host, or Envoy was restarted")
 	}

@@ -131,5 +131,5 @@ func TestATokenOverTLSIsShownNowhere(t *testing.T) {
 
 	refused := newSidecar(t, "sidecar", server, "--ca", caFile)
 	refused.Env = append(refused.Env, "ROLLCALL_TOKEN=not-the-token")
-	harness.Start(t, refused.Command).WaitLog("closed: 16")
+	harness.Start(t, refused.Command).WaitLog("wrong user name, password or token")
 }

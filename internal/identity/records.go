@@ -3,6 +3,7 @@ package identity
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -16,8 +17,7 @@ const (
 	regionPrefix = "identity/region/"
 	rotationName = "identity/rotation"
 
-	recordFormat  = 1
-	decideTimeout = 3 * time.Second
+	recordFormat = 1
 	// nameRest is how long a lapsed root keeps its name, in case its node is only cut off.
 	nameRest = 24 * time.Hour
 )
@@ -40,9 +40,18 @@ func decide[T any](ctx context.Context, decisions *registry.Decisions, name stri
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, decideTimeout)
-	defer cancel()
 	return decisions.Decide(ctx, registry.Decision{Name: name, Rank: uint64(rank), Value: text})
+}
+
+// decideAtOnce leaves the storing to the backend, so that a slow disk or an etcd that is down holds up no sidecar.
+// What it decides is decided again if it is lost.
+func decideAtOnce[T any](decisions *registry.Decisions, name string, rank int64, value T) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	if err := decide(ctx, decisions, name, rank, value); !errors.Is(err, registry.ErrNotKept) {
+		return err
+	}
+	return nil
 }
 
 // rootRecord is a root as its node published it.

@@ -97,7 +97,7 @@ func (a *Authority) fetchRegion(ctx context.Context, ownName, name string, serve
 		fetched.Roots[i].Region = ""
 	}
 	if merged := fetched.Over(known, time.Now()); merged.digest() != known.digest() {
-		return decide(ctx, a.opts.Decisions, regionPrefix+name, 0, merged)
+		return decideAtOnce(a.opts.Decisions, regionPrefix+name, 0, merged)
 	}
 	return nil
 }

@@ -117,7 +117,7 @@ func (a *Authority) publish(ctx context.Context, r records, i *issuer) error {
 	if root == before {
 		return nil
 	}
-	return decide(ctx, a.opts.Decisions, r.nameFor(root.ID), root.Until.UnixMilli(), root)
+	return decideAtOnce(a.opts.Decisions, r.nameFor(root.ID), root.Until.UnixMilli(), root)
 }
 
 // isHeld waits for every sidecar while the node has another root to sign under. A node that has none is holding up
