@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rollcall-mesh/rollcall/internal/atomicfile"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
@@ -93,12 +94,10 @@ func (b decisionBackend) Attach(reg *registry.Registry, gate *readiness.Gate) re
 }
 
 func (b decisionBackend) Run(ctx context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	var writing sync.WaitGroup
-	defer writing.Wait()
-	defer stop()
-	writing.Go(func() { b.file.run(ctx) })
-	return b.Backend.Run(ctx)
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return b.Backend.Run(ctx) })
+	b.file.run(ctx)
+	return both.Wait()
 }
 
 // run is the only writer. It writes after each change, tries again after a fault, and writes once more at the end.

@@ -12,12 +12,12 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/backend/store"
 )
 
-// idle is a backend that keeps nothing.
+// idle is a backend that keeps nothing. Like the store's, its Run returns at once.
 type idle struct{ registry.Backend }
 
 func (idle) Configure(*registry.Options)                              {}
 func (idle) Attach(*registry.Registry, *readiness.Gate) registry.Load { return registry.Load{} }
-func (idle) Run(ctx context.Context) error                            { <-ctx.Done(); return nil }
+func (idle) Run(context.Context) error                                { return nil }
 
 func TestADecisionIsOnDiskWhenDecideReturns(t *testing.T) {
 	dir := t.TempDir()
@@ -34,8 +34,11 @@ func TestADecisionIsOnDiskWhenDecideReturns(t *testing.T) {
 		t.Cleanup(func() { <-stopped })
 		return reg.Decisions()
 	}
-	if err := start().Decide(t.Context(), registry.Decision{Name: "a", Rank: 2, Value: []byte(`"x"`)}); err != nil {
-		t.Fatal(err)
+	first := start()
+	for rank := range uint64(3) {
+		if err := first.Decide(t.Context(), registry.Decision{Name: "a", Rank: rank, Value: []byte(`"x"`)}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if held, _ := start().Get("a"); held.Rank != 2 || string(held.Value) != `"x"` {
 		t.Errorf("the next start has %+v", held)
