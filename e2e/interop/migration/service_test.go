@@ -59,7 +59,7 @@ func (s service) received() (all []harness.Received) {
 }
 
 // viaEnvoy goes by a header that Envoy adds and no caller sends.
-func viaEnvoy(request harness.Received) bool { return request.Header.Get("X-Request-Id") != "" }
+func viaEnvoy(request harness.Received) bool { return request.Header.Get("X-Rollcall-Hops") != "" }
 
 // awaitRoute waits until each client of a group has made several calls in a row, from now on, by one route.
 func (s service) awaitRoute(t harness.T, g *group, throughEnvoy bool) {
