@@ -1,11 +1,12 @@
 # An Envoy gateway that gets all its configuration from Rollcall.
 node:
-  id: "edge"
-  cluster: "edge"
+  id: &node-id "edge"
+  cluster: &node-cluster "edge"
   metadata:
     rollcall.role: gateway
     rollcall.address: "127.0.0.1"
     rollcall.port: 8080
+    envoy.traffic-reports: true
 
 # Anyone who can reach the admin port can stop the proxy. Keep it on loopback.
 admin:
@@ -47,8 +48,48 @@ static_resources:
               connection_keepalive: {interval: 15s, timeout: 10s}
 
 # A service that is never called costs less memory.
-cluster_manager: {enable_deferred_cluster_creation: true}
 deferred_stat_options: {enable_deferred_creation_stats: true}
+cluster_manager:
+  enable_deferred_cluster_creation: true
+  # Envoy 1.36 reports its traffic this way, and later versions through the sink below.
+  load_stats_config:
+    api_type: GRPC
+    grpc_services: [{envoy_grpc: {cluster_name: Rollcall}}]
+
+stats_eviction_interval: 60s
+stats_sinks:
+  - name: envoy.stat_sinks.open_telemetry
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.stat_sinks.open_telemetry.v3.SinkConfig
+      grpc_service:
+        envoy_grpc: {cluster_name: Rollcall}
+        timeout: 10s
+        retry_policy: {retry_on: connect-failure, num_retries: 4}
+        initial_metadata:
+          - {key: rollcall-node, value: *node-id}
+          - {key: rollcall-cluster, value: *node-cluster}
+      report_counters_as_deltas: true
+      report_histograms_as_deltas: true
+      emit_tags_as_attributes: false
+      use_tag_extracted_name: false
+      # Envoy 1.36 cannot drop the statistics that Rollcall has no use for, so they are summed into one.
+      custom_metric_conversions:
+        matcher_list:
+          matchers:
+            - predicate:
+                not_matcher:
+                  single_predicate:
+                    value_match: {prefix: rollcall.}
+                    input:
+                      name: name
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.stats.v3.StatFullNameMatchInput
+              on_match:
+                action:
+                  name: other
+                  typed_config:
+                    "@type": type.googleapis.com/envoy.extensions.stat_sinks.open_telemetry.v3.SinkConfig.ConversionAction
+                    metric_name: other
 
 overload_manager:
   refresh_interval: 0.1s

@@ -44,8 +44,8 @@ type parsed struct {
 	MeshPort uint16
 	// Suspect endpoints are checked by each proxy, and get its traffic only while they answer.
 	Suspect bool
-	// Unanswered ones are checked likewise, on a proxy's report. Clients that cannot check take no notice of it.
-	Unanswered bool
+	// Suspicion is set by the catalog, on proxies' reports.
+	Suspicion Suspicion
 }
 
 // NewCandidate parses a workload.

@@ -72,6 +72,8 @@ type Profile struct {
 	Role   string
 	Zone   string
 	Listen netip.AddrPort
+
+	Reports Reporting
 }
 
 // Class is all that a proxy's resources depend on. Proxies with equal classes share them.
@@ -92,6 +94,7 @@ type Class struct {
 	services, views string
 	adminPort       uint16
 	noExtraPorts    bool
+	limitsStats     bool
 }
 
 // ClassOf reads a node, or says what is wrong with its metadata.
@@ -101,7 +104,7 @@ func ClassOf(node *corev3.Node) (Class, error) {
 	if isGRPC(node) {
 		agent := node.GetUserAgentName()
 		ejects := agent == "gRPC Go" || strings.HasPrefix(agent, "gRPC C-core")
-		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone}, Discovery: ADS, EjectsOutliers: ejects, Identified: identified}, nil
+		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone, Reports: ReportsCounts}, Discovery: ADS, EjectsOutliers: ejects, Identified: identified}, nil
 	}
 	class := Class{
 		Profile:      Profile{Client: Envoy, Role: Sidecar, Zone: zone},
@@ -124,6 +127,7 @@ func ClassOf(node *corev3.Node) (Class, error) {
 			return Class{}, fmt.Errorf("node metadata %q: %w", AdminPortKey, err)
 		}
 	}
+	class.Reports, class.limitsStats = reportingOf(node)
 	listen := DefaultListen(class.Role)
 	class.Listen = netip.AddrPortFrom(cmp.Or(class.Listen.Addr(), listen.Addr()), cmp.Or(class.Listen.Port(), listen.Port()))
 	return class, nil

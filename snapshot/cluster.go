@@ -23,6 +23,7 @@ func (s Service) Cluster(name ClusterName, class Class) *Resource {
 			cluster.OutlierDetection = proxylessOutlierDetection(s.Policy.Outliers)
 		}
 		setProxylessBalancing(cluster, s.Policy)
+		cluster.LrsServer = sameServer
 		if s.UsesMutualTLS(class) {
 			cluster.TransportSocket = s.proxylessMutualTLS()
 		}

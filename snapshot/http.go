@@ -49,6 +49,7 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 			router.UpstreamLog = append(router.UpstreamLog, unreachedReports())
 		}
 	}
+	callStats := p.addCallStats(statPrefix, router)
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:     statPrefix,
 		RouteSpecifier: rds(routes, p.class.Discovery),
@@ -70,6 +71,7 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 		})},
 	}
 	p.addTelemetry(manager)
+	manager.AccessLog = append(manager.AccessLog, callStats...)
 	if p.class.ChecksSuspects {
 		manager.AccessLog = append(manager.AccessLog, unansweredReports)
 	}

@@ -88,6 +88,9 @@ func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *e
 	if b.Proxyless {
 		return lb
 	}
+	if e.Suspicion.Avoided() {
+		lb.HealthStatus = corev3.HealthStatus_DEGRADED
+	}
 	endpoint.Hostname = b.hostname(e, port)
 	endpoint.HealthCheckConfig = b.healthCheckConfig(e)
 	lb.Metadata = b.metadata(e)

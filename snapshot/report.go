@@ -21,24 +21,7 @@ const leastWait = 250 * time.Millisecond
 // unansweredReports tells Rollcall of each call that timed out, or whose caller gave up before any answer.
 // Envoy learns nothing from a caller that hangs up, so one that sends a request at a time would go on reaching a
 // frozen instance.
-var unansweredReports = func() *accesslogv3.AccessLog {
-	compare := func(op accesslogv3.ComparisonFilter_Op, to uint32) *accesslogv3.ComparisonFilter {
-		return &accesslogv3.ComparisonFilter{Op: op, Value: &corev3.RuntimeUInt32{DefaultValue: to, RuntimeKey: "rollcall.unset"}}
-	}
-	all := func(filters ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLogFilter {
-		return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{AndFilter: &accesslogv3.AndFilter{Filters: filters}}}
-	}
-	noStatus := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
-		StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: compare(accesslogv3.ComparisonFilter_EQ, 0)},
-	}}
-	waited := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_DurationFilter{
-		DurationFilter: &accesslogv3.DurationFilter{Comparison: compare(accesslogv3.ComparisonFilter_GE, uint32(leastWait.Milliseconds()))},
-	}}
-	unanswered := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_OrFilter{
-		OrFilter: &accesslogv3.OrFilter{Filters: []*accesslogv3.AccessLogFilter{responseFlags("UT"), noStatus}},
-	}}
-	return reports(all(waited, unanswered))
-}()
+var unansweredReports = reports(allOf(tookAtLeast(leastWait), anyOf(responseFlags("UT"), statusIs(accesslogv3.ComparisonFilter_EQ, 0))))
 
 // failedConnectionReports tells Rollcall of each attempt that got no connection. Envoy has one cap for all ejections,
 // and least request prefers the dead instances that are past it, since they look idle. Failed checks have no cap.

@@ -19,6 +19,7 @@ func (p *Proxy) tcpChain(statPrefix string, service Service) filterChain {
 		BackoffOptions:     &corev3.BackoffStrategy{BaseInterval: durationpb.New(backoff), MaxInterval: durationpb.New(10 * backoff)},
 		AccessLog:          accessLogs(p.telemetry.AccessLog, connectionLogFields, responseFlags()),
 	}
+	p.addConnectionStats(statPrefix, proxy)
 	// Only the last route applies: the others match on parts of a request.
 	routes := service.envoyRoutes()
 	action := routes[len(routes)-1].GetRoute()

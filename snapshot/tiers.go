@@ -28,7 +28,7 @@ func (b assignmentBuilder) tiers(endpoints []Endpoint) ([][]Endpoint, *endpointv
 		return tiers, nil
 	case len(groups) == 1 && len(tiers) == 2 && len(remote) == 0: // its rule would spill to another region too
 		return tiers, zoneSpill(tiers[0], tiers[1], b.Policy.Zones)
-	case len(tiers) > 1 || slices.ContainsFunc(endpoints, isChecked):
+	case len(tiers) > 1 || slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Suspect || e.Suspicion != 0 }):
 		return tiers, untilNoneIsHealthy
 	default:
 		return tiers, nil
@@ -86,9 +86,9 @@ func zoneSpill(near, far []Endpoint, zones policy.Zones) *endpointv3.ClusterLoad
 	}
 }
 
-func isSuspect(e Endpoint) bool { return e.Suspect }
+func isSuspect(e Endpoint) bool { return e.Suspect || e.Suspicion.Avoided() }
 
-func isChecked(e Endpoint) bool { return e.Suspect || e.Unanswered }
+func isChecked(e Endpoint) bool { return e.Suspect || e.Suspicion.Checked() }
 
 func withoutEmpty(tiers [][]Endpoint) [][]Endpoint {
 	return slices.DeleteFunc(tiers, func(tier []Endpoint) bool { return len(tier) == 0 })

@@ -95,7 +95,7 @@ func (r *reportReader) report(entry *accesslogv3.AccessLogCommon) {
 	call := UnansweredCall{
 		Cluster: entry.GetUpstreamCluster(), Endpoint: netip.AddrPortFrom(ip, uint16(socket.GetPortValue())),
 		GRPC:        strings.HasPrefix(entry.GetCustomTags()[snapshot.ContentTypeTag], "application/grpc"),
-		Unreachable: entry.GetResponseFlags().GetUpstreamConnectionFailure(),
+		Unreachable: entry.GetResponseFlags().GetUpstreamConnectionFailure() || entry.GetCustomTags()[snapshot.UnreachedTag] != "",
 	}
 	needed := 1
 	if call.Unreachable {

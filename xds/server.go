@@ -69,6 +69,8 @@ type Options struct {
 	OnAcknowledged func(t snapshot.Type, sinceChange time.Duration)
 	// OnUnanswered, if set, is given what proxies report.
 	OnUnanswered func(UnansweredCall)
+	// OnTraffic, if set, is given each report of traffic, with the context of the call that brought it.
+	OnTraffic func(context.Context, TrafficReport)
 	// OnStopped, if set, is given each ReportStopped and its caller's address. It should lead to Forget on every server.
 	OnStopped func(ctx context.Context, node, address string) error
 }

@@ -10,6 +10,7 @@ import (
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	endpointservice "github.com/envoyproxy/go-control-plane/envoy/service/endpoint/v3"
 	listenerservice "github.com/envoyproxy/go-control-plane/envoy/service/listener/v3"
+	lrsv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
 	routeservice "github.com/envoyproxy/go-control-plane/envoy/service/route/v3"
 	secretservice "github.com/envoyproxy/go-control-plane/envoy/service/secret/v3"
 	statusv3 "github.com/envoyproxy/go-control-plane/envoy/service/status/v3"
@@ -53,6 +54,10 @@ func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
 	statusv3.RegisterClientStatusDiscoveryServiceServer(to, clientStatus{s})
 	if s.opts.OnUnanswered != nil {
 		alsv3.RegisterAccessLogServiceServer(to, reports{onCall: s.opts.OnUnanswered, stopping: ctx.Done()})
+	}
+	if s.opts.OnTraffic != nil {
+		to.RegisterService(s.statsService(), nil)
+		lrsv3.RegisterLoadReportingServiceServer(to, loadReports{onTraffic: s.opts.OnTraffic, stopping: ctx.Done()})
 	}
 	if s.opts.OnStopped != nil {
 		s.registerStopped(to)

@@ -40,7 +40,7 @@ func newProxiesCommand() *cobra.Command {
 }
 
 func (r *remote) proxyTable(page admin.Proxies) error {
-	header, aboutInstance := "PROXY\tADDRESS\tROLE\tZONE\tNODE\tAGE\tSTATE", len(page.Proxies) > 0 && page.Proxies[0].Sends != ""
+	header, aboutInstance := "PROXY\tADDRESS\tROLE\tZONE\tNODE\tTRAFFIC\tAGE\tSTATE", len(page.Proxies) > 0 && page.Proxies[0].Sends != ""
 	if aboutInstance {
 		header = strings.Replace(header, "AGE", "SENDS TO IT", 1)
 	}
@@ -56,7 +56,7 @@ func (r *remote) proxyTable(page admin.Proxies) error {
 		case cluster.Disconnected:
 			state = p.Trouble()
 		}
-		rows = append(rows, []string{p.ID, p.Address, p.Role, p.Zone, p.Node, detail, state})
+		rows = append(rows, []string{p.ID, p.Address, p.Role, p.Zone, p.Node, cmp.Or(string(p.Reports), "not reporting"), detail, state})
 	}
 	err := r.out.table(header, rows)
 	r.out.noteMore(page.Total - len(rows))

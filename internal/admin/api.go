@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
+	"github.com/rollcall-mesh/rollcall/internal/traffic"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -21,6 +22,7 @@ type API struct {
 	pollers *cluster.Callers
 	cluster *cluster.Cluster
 	views   *views.Manager
+	traffic *traffic.Traffic
 	mux     *http.ServeMux
 	started time.Time
 	stopped chan struct{}

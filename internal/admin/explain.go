@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ const (
 
 // Step is one stage on the way from an instance's lease to its callers.
 type Step struct {
-	// Name is lease, status, policy, endpoint, proxies, nodes or callers.
+	// Name is lease, status, policy, endpoint, proxies, nodes, callers or traffic.
 	Name    string  `json:"name"`
 	Outcome Outcome `json:"outcome"`
 	Text    string  `json:"text"`
@@ -111,6 +112,7 @@ func (a *API) explainInstance(ctx context.Context, query url.Values) (Explanatio
 		x.Steps = append(x.Steps, reach.callerStep(x.Instance))
 	}
 	x.Outcome, x.Verdict = verdict(x, routed, sending, reach.blindSpot())
+	a.explainTraffic(ctx, &x)
 	return x, nil
 }
 
@@ -192,6 +194,9 @@ func endpointStep(p catalog.Placement) Step {
 	}
 	if p.TLS {
 		text += ", over TLS"
+	}
+	if p.Avoided {
+		return Step{"endpoint", Warn, text + "; suspect, so a proxy calls it only while it has no other: " + p.Suspect}
 	}
 	if p.Suspect != "" {
 		return Step{"endpoint", Warn, text + "; suspect, so a proxy calls it only while it passes that proxy's check: " + p.Suspect}
@@ -300,6 +305,8 @@ func verdict(x Explanation, routed routing, sending map[cluster.Sends]int, blind
 			words.Share(x.Watchers.Rejecting, x.Watchers.Total, "proxy"))
 	case routed == never:
 		return Stop, "It is an endpoint, but no route leads to it."
+	case slices.ContainsFunc(x.Placements, func(p catalog.Placement) bool { return p.Avoided }):
+		return Warn, fmt.Sprintf("It is suspect, because %s. For a while, proxies call it only if they have no other.", i.Suspect)
 	case i.Suspect != "":
 		if why = i.Suspect; i.Lease.Held != "" {
 			why += " and self-preservation holds its lease"

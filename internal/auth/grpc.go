@@ -43,7 +43,7 @@ func (g *Guard) interceptUnary(ctx context.Context, request any, info *grpc.Unar
 // interceptStream requires the role that a method needs, for as long as the stream lasts.
 func (g *Guard) interceptStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	return g.serveRPC(stream.Context(), info.FullMethod, func(ctx context.Context) error {
-		if isDiscovery(info.FullMethod) {
+		if isDiscovery(info.FullMethod) || isTrafficReport(info.FullMethod) {
 			return handler(server, heldStream{stream, ctx}) // the many streams, and they watch their context
 		}
 		// A handler that is blocked in Recv, as reflection's is, cannot see its context.
@@ -73,7 +73,7 @@ const healthService = "/grpc.health."
 
 // roleFor asks Operate for CSDS, which shows what every proxy holds, and for any method that it does not know.
 func roleFor(method string) Role {
-	if isDiscovery(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, healthService) ||
+	if isDiscovery(method) || isTrafficReport(method) || strings.HasPrefix(method, "/grpc.reflection.") || strings.HasPrefix(method, healthService) ||
 		strings.HasPrefix(method, "/envoy.service.accesslog.") || strings.HasPrefix(method, "/rollcall.Supervisor/") {
 		return Read
 	}

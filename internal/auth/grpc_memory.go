@@ -39,7 +39,7 @@ const (
 func claimCall(ctx context.Context, call *tap.Info) (context.Context, error) {
 	remote, _ := peer.FromContext(ctx) // a server's context always has one
 	claim, size := connAt(remote.LocalAddr).output.Claim(), callBytes+sizeOfHeaders(call.Header)
-	if !isDiscovery(call.FullMethodName) && !strings.HasPrefix(call.FullMethodName, healthService) {
+	if !isDiscovery(call.FullMethodName) && call.FullMethodName != loadReports && !strings.HasPrefix(call.FullMethodName, healthService) {
 		size += unreadBytes
 	}
 	if err := claim.Grow(size); err != nil {

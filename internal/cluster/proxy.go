@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/words"
+	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/xds"
 )
 
@@ -53,6 +54,8 @@ type Proxy struct {
 	Client  string `json:"client"`
 	Role    string `json:"role"`
 	Zone    string `json:"zone,omitempty"`
+	// Reports is full or counts, and empty for a proxy that does not report its traffic.
+	Reports snapshot.Reporting `json:"reports"`
 	// Protocol is sotw or delta.
 	Protocol xds.Variant `json:"protocol"`
 	// Node is the server that it is connected to, and Since is when it connected.
@@ -105,6 +108,7 @@ func (c *Cluster) Describe(h xds.Holding) Proxy {
 	proxy := Proxy{
 		ID: h.Node, Cluster: h.Cluster, Address: h.Address, Client: h.Profile.Client, Role: h.Profile.Role, Zone: h.Profile.Zone,
 		Protocol: h.Variant, Node: c.opts.Name, Since: h.Since, State: StateOf(h.State), Rejection: h.Rejection,
+		Reports: h.Profile.Reports,
 	}
 	if !h.Left.IsZero() {
 		proxy.State, proxy.Away = Disconnected, words.SecondsOf(time.Since(h.Left))

@@ -22,6 +22,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/internal/region"
 	"github.com/rollcall-mesh/rollcall/internal/saved"
+	"github.com/rollcall-mesh/rollcall/internal/traffic"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/xds"
@@ -53,6 +54,7 @@ type node struct {
 	catalog  *catalog.Catalog
 	xds      *xds.Server
 	api      *admin.API
+	traffic  *traffic.Traffic
 	regions  region.Regions
 	identities
 	// routes get each request before mux does, exactly as it was sent.
@@ -118,6 +120,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	if err := n.serveAdmin(); err != nil {
 		return err
 	}
+	n.serveTraffic()
 	if err := n.serveIdentity(); err != nil {
 		return err
 	}
@@ -144,8 +147,8 @@ func (n *node) serveMesh() {
 		Source: n.catalog, Gate: n.gate, Log: n.log, Identifier: n.name,
 		MaxConnectionAge: n.settings.XDSMaxConnectionAge, OnAcknowledged: n.metrics.Acknowledged,
 		Caller:       auth.ActorOf,
-		OnUnanswered: func(call xds.UnansweredCall) { n.catalog.ReportUnanswered(catalog.UnansweredCall(call)) },
-		OnStopped:    func(ctx context.Context, id, address string) error { return n.api.ForgetProxy(ctx, id, address) },
+		OnUnanswered: n.reportUnanswered, OnTraffic: n.reportTraffic,
+		OnStopped: func(ctx context.Context, id, address string) error { return n.api.ForgetProxy(ctx, id, address) },
 	}
 	if !n.backend.standalone {
 		options.MaxGateWait = proxyWaitInCluster

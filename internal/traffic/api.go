@@ -79,7 +79,7 @@ type Row struct {
 	P50 float64 `json:"p50Ms,omitempty"`
 	P95 float64 `json:"p95Ms,omitempty"`
 	P99 float64 `json:"p99Ms,omitempty"`
-	// InProgress and Suspect, which is a reason, are set for an instance.
+	// InProgress is the mean number of attempts that were waiting for an answer. Suspect is a reason, for an instance.
 	InProgress float64 `json:"inProgress,omitempty"`
 	Suspect    string  `json:"suspect,omitempty"`
 
@@ -101,7 +101,7 @@ type Callers struct {
 // Caller is an application, named by its proxies' node cluster.
 type Caller struct {
 	Name string `json:"name"`
-	// Credential is the one that its proxies last reported with. It is empty where none is needed.
+	// Credential is the one that its proxies reported with. It is empty where none is needed.
 	Credential string        `json:"credential,omitempty"`
 	Last       time.Time     `json:"last"`
 	Ago        words.Seconds `json:"secondsAgo"`

@@ -3,6 +3,8 @@ package traffic
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // Cause is why a call or an attempt failed.
@@ -88,12 +90,8 @@ func (f *Failures) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// Bounds are the upper ends of Latency's buckets. They are among Envoy's defaults, so no bootstrap needs to set them.
-var Bounds = [...]time.Duration{
-	time.Millisecond, 5 * time.Millisecond, 10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond,
-	100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond, time.Second, 2500 * time.Millisecond,
-	5 * time.Second, 10 * time.Second, 30 * time.Second,
-}
+// Bounds are the upper ends of Latency's buckets.
+var Bounds = snapshot.LatencyBounds
 
 // Latency counts successful calls by the time until their answer began, so a long stream is not a slow call.
 // The last bucket has those above all Bounds. Load reports have no latency, so Total may be below Counts.Succeeded.
@@ -140,19 +138,29 @@ func (c Counts) Calls() uint64 { return c.Succeeded + c.Failed.Total() }
 func (c Counts) Attempts() uint64 { return c.Succeeded + c.FailedAttempts.Total() }
 
 // Add adds other to c.
-func (c *Counts) Add(other Counts) { c.combine(&other, func(a, b uint64) uint64 { return a + b }) }
+func (c *Counts) Add(other Counts) { c.add(&other) }
+
+func (c *Counts) add(other *Counts) {
+	c.Succeeded, c.Encrypted = c.Succeeded+other.Succeeded, c.Encrypted+other.Encrypted
+	for i := range c.Failed {
+		c.Failed[i] += other.Failed[i]
+		c.FailedAttempts[i] += other.FailedAttempts[i]
+	}
+	for i := range c.Latency {
+		c.Latency[i] += other.Latency[i]
+	}
+}
 
 // Sub takes other from c, and stops at zero.
 func (c *Counts) Sub(other Counts) {
-	c.combine(&other, func(a, b uint64) uint64 { return a - min(a, b) })
-}
-
-func (c *Counts) combine(other *Counts, op func(a, b uint64) uint64) {
-	c.Succeeded, c.Encrypted = op(c.Succeeded, other.Succeeded), op(c.Encrypted, other.Encrypted)
+	take := func(from *uint64, n uint64) { *from -= min(*from, n) }
+	take(&c.Succeeded, other.Succeeded)
+	take(&c.Encrypted, other.Encrypted)
 	for i := range c.Failed {
-		c.Failed[i], c.FailedAttempts[i] = op(c.Failed[i], other.Failed[i]), op(c.FailedAttempts[i], other.FailedAttempts[i])
+		take(&c.Failed[i], other.Failed[i])
+		take(&c.FailedAttempts[i], other.FailedAttempts[i])
 	}
 	for i := range c.Latency {
-		c.Latency[i] = op(c.Latency[i], other.Latency[i])
+		take(&c.Latency[i], other.Latency[i])
 	}
 }

@@ -81,7 +81,7 @@ func (b batch) replace(change workload.Change) {
 	}
 	if change.Workload != nil {
 		after = snapshot.NewCandidate(change.Workload)
-		after.Unanswered = change.At.Before(b.doubts[change.Key].until)
+		after.Suspicion = b.doubts[change.Key].at(change.At)
 	}
 	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
 	if before != nil {

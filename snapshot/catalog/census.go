@@ -73,7 +73,7 @@ func (s *service) count() *Count {
 		if member.Suspect {
 			count.Silent++
 		}
-		if member.Suspect || member.Unanswered {
+		if member.Suspect || member.Suspicion != 0 {
 			count.Suspects++
 		}
 	}

@@ -29,6 +29,8 @@ type Placement struct {
 	Reason   string       `json:"reason,omitempty"`
 	// Suspect, if set, is why each proxy checks the endpoint, and calls it only while it answers.
 	Suspect string `json:"suspect,omitempty"`
+	// Avoided says that proxies do not check this suspect, and call it only while they have no other.
+	Avoided bool `json:"avoided,omitempty"`
 
 	Address  netip.AddrPort `json:"address,omitzero"`
 	GRPCPort uint16         `json:"grpcPort,omitempty"`
@@ -96,8 +98,8 @@ func (c *Catalog) placements(s *service) []Placement {
 
 func routed(s snapshot.Service, e snapshot.Endpoint) Placement {
 	placement := Placement{Service: s.Name, Instance: e.Key, Address: e.Addr(), TLS: e.TLS, Zone: e.ZoneName, Region: e.Region, Weight: e.Weight, Suspect: e.Doubt}
-	if e.Unanswered && !e.Suspect {
-		placement.Suspect = unansweredReason
+	if placement.Avoided = e.Suspicion.Avoided(); placement.Avoided || !e.Suspect {
+		placement.Suspect = e.Suspicion.Reason()
 	}
 	if e.HasGRPCPort() {
 		placement.GRPCPort = e.GRPCPort

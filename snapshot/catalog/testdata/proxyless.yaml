@@ -74,6 +74,8 @@ load_balancing_policy:
                   name: RoundRobin
                   typed_config:
                     '@type': type.googleapis.com/envoy.extensions.load_balancing_policies.round_robin.v3.RoundRobin
+lrs_server:
+  self: {}
 ---
 '@type': type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
 cluster_name: orders/canary

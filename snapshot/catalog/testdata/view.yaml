@@ -109,7 +109,6 @@ filter_chains:
                           op: GE
                           value:
                             default_value: 250
-                            runtime_key: rollcall.unset
                     - or_filter:
                         filters:
                           - response_flag_filter:
@@ -117,8 +116,7 @@ filter_chains:
                                 - UT
                           - status_code_filter:
                               comparison:
-                                value:
-                                  runtime_key: rollcall.unset
+                                value: {}
               typed_config:
                 '@type': type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.TcpGrpcAccessLogConfig
                 common_config:

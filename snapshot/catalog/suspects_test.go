@@ -10,6 +10,7 @@ import (
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 
 	"github.com/rollcall-mesh/rollcall/registry"
+	"github.com/rollcall-mesh/rollcall/snapshot"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 )
 
@@ -33,7 +34,7 @@ func TestReportsDoubtAtMostHalfOfAServiceAndOnlyForAWhile(t *testing.T) {
 		f.register(all...)
 		p := f.open(sidecarNode)
 		report := func(ip string, grpc bool) {
-			f.ReportUnanswered(catalog.UnansweredCall{Cluster: "orders", Endpoint: netip.MustParseAddrPort(ip + ":80"), GRPC: grpc})
+			f.Suspect(catalog.Evidence{Cluster: "orders", Endpoint: netip.MustParseAddrPort(ip + ":80"), GRPC: grpc, Suspicion: snapshot.Unanswering})
 		}
 		wantChecked := func(want string) {
 			t.Helper()
@@ -66,14 +67,14 @@ func TestWhichReportsPutAnInstanceInDoubt(t *testing.T) {
 	const alone = "{subsets: {stable: {version: v1}}, routes: [{to: stable}]}"
 	for name, c := range map[string]struct {
 		policy      string
-		call        catalog.UnansweredCall
+		call        catalog.Evidence
 		want, later string
 	}{
-		"failed connections have no cap":   {"{}", catalog.UnansweredCall{Cluster: "orders", Unreachable: true}, "[10.0.0.1 10.0.0.2]", "[10.0.0.1 10.0.0.2]"},
-		"a gRPC server may fail the check": {"{}", catalog.UnansweredCall{Cluster: "orders", Unreachable: true, GRPC: true}, "[10.0.0.1 10.0.0.2]", "[]"},
-		"ejection is switched off":         {"{outliers: {connect-failures: 0}}", catalog.UnansweredCall{Cluster: "orders", Unreachable: true}, "[]", "[]"},
-		"a late call moves no session":     {"{sticky: {cookie: s}}", catalog.UnansweredCall{Cluster: "orders"}, "[]", "[]"},
-		"a late call empties no subset":    {alone, catalog.UnansweredCall{Cluster: "orders/stable"}, "[]", "[]"},
+		"failed connections have no cap":   {"{}", catalog.Evidence{Cluster: "orders", Suspicion: snapshot.Unreachable}, "[10.0.0.1 10.0.0.2]", "[10.0.0.1 10.0.0.2]"},
+		"a gRPC server may fail the check": {"{}", catalog.Evidence{Cluster: "orders", Suspicion: snapshot.Unreachable, GRPC: true}, "[10.0.0.1 10.0.0.2]", "[]"},
+		"ejection is switched off":         {"{outliers: {connect-failures: 0}}", catalog.Evidence{Cluster: "orders", Suspicion: snapshot.Unreachable}, "[]", "[]"},
+		"a late call moves no session":     {"{sticky: {cookie: s}}", catalog.Evidence{Cluster: "orders", Suspicion: snapshot.Unanswering}, "[]", "[]"},
+		"a late call empties no subset":    {alone, catalog.Evidence{Cluster: "orders/stable", Suspicion: snapshot.Unanswering}, "[]", "[]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -83,7 +84,7 @@ func TestWhichReportsPutAnInstanceInDoubt(t *testing.T) {
 				p := f.open(sidecarNode)
 				for _, each := range all {
 					c.call.Endpoint = netip.MustParseAddrPort(each.IPAddr + ":80")
-					f.ReportUnanswered(c.call)
+					f.Suspect(c.call)
 				}
 				wantChecks(t, p.assignment("orders"), c.want)
 				f.wait(20*time.Second, all...)
