@@ -70,6 +70,8 @@ type Outcome struct {
 	// Flags are Envoy's response flags and an inbound sidecar's mark, joined by commas.
 	Flags      string
 	GRPCStatus int
+	// Version is known to a gRPC client, which reports no endpoints, from the locality of a service with a rollout.
+	Version string
 }
 
 // ParseOutcome reads a Sample's Fields.
@@ -91,6 +93,7 @@ func ParseOutcome(fields string) (o Outcome) {
 	o.ViewPort, o.Cluster = uint16(number()), next()
 	o.Endpoint, _ = netip.ParseAddrPort(next())
 	o.Status, o.Flags, o.GRPCStatus = number(), next(), number()
+	o.Version = strings.TrimSuffix(fields, FieldSeparator)
 	return o
 }
 
@@ -100,7 +103,7 @@ func (o Outcome) Fields() string {
 	if o.Endpoint.IsValid() {
 		endpoint = o.Endpoint.String()
 	}
-	fields := []string{strconv.Itoa(int(o.ViewPort)), o.Cluster, endpoint, strconv.Itoa(o.Status), o.Flags, strconv.Itoa(o.GRPCStatus)}
+	fields := []string{strconv.Itoa(int(o.ViewPort)), o.Cluster, endpoint, strconv.Itoa(o.Status), o.Flags, strconv.Itoa(o.GRPCStatus), o.Version}
 	return strings.Join(fields, FieldSeparator) + FieldSeparator
 }
 

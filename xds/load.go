@@ -94,7 +94,8 @@ func (r *loadReader) decode(message []byte) error {
 		err := proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(encoded, &cluster)
 		for _, locality := range cluster.UpstreamLocalityStats {
 			if len(locality.UpstreamEndpointStats) == 0 {
-				r.add(snapshot.Outcome{Cluster: cluster.ClusterName}, locality)
+				version, _ := snapshot.LocalityVersion(locality.GetLocality().GetSubZone())
+				r.add(snapshot.Outcome{Cluster: cluster.ClusterName, Version: snapshot.VersionText(version)}, locality)
 			}
 			for _, endpoint := range locality.UpstreamEndpointStats {
 				socket := endpoint.GetAddress().GetSocketAddress()

@@ -107,7 +107,7 @@ func (r *recorder) add(sample *snapshot.Sample) bool {
 		i.report.add(sample, &counts)
 	}
 
-	version := clip(target.Version)
+	version := target.Version
 	if s.versions[version] == nil && len(s.versions) >= maxVersions {
 		version = Other
 	}

@@ -89,7 +89,7 @@ func (t *Traffic) localTable(_ context.Context, values url.Values) (nodeTable, e
 func (s *service) read(name string, q Query, now time.Time, into readings) {
 	if q.By == ByInstance {
 		for addr, i := range s.instances {
-			into.merge(rowKey{Service: name, Version: clip(i.Version), Instance: i.Instance.ID, Address: addr.String()}, i.read(now))
+			into.merge(rowKey{Service: name, Version: i.Version, Instance: i.Instance.ID, Address: addr.String()}, i.read(now))
 		}
 		return
 	}

@@ -23,7 +23,12 @@ type Reported struct {
 }
 
 // versionLabel names the label by which a service's traffic is told apart, and whether each value gets a set share.
-func versionLabel(*policy.Service) (label string, hasShares bool) { return "version", false }
+func versionLabel(p *policy.Service) (label string, hasShares bool) {
+	if p.Rollout != nil {
+		return p.Rollout.By, true
+	}
+	return "version", false
+}
 
 // Reported finds the service and the instance of an outcome. It fails if there is no such service.
 func (c *Catalog) Reported(o snapshot.Outcome) (Reported, bool) {
@@ -44,13 +49,17 @@ func (c *Catalog) Reported(o snapshot.Outcome) (Reported, bool) {
 		return reported, true
 	}
 	label, _ := versionLabel(s.Policy)
-	return Reported{Service: s.Name, Version: s.Policy.Subsets[name.Subset][label]}, true
+	has := func(m *snapshot.Candidate) bool { return snapshot.VersionText(m.Labels.Get(label)) == o.Version }
+	if o.Version == "" || (s.Plan == nil || !s.Plan.Knows(o.Version)) && !slices.ContainsFunc(s.members, has) {
+		o.Version = s.Policy.Subsets[name.Subset][label]
+	}
+	return Reported{Service: s.Name, Version: snapshot.VersionText(o.Version)}, true
 }
 
 func (s *service) reported(member *snapshot.Candidate) Reported {
 	label, _ := versionLabel(s.Policy)
 	return Reported{
-		Service: s.Name, Instance: member.Key, Version: member.Labels.Get(label),
+		Service: s.Name, Instance: member.Key, Version: snapshot.VersionText(member.Labels.Get(label)),
 		Siblings: s.siblingGroup(member), Suspicion: member.Suspicion,
 	}
 }
