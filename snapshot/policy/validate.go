@@ -182,7 +182,7 @@ func (g Gateway) check(c checker) {
 		at := c.at("expose").index(i)
 		at.at("service").name(exposure.Service)
 		at.at("prefix").prefix(exposure.Prefix)
-		exposure.HeaderEdits.check(at)
+		exposure.check(at)
 		for j, host := range exposure.Hosts {
 			at.at("hosts").index(j).require(host == "*" || address.IsName(strings.TrimPrefix(host, "*.")),
 				"%q must be a host name with no port, such as api.example.com or *.example.com", host)
