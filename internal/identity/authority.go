@@ -96,7 +96,7 @@ type state struct {
 // New fails if the node's key or the user's files cannot be used.
 func New(opts Options) (a *Authority, err error) {
 	a = &Authority{opts: opts, started: time.Now(), wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	a.holders = holders{byID: map[string]Holder{}, silence: min(longestSilence, opts.Lifetime/4), changed: opts.OnChange}
+	a.holders = holders{byID: map[string]Holder{}, silence: min(longestSilence, opts.Lifetime/4), ports: opts.Ports, changed: opts.OnChange}
 	if opts.IssuerCert != "" {
 		a.supplied, err = loadIssuer(opts.IssuerCert, opts.IssuerKey, opts.TrustDomain)
 	} else {

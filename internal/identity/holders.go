@@ -16,6 +16,8 @@ const (
 	maxHolders = 200_000
 	// stoppedMemory lets every node hear that a sidecar has stopped.
 	stoppedMemory = 5 * time.Minute
+	// expiredMemory is the longest that a silent sidecar of a registered application is listed after its expiry.
+	expiredMemory = 7 * 24 * time.Hour
 )
 
 // HolderKind says where a Holder's certificate comes from.
@@ -61,13 +63,17 @@ func (h Holder) String() string {
 	return h.App + " at " + h.Name
 }
 
-func (h Holder) verifies() bool { return h.Kind != Supplied && !h.Stopped }
+// verifies reports whether calls may depend on which of Rollcall's roots it holds.
+func (h Holder) verifies() bool {
+	return h.Kind != Supplied && !h.Stopped && (!h.Silent || h.Expires.After(time.Now()))
+}
 
 func (h Holder) lacks(rootID string) bool { return h.verifies() && !slices.Contains(h.Roots, rootID) }
 
 // holders are the sidecars of the whole cluster, as each was last heard by any node.
 type holders struct {
 	silence time.Duration
+	ports   *inbound.Ports
 	changed func()
 
 	mu   sync.Mutex
@@ -114,7 +120,29 @@ func (hs *holders) put(h Holder) (fits bool) {
 // gone is true of a silent sidecar only once its certificate has expired, since until then it may be taking calls.
 func (hs *holders) gone(h Holder) bool {
 	unheard := time.Since(h.Heard)
-	return h.Stopped && unheard > stoppedMemory || unheard > hs.silence && h.Expires.Before(time.Now())
+	if h.Stopped {
+		return unheard > stoppedMemory
+	}
+	expired := time.Since(h.Expires)
+	return unheard > hs.silence && expired > 0 && (expired > expiredMemory || !hs.serves(h))
+}
+
+// serves reports whether callers are being sent to a sidecar.
+func (hs *holders) serves(h Holder) bool {
+	return h.Inbound != nil && hs.ports.Leased(h.App, *h.Inbound)
+}
+
+// answering returns the applications that have a sidecar which is not silent.
+func answering(list []Holder) map[inbound.Target]bool {
+	targets := map[inbound.Target]bool{}
+	for _, h := range list {
+		if h.Inbound != nil && !h.Silent {
+			for _, target := range h.Inbound.Targets(h.App) {
+				targets[target] = true
+			}
+		}
+	}
+	return targets
 }
 
 // all includes those that have lately stopped, and is in no order.

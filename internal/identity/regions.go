@@ -107,7 +107,7 @@ func (a *Authority) fetchRegion(ctx context.Context, ownName, name string, serve
 func (a *Authority) asFollower(ownName string, theirs Bundle) Holder {
 	verifiers, held := 0, map[string]int{}
 	for _, h := range a.holders.list() {
-		if h.Kind == Issued {
+		if h.Kind == Issued && h.verifies() {
 			verifiers++
 			for _, id := range h.Roots {
 				held[id]++

@@ -97,8 +97,8 @@ func holderOf(ctx context.Context, query url.Values) (Holder, error) {
 		h.Inbound = nil
 	}
 	if h.Kind != Issued && h.Kind != Supplied || !h.withinLimits() {
-		return h, jsonapi.BadRequest("sidecar needs a kind of %s or %s, a name of 1 to %d bytes, and at most %d root IDs",
-			Issued, Supplied, maxHolderName, maxHolderRoots)
+		return h, jsonapi.BadRequest("sidecar needs a kind of %s or %s, a name of 1 to %d bytes, and at most %d root IDs and %d addresses",
+			Issued, Supplied, maxHolderName, maxHolderRoots, inbound.MaxAddresses)
 	}
 	if h.Kind == Supplied {
 		return h, forbidden(auth.CallerOf(ctx).MayWrite(auth.Write{App: h.App, VIPNames: func() []string { return nil }}))
@@ -110,6 +110,7 @@ func (h Holder) withinLimits() bool {
 	tooLong := func(id string) bool { return len(id) > rootIDLength }
 	ids := slices.Concat(h.Roots, h.PartlyHeld, []string{h.Root})
 	return h.Name != "" && len(h.Name) <= maxHolderName && len(h.TrustDomain) <= maxHolderName &&
+		(h.Inbound == nil || len(h.Inbound.Addresses) <= inbound.MaxAddresses) &&
 		len(ids) <= maxHolderRoots && !slices.ContainsFunc(ids, tooLong)
 }
 
@@ -153,7 +154,7 @@ func (a *Authority) issue(ctx context.Context, h Holder, request []byte) (Certif
 		return Certificate{}, err
 	}
 	// A rotation waits for it from now on, though it may never say that it has loaded the certificate.
-	h.Expires, h.Inbound, h.Stopped = expires, nil, false
+	h.Expires, h.Stopped = expires, false
 	return Certificate{string(chain), Trust{&now.bundle, now.digest, time.Now()}}, a.holders.note(h)
 }
 
@@ -234,16 +235,13 @@ func (a *Authority) Withdraw(ctx context.Context, query url.Values) ([]netip.Add
 		return nil, jsonapi.BadRequest("the address must be the application's IP address and port, such as 10.0.0.5:8080")
 	}
 	a.survey(ctx, url.Values{"declarations": {"true"}})
-	running := map[netip.AddrPort]bool{}
-	for _, h := range a.holders.list() {
-		if h.App == app && h.Inbound != nil && !h.Silent {
-			for _, ip := range h.Inbound.Addresses {
-				running[netip.AddrPortFrom(ip, h.Inbound.AppPort)] = true
-			}
-		}
-	}
-	changed := a.opts.Ports.Withdraw(app, func(addr netip.AddrPort) bool { return (at == "" || addr == only) && !running[addr] })
-	if changed == nil && (running[only] || at == "" && len(running) > 0) {
+	running, spared := answering(a.holders.list()), false
+	changed := a.opts.Ports.Withdraw(app, func(target inbound.Target) bool {
+		named := at == "" || target.Address == only
+		spared = spared || named && running[target]
+		return named && !running[target]
+	})
+	if changed == nil && spared {
 		return nil, &jsonapi.Error{Status: http.StatusConflict, Message: "the sidecar is still running, and would declare its port again; stop it first"}
 	} else if changed == nil {
 		return nil, jsonapi.NotFound("%s has no inbound port", strings.TrimSpace(fmt.Sprintf("%.300s %s", app, at)))

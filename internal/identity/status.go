@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
+	"github.com/rollcall-mesh/rollcall/internal/identity/inbound"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
 
@@ -33,13 +35,18 @@ type Health struct {
 // Health waits for no network.
 func (a *Authority) Health() (health Health) {
 	now, _ := a.current()
-	for _, h := range a.holders.list() {
+	list := a.holders.list()
+	running := sync.OnceValue(func() map[inbound.Target]bool { return answering(list) })
+	replaced := func(h Holder) bool {
+		return running()[h.Inbound.Targets(h.App)[0]]
+	}
+	for _, h := range list {
 		if h.Kind == Follower {
 			continue
 		}
 		health.Certificates++
 		// A silent sidecar has most likely been killed, unless its application is still registered.
-		if !h.Overdue.IsZero() && h.Overdue.Before(time.Now()) && (!h.Silent || h.Inbound != nil && a.opts.Ports.Leased(h.App, *h.Inbound)) {
+		if !h.Overdue.IsZero() && h.Overdue.Before(time.Now()) && (!h.Silent || a.holders.serves(h) && !replaced(h)) {
 			health.Expiring = append(health.Expiring, h)
 		}
 	}

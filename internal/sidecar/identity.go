@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,7 @@ func (s *sidecar) obtainIdentity(ctx context.Context) error {
 	s.releases = append(s.releases, directory.Close)
 	optional := (s.opts.Port == 0 || s.opts.InboundOptional) && s.opts.IdentityDir == "" && s.opts.Supplied == keeper.SuppliedFiles{}
 	k := keeper.New(keeper.Options{
-		App: s.node.Name, Name: fmt.Sprint(keeper.HostName(), ":", s.listen.Port()), Directory: directory, Servers: servers,
+		App: s.node.Name, Name: fmt.Sprint(keeper.HostName(), ":", cmp.Or(s.opts.Port, s.listen.Port())), Directory: directory, Servers: servers,
 		Supplied: s.opts.Supplied, Loaded: s.envoy.hasReloaded, Log: s.opts.Log,
 		// xDS refuses an unknown token too, and once it is known the sidecar must not be left with no certificate.
 		AwaitCredential: optional && token != "",

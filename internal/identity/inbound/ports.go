@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,6 +46,15 @@ type Sidecar struct {
 	Addresses []netip.Addr `json:"addresses"`
 	AppPort   uint16       `json:"appPort"`
 	Port      uint16       `json:"port"`
+}
+
+// Targets are the places where an app's instance behind it may register.
+func (s Sidecar) Targets(app string) []Target {
+	targets := make([]Target, len(s.Addresses))
+	for i, ip := range s.Addresses {
+		targets[i] = Target{app, netip.AddrPortFrom(ip.Unmap().WithZone(""), s.AppPort)}
+	}
+	return targets
 }
 
 // Target is a lower-case app at its own address.
@@ -100,8 +110,8 @@ func (p *Ports) Declare(app string, sidecar Sidecar) (changed []Declaration, err
 	if len(p.declared) >= maxDeclarations {
 		return nil, fmt.Errorf("the server holds %d inbound ports, and takes no more", maxDeclarations)
 	}
-	for _, ip := range sidecar.Addresses {
-		if d, isNew := p.set(Target{app, netip.AddrPortFrom(ip, sidecar.AppPort)}, sidecar.Port); isNew {
+	for _, target := range sidecar.Targets(app) {
+		if d, isNew := p.set(target, sidecar.Port); isNew {
 			changed = append(changed, d)
 		}
 	}
@@ -109,11 +119,11 @@ func (p *Ports) Declare(app string, sidecar Sidecar) (changed []Declaration, err
 }
 
 // Withdraw ends those of an app's declarations that pass a test, and returns them.
-func (p *Ports) Withdraw(app string, chosen func(netip.AddrPort) bool) (changed []Declaration) {
+func (p *Ports) Withdraw(app string, chosen func(Target) bool) (changed []Declaration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for target, d := range p.declared {
-		if target.App == app && d.Port != 0 && chosen(target.Address) {
+		if target.App == app && d.Port != 0 && chosen(target) {
 			d, _ = p.set(target, 0)
 			changed = append(changed, d)
 		}
@@ -167,16 +177,13 @@ func (p *Ports) All() (all []Declaration) {
 	return all
 }
 
-// Leased reports whether a sidecar's application is registered.
+// Leased reports whether a sidecar's application is registered with the sidecar's port.
 func (p *Ports) Leased(app string, sidecar Sidecar) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, ip := range sidecar.Addresses {
-		if p.leases[Target{app, netip.AddrPortFrom(ip, sidecar.AppPort)}] > 0 {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(sidecar.Targets(app), func(target Target) bool {
+		return p.leases[target] > 0 && p.declared[target].Port == sidecar.Port
+	})
 }
 
 // targetOf matches no instance that has TLS of its own, since a sidecar forwards in plain text.
