@@ -20,7 +20,7 @@ func TestAnOutageAnAbsentHostAndRestarts(t *testing.T) {
 	call := func() error { return checkout.request("orders").Repeat(1).OK() }
 	harness.Eventually(t, call)
 
-	t.Log("Rollcall is down for as long as the certificates allow")
+	t.Log("Rollcall is down for a quarter of a lifetime")
 	stop := trickle(t, checkout.request("orders"), handshakes(orders.inbound, checkout.dir.load))
 	server.Kill()
 	time.Sleep(lifetime / 4)
@@ -29,6 +29,10 @@ func TestAnOutageAnAbsentHostAndRestarts(t *testing.T) {
 	server.Start()
 
 	t.Log("a host sleeps past its certificate's expiry, and through a rotation")
+	orders.dir.awaitRenewal(t)
+	harness.Eventually(t, func() error {
+		return harness.Contains(harness.Succeed(t, "identity", "status", "--server", server.URL), portOf(orders.inbound)+" to")
+	})
 	orders.Freeze()
 	harness.Eventually(t, func() error {
 		if pair, _ := orders.dir.must(t); time.Now().Before(pair.Leaf.NotAfter) {

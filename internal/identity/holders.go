@@ -111,7 +111,8 @@ func (hs *holders) put(h Holder) (fits bool) {
 		return false
 	}
 	hs.byID[h.String()] = h
-	if !before.Expires.Equal(h.Expires) || before.Stopped != h.Stopped || !slices.Equal(before.Roots, h.Roots) {
+	if !before.Expires.Equal(h.Expires) || before.Stopped != h.Stopped || (before.Inbound == nil) != (h.Inbound == nil) ||
+		!slices.Equal(before.Roots, h.Roots) {
 		hs.changed()
 	}
 	return true
