@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
@@ -16,6 +19,7 @@ import (
 const maxCallerRows = 20
 
 func newMigrationCommand() *cobra.Command {
+	var retry bool
 	command, _ := newRemoteCommand(&cobra.Command{
 		Use:   "migration [VIEW [SERVICE]...]",
 		Short: "Show which services each view has moved to sidecars, and what stands in the way",
@@ -23,8 +27,29 @@ func newMigrationCommand() *cobra.Command {
 			"Name a service that the view does not list yet to check it before the move.\n" +
 			"The exit code is 4 if anything needs attention.",
 		Example: "  rollcall migration\n  rollcall migration canary orders",
-	}, showMigration)
+	}, func(ctx context.Context, r *remote, args []string) error {
+		if retry {
+			return retryMove(ctx, r, args)
+		}
+		return showMigration(ctx, r, args)
+	})
+	command.Flags().BoolVar(&retry, "retry", false, "make a move again that was undone because sidecars failed its calls")
 	return command
+}
+
+func retryMove(ctx context.Context, r *remote, args []string) error {
+	if len(args) != 2 {
+		return exitError{exitUsage, errors.New("--retry needs one view and one service")}
+	}
+	move, err := jsonapi.CallAny[views.Retried](ctx, r.servers, http.MethodPost, "migration/retry", url.Values{"view": args[:1], "service": args[1:]})
+	if err != nil {
+		return err
+	}
+	if r.wantsJSON() {
+		return r.out.json(move)
+	}
+	r.out.line("View %s moves %s as soon as its sidecars are ready. Follow it with: rollcall migration %[1]s", move.View, move.Service)
+	return nil
 }
 
 func showMigration(ctx context.Context, r *remote, args []string) error {

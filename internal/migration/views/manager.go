@@ -279,5 +279,6 @@ func (m *Manager) assessAll() {
 		if v.refusal, v.tcp = a.refusal, a.tcp; len(a.members) > 0 && a.refusal == "" {
 			v.identity = a.identity
 		}
+		v.refusal = cmp.Or(v.refusal, m.undone(v.ViewPort))
 	}
 }
