@@ -1,5 +1,5 @@
 // Command demo starts Rollcall, Envoy and three backends, sends requests, freezes
-// one backend, kills another, and shows what callers notice.
+// one backend, kills another, deploys a bad version, and shows what callers notice.
 package main
 
 import (
@@ -23,7 +23,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	d := &demo{screen: newScreen()}
-	for _, step := range []func(context.Context){d.start, d.register, d.send, d.freeze, d.kill, d.evict, d.conclude} {
+	for _, step := range []func(context.Context){d.start, d.register, d.send, d.freeze, d.kill, d.evict, d.deployBadVersion, d.conclude} {
 		if ctx.Err() == nil {
 			step(ctx)
 		}
@@ -54,13 +54,15 @@ type demo struct {
 
 	held                      int // requests that waited for the frozen backend
 	killed, deadline, evicted time.Time
+	calls                     harness.Calls // all that were sent before the deploy
+	rolledBack                string
 }
 
 func (d *demo) victim() instance { return d.instances[1] }
 
 func (d *demo) start(context.Context) {
 	d.screen.heading("1. Start Rollcall and an Envoy sidecar")
-	d.server = harness.StartServer(d)
+	d.server = harness.NewServer(d).WriteConfig(config).Start()
 	d.screen.item("Rollcall", "Eureka at %s, xDS at %s", d.server.EurekaURL(), d.server.XDSAddr)
 	d.envoy = harness.StartEnvoy(d, harness.EnvoyOptions{XDS: []string{d.server.XDSAddr}})
 	d.screen.item("Envoy", "listening at %s, from envoy-configs/sidecar.yaml", d.envoy.Addr)
@@ -75,7 +77,7 @@ func (d *demo) register(context.Context) {
 		backend := harness.NewBackend(d, fmt.Sprintf("%s-%d", service, i+1))
 		process := backend.Spawn()
 		start := time.Now()
-		registered := d.server.Eureka().Register(harness.Instance{App: service, Addr: backend.Addr, Interval: heartbeat, Duration: lease})
+		registered := d.server.Eureka().Register(versioned(backend.Addr, "v1"))
 		addrs = append(addrs, backend.Addr)
 		d.envoy.WaitHosts(service, addrs...)
 		d.screen.item(backend.Name, "%s, in Envoy after %v", backend.Addr, since(start, time.Now()))
@@ -119,7 +121,7 @@ func (d *demo) evict(ctx context.Context) {
 }
 
 func (d *demo) conclude(context.Context) {
-	calls := d.load.Stop()
+	calls := d.calls
 	d.screen.heading("Result")
 	d.screen.item("Requests", "%d sent, %d failed", len(calls), len(calls.Failed()))
 	if after := calls.Since(d.killed); after.OK() != nil {
@@ -130,6 +132,7 @@ func (d *demo) conclude(context.Context) {
 	d.screen.item("Freeze", "%d of them waited for %s while it was frozen", d.held, d.instances[2].Name)
 	d.screen.item("Eviction", "%s left Envoy %v after the kill, %v after its lease ended",
 		d.victim().Name, since(d.killed, d.evicted), since(d.deadline, d.evicted))
+	d.screen.item("Rollout", "%s", d.rolledBack)
 }
 
 func (d *demo) showRows(ctx context.Context, seconds int) {

@@ -52,6 +52,8 @@ func TestDemoTellsTheStory(t *testing.T) {
 		"a dead one still registered":      `(?m)^ +[1-9]\d* ■+ +0 +[1-9]\d* ■+ +0 +3$`,
 		"two endpoints after eviction":     `(?m)^ +[1-9]\d* ■+ +0 +[1-9]\d* ■+ +0 +2$`,
 		"the time the eviction took":       `orders-2 left Envoy [\d.]+s after the kill`,
+		"a bad version rolled back":        `orders v2: rolled back\s+v2 failed [1-9]`,
+		"how few requests it failed":       `having failed (1?\d|2[0-4]) of`,
 		"that it has cleaned everything":   `cleaned up`,
 	} {
 		if !regexp.MustCompile(pattern).MatchString(demo.Log()) {

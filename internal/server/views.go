@@ -6,7 +6,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 )
 
-// serveViews serves /views/NAME/eureka/. It must come after serveAdmin.
+// serveViews serves /views/NAME/eureka/. It must come after serveTraffic.
 func (n *node) serveViews(served eureka.Options) {
 	options := views.Options{
 		Config: n.loader.Current().Views, Cluster: n.api.Cluster(), Dir: n.backend.dir, Log: n.log,
@@ -21,4 +21,5 @@ func (n *node) serveViews(served eureka.Options) {
 	n.reloaders = append(n.reloaders, func(next *config.Config) { manager.Update(next.Views) })
 	n.spawn(manager.Run)
 	n.api.ServeViews(manager)
+	n.judgeMoves(manager)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	judgeInterval = 3 * time.Second
+	judgeInterval = 2 * time.Second
 	// A move is undone when, within judgedPeriod, sidecars fail at least minFailures calls and one in failingOneIn.
 	judgedPeriod = time.Minute
 	minFailures  = 5

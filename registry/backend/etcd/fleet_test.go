@@ -101,3 +101,24 @@ func TestAnOverrideKeepsItsOriginThoughItsEchoComesFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestDecisionsReachEveryNodeAndAWipedEtcd(t *testing.T) {
+	t.Parallel()
+	server := harness.StartEtcd(t)
+	_, a := join(t, server.Addr, 0)
+	_, b := join(t, server.Addr, 0)
+	harness.Must(t, a.Decisions().Decide(t.Context(), registry.Decision{Name: "x", Rank: 2, Value: []byte("1")}))
+	harness.Must(t, b.Decisions().Decide(t.Context(), registry.Decision{Name: "x", Rank: 1, Value: []byte("2")}))
+	rankOn := func(reg *registry.Registry) func() int {
+		return func() int {
+			held, _ := reg.Decisions().Get("x")
+			return int(held.Rank)
+		}
+	}
+	harness.Eventually(t, wantCount("is the rank", rankOn(b), 2))
+
+	server.Wipe()
+	server.Launch().WaitReady()
+	_, later := join(t, server.Addr, 0)
+	harness.Eventually(t, wantCount("is the rank", rankOn(later), 2))
+}
