@@ -30,6 +30,9 @@ const (
 	maxErrorBytes  = 64 << 10
 )
 
+// client-go would log to standard error, in its own format. Whatever goes wrong is reported as a problem, once.
+func init() { klog.SetLogger(klog.Logger{}) }
+
 // Client reaches one API server.
 type Client struct {
 	// Namespace is the pod's own, or that of the kubeconfig's context.
@@ -41,7 +44,6 @@ type Client struct {
 
 // Connect finds the cluster as kubectl does, and sends nothing. kubeconfig may be empty.
 func Connect(kubeconfig, version string) (*Client, error) {
-	klog.SetLogger(klog.Logger{}) // whatever goes wrong is reported as a problem, once
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
 	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})

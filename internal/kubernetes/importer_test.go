@@ -64,6 +64,22 @@ func TestTheConfigSaysWhoMayServeAName(t *testing.T) {
 	})
 }
 
+func TestWhatAFleetPublishesIsNotImported(t *testing.T) {
+	simulate(t, func(s *scene) {
+		s.Configure(config.Namespaces{"shop": {Names: []string{"*"}, Import: config.ImportAll}})
+		s.send("services", "ADDED", publishedService("billing", "another", 80))
+		s.putSlice("billing", "billing-1", podAt("a", "127.0.0.1"))
+		left := s.putSlice("orders", "orders-2")
+		left.Labels[sliceManagerLabel], left.Labels[ownerLabel] = manager, "rollcall"
+		left.Endpoints = []endpoint{{Addresses: []string{"127.0.0.2"}}}
+		s.send("endpointslices", "MODIFIED", left)
+		s.expect(podA)
+		if imported := s.Status().Services; imported != 1 {
+			s.t.Errorf("%d Services are imported", imported)
+		}
+	})
+}
+
 func TestAWrongAnnotationEmptiesNothing(t *testing.T) {
 	simulate(t, func(s *scene) {
 		for _, wrong := range [][2]string{{"import", "yes"}, {"port", "web"}, {"name", "a b"}, {"address", "nodes"}} {

@@ -22,9 +22,14 @@ const (
 	publishInterval = 200 * time.Millisecond
 	// republishPause is how long a Service waits after a failed write.
 	republishPause = 2 * time.Second
+	// overdueAfter is longer than a change of the Lease's holder takes.
+	overdueAfter = 2 * leaseDuration
 )
 
-var errNotLeading = errors.New("this node could not renew its Lease")
+var (
+	errNotLeading = errors.New("this node does not hold the Lease")
+	errOverdue    = errors.New("it has been out of date for over 30s; see the status of the node that holds the Lease")
+)
 
 // publisher keeps a namespace's published objects in step with the fleet. Every node works out what is to be written,
 // and so can say what is wrong, but only the one that holds the Lease writes.
@@ -33,9 +38,12 @@ type publisher struct {
 	election election
 	// written has the endpoints with which each Service was last worked out.
 	written map[string][]snapshot.Endpoint
-	// pending has the Services that may need a write, with the earliest time for it.
-	pending map[string]time.Time
+	// pending has the Services that may need a write.
+	pending map[string]backlog
 }
+
+// backlog is a Service's wait for a write. since starts again whenever its objects change.
+type backlog struct{ since, due time.Time }
 
 // wish is a Service that the config asks for.
 type wish struct {
@@ -45,7 +53,7 @@ type wish struct {
 
 func (n *namespace) runPublisher(ctx context.Context) {
 	p := &publisher{
-		namespace: n, written: map[string][]snapshot.Endpoint{}, pending: map[string]time.Time{},
+		namespace: n, written: map[string][]snapshot.Endpoint{}, pending: map[string]backlog{},
 		election: election{client: n.Client, namespace: n.name, name: n.Owner + "-publisher", node: n.Node},
 	}
 	defer p.election.resign(ctx)
@@ -62,8 +70,8 @@ func (n *namespace) runPublisher(ctx context.Context) {
 				p.note(name)
 			}
 		}
-		for name, due := range p.pending {
-			if !time.Now().Before(due) && ctx.Err() == nil {
+		for name, waiting := range p.pending {
+			if !time.Now().Before(waiting.due) && ctx.Err() == nil {
 				p.publish(ctx, name, wishes[name])
 			}
 		}
@@ -74,7 +82,7 @@ func sameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 |
 
 func (p *publisher) note(name string) {
 	if _, noted := p.pending[name]; !noted {
-		p.pending[name] = time.Time{}
+		p.pending[name] = backlog{since: time.Now()}
 	}
 }
 
@@ -100,7 +108,7 @@ func (p *publisher) gather() (wishes map[string]wish, current bool) {
 	}
 	for name := range p.toPublish {
 		if s := p.services[name]; hasKey(wishes, name) || s != nil && s.publisher() == p.Owner || len(p.ownSlices(name)) > 0 {
-			p.note(name)
+			p.pending[name] = backlog{since: time.Now()}
 		}
 	}
 	clear(p.toPublish)
@@ -146,16 +154,21 @@ func (p *publisher) publish(ctx context.Context, name string, w wish) {
 		if p.campaign(ctx); p.election.leading() {
 			err = write(ctx)
 		}
-		switch {
-		case err == nil:
+		if err == nil {
 			continue
-		case errors.Is(err, errNotLeading) || ctx.Err() != nil:
-			p.pending[name] = time.Now().Add(republishPause / 2)
-		case lostRace(err):
-			p.pending[name] = time.Now().Add(publishInterval) // the copy is behind
-		default:
-			p.pending[name], mistake = time.Now().Add(republishPause), err
 		}
+		waiting, pause := p.pending[name], publishInterval
+		if time.Since(waiting.since) > overdueAfter {
+			mistake = errOverdue
+		}
+		switch {
+		case lostRace(err) && time.Since(waiting.since) <= overdueAfter: // the copy is behind
+		case errors.Is(err, errNotLeading) || ctx.Err() != nil:
+			pause = republishPause / 2
+		default:
+			pause, mistake = republishPause, err
+		}
+		p.pending[name] = backlog{waiting.since, time.Now().Add(pause)}
 		p.mistakes.set(subject, mistake)
 		return
 	}

@@ -152,12 +152,15 @@ func nodeOutsideTheCluster(t *testing.T, r *release) {
 	node := harness.NewServer(t, "--kubernetes", "--kubeconfig", r.kubeconfigFor(r.tokenOf("other", "outside")))
 	node.WriteConfig("namespaces: {other: {names: [search]}}").Start()
 	harness.Eventually(t, func() error { return node.Eureka().HasStatus("search-1.search.other", "UP") })
+	harness.Succeed(t, "drain", "SEARCH/search-1.search.other", "--server", node.URL)
+	node.Restart()
 
 	node.WriteConfig("namespaces: {other: {names: [search], publish: {billing: 80}}, shop: {names: [orders]}}")
 	harness.Eventually(t, func() error {
 		return says(t, node, "status", "cannot follow namespace shop", "is forbidden", "cannot publish in namespace other")
 	})
-	harness.Must(t, node.Eureka().HasStatus("search-1.search.other", "UP"))
+	harness.Must(t, node.Eureka().HasStatus("search-1.search.other", "OUT_OF_SERVICE"))
+	node.Stop()
 }
 
 func otherValues(t *testing.T, r *release) {

@@ -31,9 +31,9 @@ func TestKubernetes(t *testing.T) {
 	}
 	// The mounts are this process's own: a pod's token goes in /var/run.
 	command(t, "ip link set lo up", "ip route add local 10.9.0.0/16 dev lo", "mount -t tmpfs tmpfs /var/run")
-	caller := programs.NewSpringService(t, programs.SpringOptions{Name: "checkout", EurekaURL: "http://10.9.0.10:8761/eureka/"})
-	caller.Launch()
 	r := install(t, startCluster(t))
+	caller := programs.NewSpringService(t, programs.SpringOptions{Name: "checkout", EurekaURL: r.nodes[0].EurekaURL()})
+	caller.Launch()
 	envoy := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{r.nodes[1].XDSAddr}})
 	caller.WaitReady()
 
@@ -73,10 +73,10 @@ func runInNamespaces(t *testing.T) {
 		}
 		return nil
 	})
+	t.Log(child.Log())
 	if code := child.Wait(); code != 0 {
 		t.Fatalf("exit code %d", code)
 	}
-	t.Log(child.Log())
 }
 
 func command(t *testing.T, lines ...string) {
@@ -144,6 +144,7 @@ func move(t *testing.T, r *release, envoy *harness.Envoy, caller *programs.Sprin
 	if harness.Must(t, err); discovered[0].Metadata["zone"] != "east" || discovered[0].Metadata["version"] != "v2" {
 		t.Errorf("Spring sees %+v", discovered)
 	}
+	caller.Kill()
 	resolver := net.Resolver{PreferGo: true, Dial: func(_ context.Context, network, _ string) (net.Conn, error) { return net.Dial(network, "10.9.0.10:53") }}
 	if ips, err := resolver.LookupHost(t.Context(), "orders.rollcall.internal."); !slices.Equal(ips, []string{"10.9.2.1"}) {
 		t.Errorf("DNS answers %v, %v", ips, err)
@@ -278,7 +279,7 @@ func freeze(t *testing.T, r *release, envoy *harness.Envoy) {
 	r.nodes[1].Stop()
 	r.nodes[1].Start()
 	for _, node := range r.nodes {
-		harness.Eventually(t, func() error { return says(t, node, "status", "cannot follow namespace", "took over 5s") })
+		harness.Eventually(t, func() error { return says(t, node, "status", "kubernetes stale cannot follow namespace") })
 	}
 	r.lists("orders", "pod-1.orders.shop UP", "pod-2.orders.shop DOWN")
 	r.Resume()
