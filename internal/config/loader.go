@@ -99,8 +99,7 @@ func (l *Loader) update(before *Config, main *parsed, mainProblems Problems) *Co
 	for _, path := range paths {
 		if !sameFile(path, l.sources.Path) {
 			file, problems := parsePolicy(path)
-			// A directory is also checked with no config file, where nothing says which regions there are.
-			if problems == nil && l.sources.Path != "" {
+			if problems == nil {
 				problems = file.locate(unknownRegions(file.File.File, next.Region, next.Regions))
 			}
 			offer(path, file, problems)

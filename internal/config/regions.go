@@ -2,12 +2,14 @@ package config
 
 import (
 	"maps"
+	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/registry/eureka/serviceurl"
+	"github.com/rollcall-mesh/rollcall/snapshot/address"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
@@ -24,6 +26,7 @@ type Regions map[string]Region
 type Region struct {
 	URL          []string `yaml:"url" single:"true" secret:"true" help:"The Eureka URL of the region's Rollcall or Java Eureka. Give several of one cluster to fail over."`
 	Apps         []string `yaml:"apps,omitempty" help:"The only apps that Eureka clients' lists take from the region. The default is all."`
+	Trust        bool     `yaml:"trust,omitempty" help:"Have this region's sidecars accept the certificates that the region issues, for any app. It needs https, and --region."`
 	PasswordFile string   `yaml:"password-file,omitempty" help:"A file with the password or token for each URL that has a user but no password. It needs the read role."`
 	CA           string   `yaml:"ca,omitempty" help:"A CA file that verifies the region's servers. The default is the system's."`
 	Cert         string   `yaml:"cert,omitempty" help:"A client certificate file to show them."`
@@ -64,15 +67,23 @@ func (c Regions) Validate(report func(message string, path ...string)) {
 			report("is listed twice, since letter case means nothing in a name", name)
 		}
 		seen[strings.ToLower(name)] = true
-		if _, err := serviceurl.ParseAll(region.URLs()); len(region.URL) == 0 {
+		if urls, err := serviceurl.ParseAll(region.URLs()); len(region.URL) == 0 {
 			report("needs a url, such as https://rollcall.example.com:8761/eureka/", name)
 		} else if err != nil {
 			report(err.Error(), name, "url")
+		} else if region.Trust && slices.ContainsFunc(urls, isInTheClear) {
+			report("needs https URLs, since whoever answers there could pose as any app", name, "trust")
 		}
 		if (region.Cert == "") != (region.Key == "") {
 			report("needs both cert and key, or neither", name)
 		}
 	}
+}
+
+// isInTheClear reports whether someone on the network could answer in place of a server.
+func isInTheClear(server *url.URL) bool {
+	host, _ := address.ParseHost(server.Hostname())
+	return server.Scheme != "https" && !host.IP.IsLoopback() && host.Name != "localhost"
 }
 
 // resolvePaths puts the regions' files beside the config file.
@@ -96,8 +107,12 @@ func (c *Config) RemoteRegions() Regions {
 	return remote
 }
 
-// unknownRegions finds where a policy fails over to a region that is neither listed nor the node's own.
+// unknownRegions finds where a policy fails over to a region that is neither listed nor the node's own. It finds
+// nothing if no region is listed, as when a team checks its policy file alone. A server then warns in its status.
 func unknownRegions(file policy.File, own string, regions Regions) (problems []policy.Problem) {
+	if len(regions) == 0 {
+		return nil
+	}
 	known := slices.Sorted(maps.Keys(regions))
 	check := func(settings policy.Settings, path ...string) {
 		for _, name := range settings.Failover {

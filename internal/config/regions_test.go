@@ -9,11 +9,13 @@ import (
 func TestMistakesInRegionsAreNamed(t *testing.T) {
 	const us = "regions: {us: {url: 'http://us.test'}}\n"
 	for text, want := range map[string]string{
-		"regions: {us: {apps: [A]}}":                      "regions.us: needs a url",
-		"regions: {us: {url: 'u:s3cret@us.test'}}":        "regions.us.url: URL 1: a Eureka URL must look like",
-		"regions: {us: {url: 'http://us.test', cert: a}}": "needs both cert and key",
-		"regions: {Local: {url: 'http://us.test'}}":       "cannot be local",
-		"region: us,eu": "region: must be a name",
+		"regions: {us: {apps: [A]}}":                          "regions.us: needs a url",
+		"regions: {us: {url: 'u:s3cret@us.test'}}":            "regions.us.url: URL 1: a Eureka URL must look like",
+		"regions: {us: {url: 'http://us.test', cert: a}}":     "needs both cert and key",
+		"regions: {Local: {url: 'http://us.test'}}":           "cannot be local",
+		"regions: {us: {url: 'http://us.test', trust: true}}": "regions.us.trust: needs https",
+		"services: {orders: {failover: [us]}}":                "",
+		"region: us,eu":                                       "region: must be a name",
 		"regions: {us: {url: 'http://a'}, US: {url: a}}":      "is listed twice",
 		us + "services: {orders: {failover: [usa]}}":          "services.orders.failover: usa is not listed under regions",
 		us + "defaults: {failover: [us, US]}":                 "US is listed twice",

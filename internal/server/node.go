@@ -56,6 +56,8 @@ type node struct {
 	api      *admin.API
 	traffic  *traffic.Traffic
 	regions  region.Regions
+	// trustedRegions are those whose roots the sidecars get, by name.
+	trustedRegions map[string]*others
 	identities
 	// routes get each request before mux does, exactly as it was sent.
 	routes []rawRoute
@@ -125,7 +127,9 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	if err := n.serveIdentity(); err != nil {
 		return err
 	}
-	n.serveRegions()
+	if err := n.serveRegions(); err != nil {
+		return err
+	}
 	if err := n.joinKubernetes(); err != nil {
 		return err
 	}

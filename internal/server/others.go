@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/watch"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
@@ -70,6 +71,14 @@ func (n *node) reach(o *others, urls []string) (err error) {
 
 func (o *others) RoundTrip(r *http.Request) (*http.Response, error) {
 	return o.transport.Load().RoundTrip(r)
+}
+
+// adminAPIs returns a client of each server's admin API.
+func (o *others) adminAPIs() (apis jsonapi.Servers) {
+	for _, server := range o.servers {
+		apis = append(apis, &jsonapi.Client{URL: server.Root(), Transport: server})
+	}
+	return apis
 }
 
 // load keeps the last good version of a file that it cannot read, and still takes in the other.

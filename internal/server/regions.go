@@ -17,6 +17,7 @@ import (
 // followRegions starts to copy each of the other regions. It must come before serveRegistry.
 func (n *node) followRegions() error {
 	remote := n.loader.Current().RemoteRegions()
+	n.trustedRegions = map[string]*others{}
 	for _, name := range slices.Sorted(maps.Keys(remote)) {
 		given := remote[name]
 		files := client.TLSFiles{CA: given.CA, Cert: given.Cert, Key: given.Key}
@@ -28,6 +29,9 @@ func (n *node) followRegions() error {
 			Name: name, Own: strings.ToLower(n.settings.Region), Servers: reach.servers, Apps: given.Apps,
 			Naming: registryOptions(n.settings).Naming, Log: n.log,
 		})
+		if given.Trust {
+			n.trustedRegions[name] = reach
+		}
 		release := n.gate.Hold("copying region " + name)
 		n.spawn(func(ctx context.Context) { followed.Run(ctx, release) })
 		n.regions = append(n.regions, followed)
@@ -35,10 +39,23 @@ func (n *node) followRegions() error {
 	return nil
 }
 
-// serveRegions shows the regions to operators. It must come after serveAdmin.
-func (n *node) serveRegions() {
+// serveRegions shows the regions to operators, and copies the roots of the trusted ones. It must come after serveIdentity.
+func (n *node) serveRegions() error {
 	n.api.ServeRegions(n.regions)
-	n.metrics.Registry.MustRegister(n.regions)
+	own := strings.ToLower(n.settings.Region)
+	for name, reach := range n.trustedRegions {
+		switch {
+		case own == "":
+			return fmt.Errorf("regions.%s.trust needs --region, the name under which that region's root rotations wait for this one", name)
+		case n.identity == nil:
+			return fmt.Errorf("regions.%s.trust cannot be used on a mirror, which gives sidecars no roots", name)
+		}
+		n.spawn(func(ctx context.Context) { n.identity.FollowRegion(ctx, own, name, reach.adminAPIs()) })
+	}
+	if n.identity != nil {
+		n.identity.KeepRegions(slices.Collect(maps.Keys(n.trustedRegions)))
+	}
+	return n.metrics.Registry.Register(n.regions)
 }
 
 func (n *node) listedRegions() eureka.Regions {

@@ -191,6 +191,11 @@ func readReply(body io.Reader, memory int64) ([]byte, error) {
 	return reply, nil
 }
 
+// RoundTrip sends any request to the server with the client's present credentials.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	return c.send(request.Clone(request.Context()))
+}
+
 // send adds the client's credentials.
 func (c *Client) send(request *http.Request) (*http.Response, error) {
 	if user := c.User(); user != nil {
