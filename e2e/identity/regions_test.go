@@ -24,8 +24,9 @@ func TestCallsCrossRegionsOnlyOnceTheyTrustEachOther(t *testing.T) {
 	us.Eureka().Register(harness.Instance{App: "orders", Addr: backend.Addr})
 	checkout.ready()
 	harness.Eventually(t, func() error {
-		return harness.Contains(checkout.request("orders").Send().Body, "CERTIFICATE_VERIFY_FAILED")
+		return harness.Contains(checkout.request("orders").Send().Body, "connection failure")
 	})
+	harness.Expect(t, harness.Rollcall(t, "status", "--server", eu.URL), 0, "us: calls that fail over to its inbound sidecars will be refused")
 
 	eu.WriteConfig(config(true)).Restart()
 	harness.Eventually(t, func() error { return checkout.request("orders").Send().OK() })

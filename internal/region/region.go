@@ -11,10 +11,12 @@ import (
 	"net/http/httptrace"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
@@ -46,6 +48,8 @@ type Region struct {
 	registry *registry.Registry
 	lists    *lists.Cache
 	follower *follow.Follower
+	// inbound counts the instances that have inbound sidecars.
+	inbound atomic.Int64
 	// tried is called once the first poll has ended.
 	tried func()
 }
@@ -56,6 +60,7 @@ func New(opts Options) *Region {
 	r := &Region{opts: opts, lists: lists.New()}
 	r.registry = registry.New(registry.Options{Naming: opts.Naming, NoLeases: true, Log: opts.Log})
 	r.lists.Follow(r.registry, time.Time{})
+	r.registry.Follow(nil, func(event registry.Event) { r.inbound.Add(countInbound(event.After) - countInbound(event.Before)) })
 	for _, server := range opts.Servers {
 		server.ListOwnRegionOnly()
 	}
@@ -64,6 +69,13 @@ func New(opts Options) *Region {
 		Owner: follow.Owner{Polled: func(context.Context, error) { r.tried() }},
 	})
 	return r
+}
+
+func countInbound(entry *registry.Entry) int64 {
+	if entry == nil || entry.Metadata.Get(workload.InboundPortLabel) == "" {
+		return 0
+	}
+	return 1
 }
 
 // checkServer refuses a URL that leads back to this region, whose instances would pass for a second set.
@@ -105,6 +117,8 @@ type Status struct {
 	// URL is that of the server which is followed, or is tried next.
 	URL       string `json:"url"`
 	Instances int    `json:"instances"`
+	// Inbound of them take mutual TLS.
+	Inbound int `json:"inbound"`
 	// SyncedAt is when the copy last matched the region. It is zero until there is one.
 	SyncedAt time.Time `json:"syncedAt,omitzero"`
 	// Problem says why the copy may be out of date.
@@ -119,7 +133,7 @@ func (r *Region) Status() Status {
 	following := r.follower.Status()
 	status := Status{
 		Name: r.opts.Name, URL: following.Servers[following.Current].Server.Root(),
-		Instances: r.registry.Len(), SyncedAt: following.SyncedAt, Problem: following.Problem(),
+		Instances: r.registry.Len(), Inbound: int(r.inbound.Load()), SyncedAt: following.SyncedAt, Problem: following.Problem(),
 	}
 	switch {
 	case status.Problem != "":

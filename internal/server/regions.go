@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/config"
 	"github.com/rollcall-mesh/rollcall/internal/region"
 	"github.com/rollcall-mesh/rollcall/internal/workload"
@@ -54,8 +55,22 @@ func (n *node) serveRegions() error {
 	}
 	if n.identity != nil {
 		n.identity.KeepRegions(slices.Collect(maps.Keys(n.trustedRegions)))
+		n.api.AddWarnings(n.untrustedFailover)
 	}
 	return n.metrics.Registry.Register(n.regions)
+}
+
+// untrustedFailover warns of a failover that cannot work, before the day on which it is needed. Certificates from the
+// user's own issuer, or from elsewhere, may share a root with the other region's.
+func (n *node) untrustedFailover() []admin.Warning {
+	warning := admin.Warning{Kind: "region problem", Tone: admin.Bad, Title: "Calls cannot fail over to a region that is not trusted"}
+	for _, r := range n.regions.Status() {
+		if r.Inbound > 0 && n.trustedRegions[r.Name] == nil && n.settings.IssuerCert == "" &&
+			slices.Contains(n.loader.Current().Policy.FailoverRegions(), r.Name) && n.identity.Health().Certificates > 0 {
+			warning.Lines = append(warning.Lines, r.Name+": calls that fail over to its inbound sidecars will be refused; set trust in both regions")
+		}
+	}
+	return []admin.Warning{warning}
 }
 
 func (n *node) listedRegions() eureka.Regions {
