@@ -43,19 +43,17 @@ func accessFilters() []*hcmv3.HttpFilter {
 }
 
 func (in Inbound) refusalReplies() []*hcmv3.ResponseMapper {
-	say := func(filter *accesslogv3.AccessLogFilter, text string) *hcmv3.ResponseMapper {
+	say := func(status uint32, text string) *hcmv3.ResponseMapper {
+		filter := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
+			StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: &accesslogv3.ComparisonFilter{Value: &corev3.RuntimeUInt32{DefaultValue: status}}},
+		}}
 		return &hcmv3.ResponseMapper{Filter: filter, BodyFormatOverride: &corev3.SubstitutionFormatString{
 			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(text + "\n")},
 		}}
 	}
-	forbidden := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
-		StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: &accesslogv3.ComparisonFilter{
-			Value: &corev3.RuntimeUInt32{DefaultValue: http.StatusForbidden, RuntimeKey: "rollcall.unset"},
-		}},
-	}}
 	return []*hcmv3.ResponseMapper{
-		say(forbidden, in.App+" refuses this call: no entry of its allow list covers this request from "+peerID),
-		say(responseFlags("RL"), "this instance of "+in.App+" has reached its rate-limit"),
+		say(http.StatusForbidden, in.App+" refuses this call: no entry of its allow list covers this request from "+peerID),
+		say(http.StatusTooManyRequests, "this instance of "+in.App+" has reached its rate-limit"),
 	}
 }
 

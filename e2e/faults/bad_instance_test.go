@@ -80,6 +80,10 @@ const canaryRoutes = "subsets: {stable: {version: v1}, canary: {version: v2}}, r
 
 // It does not run beside other tests, which would stall it.
 func TestABadInstanceLosesItsTraffic(t *testing.T) {
+	onEachPath(t, aBadInstanceLosesItsTraffic)
+}
+
+func aBadInstanceLosesItsTraffic(t *testing.T, p path) {
 	var subsets, exposed, ports []string
 	viewAddrs := map[string]string{}
 	for _, f := range usualFaults {
@@ -88,16 +92,19 @@ func TestABadInstanceLosesItsTraffic(t *testing.T) {
 		port := harness.FreePort(t)
 		ports, viewAddrs[f.name] = append(ports, fmt.Sprintf("view-%s: %d", f.name, port)), fmt.Sprint("127.0.0.1:", port)
 	}
-	m := startMesh(t, fmt.Sprintf("services: {%s}\ngateways: {edge: {expose: [%s]}}\nviews: {moved: {services: {%s}}}",
+	m := p.startMesh(t, fmt.Sprintf("services: {%s}\ngateways: {edge: {expose: [%s]}}\nviews: {moved: {services: {%s}}}",
 		strings.Join(subsets, ", "), strings.Join(exposed, ", "), strings.Join(ports, ", ")))
-	gateway := harness.StartEnvoy(t, harness.EnvoyOptions{
-		Bootstrap: harness.Succeed(t, "bootstrap", "--role", "gateway", "--name", "edge", "--xds-addr", m.server.XDSAddr),
+	gateway := m.startCaller(t, harness.EnvoyOptions{
+		Bootstrap: harness.Succeed(t, "bootstrap", "--role", "gateway", "--name", "edge"), Metadata: harness.Object{},
 	})
 
 	cases := map[string]func(*testing.T){}
 	var ready sync.WaitGroup
 	for _, s := range settings {
 		for _, f := range s.faults {
+			if p == inbound && f.name != frozen.name && s.name != "plain" {
+				continue // an instance that answers looks the same through a sidecar, in any setting
+			}
 			service := s.name + "-" + f.name
 			request := m.envoy.Request(service, "/")
 			switch s.name {

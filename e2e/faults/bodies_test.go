@@ -13,7 +13,11 @@ const mebibyte = 1 << 20
 // The instance that refuses is never ejected here, so that it meets half of the uploads.
 func TestLargeBodiesAreRetried(t *testing.T) {
 	t.Parallel()
-	m := startMesh(t, "defaults: {balancing: round-robin, outliers: {connect-failures: 0}}")
+	onEachPath(t, largeBodiesAreRetried)
+}
+
+func largeBodiesAreRetried(t *testing.T, p path) {
+	m := p.startMesh(t, "defaults: {balancing: round-robin, outliers: {connect-failures: 0, server-errors: 0}}")
 	backends := m.add(t, "uploads", nil, func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
 		fmt.Fprint(w, n)

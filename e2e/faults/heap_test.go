@@ -17,7 +17,7 @@ func TestAProxyRefusesRequestsOnlyWhileKeptBodiesFillItsHeap(t *testing.T) {
 	printed := harness.Succeed(t, "bootstrap", "--xds-addr", server.XDSAddr)
 	harness.Must(t, harness.Contains(printed, fmt.Sprint(1024*mebibyte)))
 	smaller := strings.Replace(printed, fmt.Sprint(1024*mebibyte), fmt.Sprint(128*mebibyte), 1)
-	m := mesh{server, harness.StartEnvoy(t, harness.EnvoyOptions{Bootstrap: smaller})}
+	m := mesh{server: server, envoy: harness.StartEnvoy(t, harness.EnvoyOptions{Bootstrap: smaller})}
 	m.add(t, "uploads", nil, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }, "a")
 	m.envoy.WaitRoute("uploads")
 	request := m.envoy.Request("uploads", "/")

@@ -17,12 +17,53 @@ type metadata = map[string]string
 type mesh struct {
 	server *harness.Server
 	envoy  *harness.Envoy
+	// sidecars is nil where callers reach instances directly.
+	sidecars *sidecars
 }
 
-func startMesh(t *testing.T, policy string) mesh {
+// path is how callers reach instances.
+type path string
+
+const (
+	direct  path = "direct"
+	inbound path = "through inbound sidecars"
+)
+
+// onEachPath runs a test on both at once.
+func onEachPath(t *testing.T, test func(*testing.T, path)) {
+	together(t, map[string]func(*testing.T){
+		string(direct):  func(t *testing.T) { test(t, direct) },
+		string(inbound): func(t *testing.T) { test(t, inbound) },
+	})
+}
+
+func startMesh(t *testing.T, policy string) mesh { return direct.startMesh(t, policy) }
+
+func (p path) startMesh(t *testing.T, policy string) mesh {
 	t.Helper()
-	server := harness.NewServer(t).WriteConfig(policy).Start()
-	return mesh{server, harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Zone: "near"})}
+	m := mesh{server: harness.NewServer(t).WriteConfig(policy).Start()}
+	if p == inbound {
+		m.sidecars = startSidecars(t, policy)
+	}
+	m.envoy = m.startCaller(t, harness.EnvoyOptions{Zone: "near", Metadata: harness.Object{}})
+	return m
+}
+
+// startCaller gives a proxy a certificate, if instances have sidecars. The options must have Metadata.
+func (m mesh) startCaller(t *testing.T, options harness.EnvoyOptions) *harness.Envoy {
+	t.Helper()
+	if options.XDS = []string{m.server.XDSAddr}; m.sidecars != nil {
+		options.Metadata["identity.dir"] = m.sidecars.ca.IdentityDir("caller")
+	}
+	return harness.StartEnvoy(t, options)
+}
+
+func (m mesh) register(t *testing.T, instance harness.Instance) *harness.Lease {
+	t.Helper()
+	if m.sidecars != nil {
+		instance = m.sidecars.add(t, instance)
+	}
+	return harness.NewEureka(t, m.server.EurekaURL()).Register(instance)
 }
 
 // together runs all cases at once. They mostly wait, so they need not queue for -parallel.
@@ -60,7 +101,7 @@ func (m mesh) addDead(t *testing.T, service string, meta metadata, n int) {
 
 func (m mesh) list(t *testing.T, service string, meta metadata, backend *harness.Backend) {
 	t.Helper()
-	harness.NewEureka(t, m.server.EurekaURL()).Register(harness.Instance{App: service, Addr: backend.Addr, Metadata: meta})
+	m.register(t, harness.Instance{App: service, Addr: backend.Addr, Metadata: meta})
 }
 
 // awaitHosts waits until a proxy's cluster has so many hosts, and so many of them fail their checks.

@@ -26,7 +26,11 @@ func (m mesh) ejections(cluster string) int {
 
 func TestAPathThatIsBadEverywherePilesNothingOntoOneInstance(t *testing.T) {
 	t.Parallel()
-	m := startMesh(t, `
+	onEachPath(t, aPathThatIsBadEverywherePilesNothingOntoOneInstance)
+}
+
+func aPathThatIsBadEverywherePilesNothingOntoOneInstance(t *testing.T, p path) {
+	m := p.startMesh(t, `
 services:
   whole: {timeouts: {request: 2s}}
   each-try: {timeouts: {per-try: 2s}}
@@ -64,7 +68,7 @@ services:
 		"request timeouts": timesOut("whole"),
 		"per-try timeouts": timesOut("each-try"),
 		"failed connections still eject beside timeouts": func(t *testing.T) {
-			m := startMesh(t, "defaults: {timeouts: {request: 30s}}")
+			m := p.startMesh(t, "defaults: {timeouts: {request: 30s}}")
 			m.add(t, "unreachable", nil, nil, "a")
 			awaitAnswers(t, m.envoy.Request("unreachable", "/"), 1)
 			m.addDead(t, "unreachable", nil, 1)
@@ -91,8 +95,12 @@ services:
 
 func TestRequestsStayWhereThePolicyPutsThem(t *testing.T) {
 	t.Parallel()
+	onEachPath(t, requestsStayWhereThePolicyPutsThem)
+}
+
+func requestsStayWhereThePolicyPutsThem(t *testing.T, p path) {
 	const subsets = "subsets: {stable: {version: v1}, canary: {version: v2}}"
-	m := startMesh(t, `
+	m := p.startMesh(t, `
 services:
   one-dead: {`+canaryRoutes+`}
   most-dead: {`+canaryRoutes+`}

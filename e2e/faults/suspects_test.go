@@ -19,7 +19,7 @@ import (
 func (m mesh) doubt(t *testing.T, instance harness.Instance) *harness.Lease {
 	t.Helper()
 	instance.Interval, instance.Duration = time.Second, 50*time.Second
-	lease := harness.NewEureka(t, m.server.EurekaURL()).Register(instance)
+	lease := m.register(t, instance)
 	lease.Pause()
 	return lease
 }
@@ -63,8 +63,12 @@ func awaitChecks(t *testing.T, envoy *harness.Envoy, cluster string, sound, aliv
 
 func TestSuspectsGetTrafficOnlyWhileTheyAnswer(t *testing.T) {
 	t.Parallel()
+	onEachPath(t, suspectsGetTrafficOnlyWhileTheyAnswer)
+}
+
+func suspectsGetTrafficOnlyWhileTheyAnswer(t *testing.T, p path) {
 	ca := harness.NewAuthority(t, "ca")
-	m := startMesh(t, fmt.Sprintf(`
+	m := p.startMesh(t, fmt.Sprintf(`
 self-preservation: false
 defaults: {tls: {ca-file: %s, server-name: secure.test}}
 services:
@@ -147,7 +151,7 @@ func (m mesh) frozenSuspect(t *testing.T) {
 
 	awaitChecks(t, m.envoy, "orders", 1, 1, 1)
 	wantShare(t, request.Repeat(200), 30, 70, "alive")
-	fresh := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{m.server.XDSAddr}, Metadata: harness.Object{"rollcall.services": "orders"}})
+	fresh := m.startCaller(t, harness.EnvoyOptions{Metadata: harness.Object{"rollcall.services": "orders"}})
 	wantShare(t, fresh.Request("orders", "/").GivingUpAfter(5*time.Second).Repeat(200), 30, 70, "alive")
 
 	process.Resume()
@@ -170,11 +174,15 @@ func (m mesh) frozenSuspect(t *testing.T) {
 
 func TestHeldLeasesCostNothing(t *testing.T) {
 	t.Parallel()
-	m := startMesh(t, "{}")
+	onEachPath(t, heldLeasesCostNothing)
+}
+
+func heldLeasesCostNothing(t *testing.T, p path) {
+	m := p.startMesh(t, "{}")
 	m.add(t, "orders", nil, nil, "a", "b", "c", "d")
 	var leases []*harness.Lease
 	for range 20 {
-		lease := m.server.Eureka().Register(harness.Instance{App: "orders", Addr: harness.FreeAddr(t), Interval: time.Second, Duration: 6 * time.Second})
+		lease := m.register(t, harness.Instance{App: "orders", Addr: harness.FreeAddr(t), Interval: time.Second, Duration: 6 * time.Second})
 		harness.Must(t, lease.Renew().OK())
 		leases = append(leases, lease)
 	}

@@ -10,7 +10,11 @@ import (
 
 func TestACallerWithOneRequestAtATimeEscapesAFrozenInstanceThatStillRenews(t *testing.T) {
 	t.Parallel()
-	m := startMesh(t, "services: {timed: {timeouts: {request: 1s}}}")
+	onEachPath(t, aCallerWithOneRequestAtATimeEscapesAFrozenInstanceThatStillRenews)
+}
+
+func aCallerWithOneRequestAtATimeEscapesAFrozenInstanceThatStillRenews(t *testing.T, p path) {
+	m := p.startMesh(t, "services: {timed: {timeouts: {request: 1s}}}")
 	escapes := func(service string, patience time.Duration) func(*testing.T) {
 		return func(t *testing.T) {
 			m.add(t, service, nil, nil, "a", "b")
@@ -42,7 +46,7 @@ func TestAProxyThatCallsRollcallsClusterSomethingElseStillServes(t *testing.T) {
 	server := harness.StartServer(t)
 	renamed := strings.ReplaceAll(harness.ReadFile(t, harness.Root(t, "envoy-configs", "sidecar.yaml")), "name: Rollcall", "name: Mine")
 	options := harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Bootstrap: renamed}
-	m := mesh{server, harness.StartEnvoy(t, options)}
+	m := mesh{server: server, envoy: harness.StartEnvoy(t, options)}
 	m.add(t, "orders", nil, nil, "a", "b")
 	m.envoy.WaitRoute("orders")
 	if m.envoy.Request("orders", "/?delay=1m").GivingUpAfter(time.Second).Send().Err == nil {

@@ -11,7 +11,11 @@ import (
 
 func TestDeadInstancesPastTheCapOnEjectionsLoseTheirTraffic(t *testing.T) {
 	t.Parallel()
-	m := startMesh(t, "{}")
+	onEachPath(t, deadInstancesPastTheCapOnEjectionsLoseTheirTraffic)
+}
+
+func deadInstancesPastTheCapOnEjectionsLoseTheirTraffic(t *testing.T, p path) {
+	m := p.startMesh(t, "{}")
 	awaitOut := func(t *testing.T, request harness.Request, service string, want int) {
 		t.Helper()
 		harness.Within(t, 30*time.Second, func() error {

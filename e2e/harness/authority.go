@@ -76,7 +76,10 @@ func sign(t T, template *x509.Certificate, issuer tls.Certificate) KeyPair {
 	if issuer.Leaf == nil {
 		issuer = tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	if template.NotAfter.IsZero() {
+		template.NotAfter = time.Now().Add(24 * time.Hour)
+	}
+	template.NotBefore = template.NotAfter.Add(-25 * time.Hour)
 	certDER, err := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, key.Public(), issuer.PrivateKey)
 	Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
 // change is a difference in an exchange that gets through, named as in docs/http.md.
@@ -27,6 +29,7 @@ var changes = []change{
 	{"Refused WebSocket", undoRefusedWebSocket},
 	{"Host", undoHost},
 	{"Added headers", undoAddedHeaders},
+	{"Caller's identity", undoIdentity},
 	{"Gateway headers", undoGatewayHeaders},
 	{"Gateway paths", undoGatewayPaths},
 	{"Gateway protocol", undoGatewayProtocol},
@@ -60,6 +63,18 @@ func undoAddedHeaders(c *comparison) {
 	}
 	if !c.direct.Reply.Head.Fields.has("Date") {
 		c.proxied.Reply.Head.Fields.remove("Date")
+	}
+}
+
+func undoIdentity(c *comparison) {
+	const header = "X-Forwarded-Client-Cert"
+	if direct, proxied := c.requests(); c.path.mutual {
+		direct.Head.Fields.remove(header)
+		if given := proxied.Head.Fields.values(header); len(given) == 1 && strings.HasSuffix(given[0], ";URI="+harness.AppID("checkout")) {
+			proxied.Head.Fields.remove(header)
+		} else {
+			direct.Head.Fields.add(header, "checkout's identity")
+		}
 	}
 }
 

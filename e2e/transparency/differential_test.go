@@ -38,6 +38,8 @@ type path struct {
 	kind, addr, host string
 	// log is the access log's file, if the proxy keeps one.
 	log string
+	// mutual says that the backend is behind an inbound sidecar.
+	mutual bool
 }
 
 // startPaths leaves the view's Envoy with the default settings.
@@ -55,15 +57,32 @@ gateways: {edge: {access-log: {path: %q}, expose: [{service: orders, prefix: /}]
 	startEnvoy(t, server)
 	viewAddr := loopback(viewPort)
 	paths := []path{
-		{view, viewAddr, viewAddr, ""},
-		{sidecar, startEnvoy(t, server, "--name", "logged", "--views", "none").Addr, "orders", sidecarLog},
-		{gateway, startEnvoy(t, server, "--role", "gateway", "--name", "edge").Addr, gatewayHost, gatewayLog},
-		{tcp, loopback(tcpPort), b.addr, ""},
+		{view, viewAddr, viewAddr, "", false},
+		{sidecar, startEnvoy(t, server, "--name", "logged", "--views", "none").Addr, "orders", sidecarLog, false},
+		{gateway, startEnvoy(t, server, "--role", "gateway", "--name", "edge").Addr, gatewayHost, gatewayLog, false},
+		{tcp, loopback(tcpPort), b.addr, "", false},
 	}
+	paths = append(paths, startMutualPaths(t, b)...)
 	for _, p := range paths {
 		harness.Eventually(t, func() error { return harness.Request{URL: "http://" + p.addr, Host: p.host}.Send().OK() })
 	}
 	return paths
+}
+
+// startMutualPaths puts the backend behind inbound sidecars. Strict mode leaves no way around them.
+func startMutualPaths(t *testing.T, b *backend) []path {
+	ca, tcpPort := harness.NewAuthority(t, "mesh"), harness.FreePort(t)
+	server := harness.NewServer(t).WriteConfig(fmt.Sprintf(`
+defaults: {mtls: strict}
+services:
+  orders: {allow: [checkout]}
+  raw: {protocol: tcp, local-port: %d}
+`, tcpPort)).Start()
+	for app, addr := range map[string]string{"orders": b.addr, "raw": b.listen(t)} {
+		server.Eureka().Register(server.StartInbound(ca.IdentityDir(app), harness.Instance{App: app, Addr: addr}).Instance)
+	}
+	caller := startEnvoy(t, server, "--name", "checkout", "--identity-dir", ca.IdentityDir("checkout"))
+	return []path{{sidecar, caller.Addr, "orders", "", true}, {tcp, loopback(tcpPort), b.addr, "", true}}
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
@@ -93,7 +112,7 @@ func TestExchangesDifferOnlyAsDocumented(t *testing.T) {
 	var running sync.WaitGroup
 	for _, p := range paths {
 		running.Go(func() {
-			t.Run(p.kind, func(t *testing.T) {
+			t.Run(fmt.Sprint(p.kind, ", mutual TLS: ", p.mutual), func(t *testing.T) {
 				for i, x := range exchanges {
 					c := comparison{exchange: x, path: p, backend: b.addr, direct: direct[i].clone(), proxied: b.send(t, x, p.addr, p.host)}
 					c.judge(t, &seen)
