@@ -185,7 +185,7 @@ func (in Inbound) routes() *Resource {
 			Timeout:          durationpb.New(0),
 			// These arise as the application closes a connection. If it is stopping, the retry is refused and marked.
 			RetryPolicy: &routev3.RetryPolicy{
-				RetryOn: "refused-stream,reset-before-request", NumRetries: count(3),
+				RetryOn: "refused-stream,reset-before-request", NumRetries: count(2),
 				RetryBackOff: &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(time.Millisecond)},
 			},
 		}}}

@@ -33,6 +33,7 @@ var parts = []part{
 	{name: "scale", title: "100,000 instances, 2,000 services, 2,000 proxies of 20 services each", run: (*bench).scale},
 	{name: "cluster", title: "Three nodes: a write on one, until proxies on the others have it", run: (*bench).cluster},
 	{name: "faults", title: "One of three instances goes bad: calls of 600 that fail or take over 400 ms", run: (*bench).faults},
+	{name: "mtls", title: "A call through two sidecars, with mutual TLS and an allow list", run: (*bench).mutualTLS},
 	{name: "growth", title: "Everything else, against the same at a tenth of the size", run: (*bench).growth},
 }
 
