@@ -42,7 +42,7 @@ func (b *bench) mutualTLS() {
 	bareInbound := b.startBare(addr, "$DOWNSTREAM", staticTLS(ca, "Downstream", "payments", "checkout", "require_client_certificate: true,"))
 	bare := b.through(b.startBare(bareInbound.Addr, "$UPSTREAM", staticTLS(ca, "Upstream", "checkout", "payments", "")), bareInbound)
 
-	direct, request, calls := load.NewClient(b, addr), load.NewRequest("GET", "http://payments/", ""), b.count(3000)
+	direct, request, calls := load.NewClient(b, addr), load.Request("GET / HTTP/1.1\r\nHost: payments\r\nUser-Agent: rollcall-bench\r\n\r\n"), b.count(3000)
 	median := func(client *load.Client) float64 {
 		var took report.Series
 		for range calls {
