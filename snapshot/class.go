@@ -74,6 +74,10 @@ type Profile struct {
 	Listen netip.AddrPort
 
 	Reports Reporting
+	// Identified is set for a proxy that has a certificate of the mesh.
+	Identified bool
+	// InboundPort is where a sidecar takes mutual TLS. It is 0 in a Class, which sidecars share whatever their ports.
+	InboundPort uint16
 }
 
 // Class is all that a proxy's resources depend on. Proxies with equal classes share them.
@@ -88,8 +92,6 @@ type Class struct {
 	// EjectsOutliers is set for the gRPC libraries whose outlier detection is known to be sound. With it, gRPC for
 	// Java 1.86 loses calls, past their deadlines and for good, when their endpoint is removed.
 	EjectsOutliers bool
-	// Identified is set for a proxy that has a certificate of the mesh.
-	Identified bool
 	// services and views are sorted and joined by commas, so that classes can be compared.
 	services, views string
 	adminPort       uint16
@@ -104,13 +106,12 @@ func ClassOf(node *corev3.Node) (Class, error) {
 	if isGRPC(node) {
 		agent := node.GetUserAgentName()
 		ejects := agent == "gRPC Go" || strings.HasPrefix(agent, "gRPC C-core")
-		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone, Reports: ReportsCounts}, Discovery: ADS, EjectsOutliers: ejects, Identified: identified}, nil
+		return Class{Profile: Profile{Client: GRPC, Role: Proxyless, Zone: zone, Reports: ReportsCounts, Identified: identified}, Discovery: ADS, EjectsOutliers: ejects}, nil
 	}
 	class := Class{
-		Profile:      Profile{Client: Envoy, Role: Sidecar, Zone: zone},
+		Profile:      Profile{Client: Envoy, Role: Sidecar, Zone: zone, Identified: identified},
 		Name:         strings.ToLower(node.GetCluster()),
 		Discovery:    ADS,
-		Identified:   identified,
 		noExtraPorts: strings.EqualFold(metadataText(node.GetMetadata().GetFields()[ExtraPortsKey]), "none"),
 	}
 	for key, value := range node.GetMetadata().GetFields() {

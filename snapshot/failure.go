@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 
@@ -29,7 +30,10 @@ func failureReplies() []*hcmv3.ResponseMapper {
 	mark := func(failure string, flags ...string) *hcmv3.ResponseMapper {
 		return &hcmv3.ResponseMapper{Filter: responseFlags(flags...), HeadersToAdd: []*corev3.HeaderValueOption{setHeader(failureHeader, failure)}}
 	}
-	return []*hcmv3.ResponseMapper{mark(notConnected, "UF"), mark(noResponse, "UC", "UR", "UPE")}
+	// Envoy answers 507 if a body outgrows its buffer while a retry waits. The sidecar retries only what never arrived.
+	overflow := mark(notConnected)
+	overflow.Filter, overflow.StatusCode = hasStatus(http.StatusInsufficientStorage), count(http.StatusServiceUnavailable)
+	return []*hcmv3.ResponseMapper{mark(notConnected, "UF"), overflow, mark(noResponse, "UC", "UR", "UPE")}
 }
 
 // retryPastSidecars has a caller's routes retry what an inbound sidecar marks. The mark goes no further: an

@@ -160,6 +160,7 @@ func (in Inbound) httpChain() filterChain {
 	manager.CommonHttpProtocolOptions.MaxConnectionDuration = durationpb.New(longestConnection)
 	manager.Http1SafeMaxConnectionDuration = true
 	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: append(failureReplies(), in.refusalReplies()...)}
+	manager.AccessLog = in.refusalLogs(rbacFilter)
 	chain := httpChain(manager)
 	chain.TransportSocket = in.socket([]*matcherv3.StringMatcher{in.identity(policy.AnyApp)}, nil)
 	return chain
@@ -173,7 +174,11 @@ func (in Inbound) tcpChain() filterChain {
 		StatPrefix:       InboundListener,
 		IdleTimeout:      durationpb.New(0),
 		ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: appCluster},
+		AccessLog:        in.refusalLogs(tcpRBACFilter),
 	}, Ref{Clusters, appCluster})
+	if dryRun := in.tcpDryRun(); dryRun != nil {
+		chain.Filters = append(newFilterChain(tcpRBACFilter, dryRun).Filters, chain.Filters...)
+	}
 	chain.TransportSocket = in.socket(in.tcpCallers(), &tlsv3.TlsParameters{TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_2})
 	return chain
 }

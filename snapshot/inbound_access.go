@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rbacconfigv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -14,6 +13,7 @@ import (
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	tcprbacv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/rbac/v3"
 	sslinputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/ssl/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -28,8 +28,9 @@ import (
 // This file translates allow and rate-limit for an inbound sidecar.
 
 const (
-	rbacFilter = "envoy.filters.http.rbac"
-	peerID     = "%DOWNSTREAM_PEER_URI_SAN%"
+	rbacFilter    = "envoy.filters.http.rbac"
+	tcpRBACFilter = "envoy.filters.network.rbac"
+	peerID        = "%DOWNSTREAM_PEER_URI_SAN%"
 	// maxLimitedCallers is how many apps a sidecar keeps a bucket for. Past it, the least recent starts afresh.
 	maxLimitedCallers = 10_000
 )
@@ -44,10 +45,7 @@ func accessFilters() []*hcmv3.HttpFilter {
 
 func (in Inbound) refusalReplies() []*hcmv3.ResponseMapper {
 	say := func(status uint32, text string) *hcmv3.ResponseMapper {
-		filter := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
-			StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: &accesslogv3.ComparisonFilter{Value: &corev3.RuntimeUInt32{DefaultValue: status}}},
-		}}
-		return &hcmv3.ResponseMapper{Filter: filter, BodyFormatOverride: &corev3.SubstitutionFormatString{
+		return &hcmv3.ResponseMapper{Filter: hasStatus(status), BodyFormatOverride: &corev3.SubstitutionFormatString{
 			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(text + "\n")},
 		}}
 	}
@@ -92,6 +90,20 @@ func (in Inbound) tcpCallers() (callers []*matcherv3.StringMatcher) {
 		}
 	}
 	return callers
+}
+
+// tcpDryRun returns the filter that marks the connections which a dry run would refuse, or nil if there is no dry run.
+func (in Inbound) tcpDryRun() *tcprbacv3.RBAC {
+	var lists []*rbacconfigv3.Principal
+	for _, p := range in.policies() {
+		if p.AllowDryRun {
+			lists = append(lists, in.covered(slices.DeleteFunc(slices.Clone(p.Allow), func(entry policy.Allowed) bool { return !entry.CoversAll() })))
+		}
+	}
+	if lists == nil {
+		return nil
+	}
+	return &tcprbacv3.RBAC{StatPrefix: InboundListener, ShadowRules: allowing(lists)}
 }
 
 // accessRules configures accessFilters. Of several services' rate limits, the lowest applies.

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"strconv"
 	"strings"
@@ -10,17 +11,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/protection"
 )
 
 func newExplainCommand() *cobra.Command {
 	var limit int
+	var call protection.Call
 	command, r := newRemoteCommand(&cobra.Command{
 		Use:   "explain SERVICE|INSTANCE",
 		Short: "Say why an instance gets traffic or does not, or where a service's traffic goes",
 		Long: "Explain follows an instance from its lease through its status, the policy and the endpoints to each proxy.\n" +
+			"With --from, it says whether an app may call a service, and whether that is enforced.\n" +
 			instanceHelp + "\nThe exit code is 3 if nothing has the name, and 4 if a node did not answer.",
 		Args: cobra.ExactArgs(1),
 	}, func(ctx context.Context, r *remote, args []string) error {
+		if call.Service = args[0]; call.From != "" {
+			return r.explainCall(ctx, call)
+		} else if call.Method+call.Path != "" {
+			return exitError{exitUsage, errors.New("--method and --path need --from")}
+		}
 		query := url.Values{"name": args}
 		found, err := get[admin.Found](ctx, r, "find", query)
 		if err != nil {
@@ -44,6 +53,9 @@ func newExplainCommand() *cobra.Command {
 	})
 	command.ValidArgsFunction = r.completeNames(true, true)
 	command.Flags().IntVarP(&limit, "limit", "n", 20, "how many proxies or instances to list; those in trouble come first")
+	command.Flags().StringVar(&call.From, "from", "", "ask whether this `app` may call the service")
+	command.Flags().StringVar(&call.Method, "method", "", "with --from, the `method` of the call")
+	command.Flags().StringVar(&call.Path, "path", "", "with --from, the `path` of the call")
 	return command
 }
 
@@ -57,12 +69,16 @@ func (r *remote) explainInstance(ctx context.Context, query url.Values) error {
 	}
 	r.out.line("%s", x.Key)
 	r.out.line("%s", x.Verdict)
+	return cmp.Or(r.printSteps(x.Steps), r.printWatchers(x.Watchers))
+}
+
+func (r *remote) printSteps(steps []admin.Step) error {
 	r.out.line("")
 	var rows [][]string
-	for _, step := range x.Steps {
+	for _, step := range steps {
 		rows = append(rows, []string{string(step.Outcome), step.Name, step.Text})
 	}
-	return cmp.Or(r.out.table("", rows), r.printWatchers(x.Watchers))
+	return r.out.table("", rows)
 }
 
 func (r *remote) printWatchers(watchers admin.Proxies) (err error) {
@@ -83,6 +99,9 @@ func (r *remote) explainService(ctx context.Context, query url.Values) error {
 	}
 	r.out.line("%s", report.Name)
 	r.out.line("%s", report.Verdict)
+	if err := r.printProtection(ctx, report.Name, report.Policy); err != nil {
+		return err
+	}
 	var rows [][]string
 	for _, p := range report.Placements {
 		name := strings.TrimPrefix(p.Instance.String(), "/")

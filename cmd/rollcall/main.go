@@ -47,7 +47,7 @@ func execute(ctx context.Context) int {
 		newBootstrapCommand(), newCheckCommand(), newCredentialCommand(), newRenderCommand(), newSchemaCommand(),
 		newStatusCommand(), newServicesCommand(), newInstancesCommand(), newProxiesCommand(), newEventsCommand(), newExplainCommand(),
 		newDrainCommand(), newUndrainCommand(), newEvictCommand(), newReleaseCommand(), newBackupCommand(), newRestoreCommand(),
-		newImportCommand(), newDiffCommand(), newMigrationCommand(), newRolloutCommand(), newTrafficCommand(),
+		newImportCommand(), newDiffCommand(), newMigrationCommand(), newRolloutCommand(), newTrafficCommand(), newAllowCommand(),
 		newIdentityCommand(),
 	)
 	started := false

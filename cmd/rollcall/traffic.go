@@ -106,10 +106,10 @@ func showTraffic(ctx context.Context, r *remote, query traffic.Query) error {
 		return err
 	case r.wantsJSON():
 		err = r.out.json(table)
-	case len(table.Rows) == 0:
+	case len(table.Rows)+len(table.Refusals) == 0:
 		r.out.line("No such call was reported in the last minute.")
 	default:
-		err = printTraffic(r.out, table)
+		err = cmp.Or(printTraffic(r.out, table), printRefusals(r.out, table.Refusals))
 	}
 	return cmp.Or(err, r.noteGaps(table.Proxies, table.Unanswered))
 }

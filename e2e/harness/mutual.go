@@ -69,9 +69,9 @@ func (s *Server) StartInbound(identityDir string, instance Instance) *Inbound {
 	ip, appPort := SplitAddr(s.t, instance.Addr)
 	port := FreePort(s.t)
 	in := &Inbound{MeshAddr: fmt.Sprint(ip, ":", port), Instance: instance.WithInboundPort(port)}
-	in.Envoy = StartEnvoy(s.t, EnvoyOptions{XDS: []string{s.XDSAddr}, NodeID: in.MeshAddr, Metadata: Object{
-		"identity.dir": identityDir, "inbound.listen": in.MeshAddr, "inbound.app": fmt.Sprint("127.0.0.1:", appPort), "sidecar.extra-ports": "none",
-	}, Edit: func(bootstrap Object) { Dig(bootstrap, "node")["cluster"] = instance.App }})
+	bootstrap := Succeed(s.t, "bootstrap", "--xds-addr", s.XDSAddr, "--name", instance.App, "--id", in.MeshAddr,
+		"--identity-dir", identityDir, "--inbound-listen", in.MeshAddr, "--inbound-app", fmt.Sprint("127.0.0.1:", appPort))
+	in.Envoy = StartEnvoy(s.t, EnvoyOptions{Bootstrap: bootstrap, Metadata: Object{"sidecar.extra-ports": "none"}})
 	return in
 }
 

@@ -23,9 +23,9 @@ func TestRulesAreShownAsEnforcedOnlyWhileNothingGoesAroundThem(t *testing.T) {
 	await("Its rules are enforced", "explain", "payments")
 	await("an inbound sidecar on 1 of 1 instance; strict for 0 of 1 service; rules enforced for 1 of the 1", "status")
 	for question, answer := range map[string]string{
-		"Checkout":                                 "checkout may call payments.",
-		"stranger":                                 "stranger may not call payments.",
-		"reports":                                  "reports may make only some calls to payments.",
+		"Checkout": "checkout may call payments.",
+		"stranger": "stranger may not call payments.",
+		"reports":  "reports may make only some calls to payments.",
 		"reports --method get --path /totals/2024": "reports may call payments with GET /totals/2024.",
 		"reports --method POST":                    "reports may not call payments with POST.",
 	} {

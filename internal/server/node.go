@@ -123,6 +123,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 		return err
 	}
 	n.serveTraffic()
+	n.serveProtection()
 	n.judgeRollouts()
 	if err := n.serveIdentity(); err != nil {
 		return err

@@ -41,6 +41,8 @@ type Query struct {
 type Table struct {
 	By   Grouping `json:"by"`
 	Rows []Row    `json:"rows"`
+	// Refusals are those of inbound sidecars. Only tables by service and by caller have them.
+	Refusals []Refusal `json:"refusals,omitempty"`
 	// Proxies says how much of the fleet the rows speak for.
 	Proxies    Coverage             `json:"proxies"`
 	Unanswered []cluster.Unanswered `json:"unanswered"`

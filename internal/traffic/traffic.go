@@ -22,6 +22,7 @@ type Mesh interface {
 	Reported(snapshot.Outcome) (catalog.Reported, bool)
 	Suspect(catalog.Evidence) bool
 	Suspects() []catalog.Reported
+	InboundApps(service string) []string
 }
 
 // Options configure Traffic. All are required.
@@ -41,6 +42,7 @@ type Traffic struct {
 	run      string
 	counters map[string]func(Sender, []string, uint64)
 	history  *history
+	refusals refusals
 	// troubled holds the verdicts of the last survey, for the services that are not OK.
 	troubled atomic.Pointer[map[string]verdict]
 
@@ -102,6 +104,7 @@ func New(opts Options) *Traffic {
 	t.askCallers = cluster.Share(opts.Cluster, "traffic-callers", t.localCallers)
 	t.askNews = cluster.Share(opts.Cluster, "traffic-news", t.localNews)
 	t.askFindings = cluster.Share(opts.Cluster, "traffic-findings", t.localFindings)
+	t.countRefusals()
 	return t
 }
 
@@ -112,6 +115,7 @@ func (t *Traffic) Run(ctx context.Context) {
 	following.Go(func() { t.followHistory(ctx) })
 	for wait.For(ctx, surveyInterval) {
 		t.forgetIdle(time.Now())
+		t.refusals.forgetIdle(time.Now())
 		t.survey(ctx)
 	}
 }

@@ -65,7 +65,9 @@ type Catalog struct {
 	services   map[string]*service
 	emptied    map[string]time.Time
 	plans      map[string]*snapshot.RolloutPlan
-	apps       map[string]*app
+	// ownInstances counts the candidates of this region.
+	ownInstances int
+	apps         map[string]*app
 
 	// viewsMu lets readers of the catalog open and close views.
 	viewsMu sync.Mutex

@@ -34,7 +34,10 @@ func (c counter[K]) add(key K, sign int) bool {
 
 // tallyInbound notes an instance's arrival or departure for the sidecars of its app.
 func (b batch) tallyInbound(c *snapshot.Candidate, sign int, at time.Time) {
-	if c.MeshPort == 0 || c.Region != "" {
+	if c.Region != "" {
+		return
+	}
+	if b.ownInstances += sign; c.MeshPort == 0 {
 		return
 	}
 	name, pair := c.AppName(), portPair{c.MeshPort, c.Port}

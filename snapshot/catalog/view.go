@@ -70,7 +70,11 @@ func (c *Catalog) changeViews(change func()) {
 	change()
 }
 
-func (v *view) Profile() snapshot.Profile { return v.class.Profile }
+func (v *view) Profile() snapshot.Profile {
+	profile := v.class.Profile
+	profile.InboundPort = v.local.Listen.Port()
+	return profile
+}
 
 func (v *view) AtOnce(read func(snapshot.Reader)) {
 	v.catalog.mu.RLock()

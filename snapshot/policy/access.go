@@ -23,10 +23,16 @@ const maxAllowed = 1000
 
 // Access is what the inbound sidecars of a service's instances enforce.
 type Access struct {
-	Allow       []Allowed     `yaml:"allow,omitempty" help:"The apps that may call, each as a name or with the requests that it may make. Others get 403. With no list any app may call, and with [] none."`
+	Allow       AllowList     `yaml:"allow,omitempty" help:"The apps that may call, each as a name or with the requests that it may make. Others get 403. With no list any app may call, and with [] none."`
 	AllowDryRun bool          `yaml:"allow-dry-run,omitempty" help:"Count the calls that allow would refuse, and let them through."`
 	RateLimit   *InboundLimit `yaml:"rate-limit,omitempty" help:"How many requests each instance takes through its sidecar. The rest get 429."`
 }
+
+// AllowList is nil where there is none. An empty one allows nobody.
+type AllowList []Allowed
+
+// IsZero keeps YAML from leaving an empty list out.
+func (l AllowList) IsZero() bool { return l == nil }
 
 // Allowed is one entry of an allow list.
 type Allowed struct {

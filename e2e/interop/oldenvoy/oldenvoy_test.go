@@ -21,6 +21,7 @@ var oldest = harness.EnvoyRelease{Version: "1.36.4", Hashes: []string{
 // suites name the tests to run in each package. None stands for all.
 var suites = map[string][]string{
 	"mainjob":      nil,
+	"mtls":         {"TestAServiceSwitchesOneInstanceAtATimeWithNoFailedRequest", "TestAllow", "TestRateLimit", "TestGRPC", "TestTCP"},
 	"protocol":     nil,
 	"transparency": nil,
 	"views":        {"TestAMoveAndItsRollbackFailNoCall", "TestTheSidecarMakesTheTLSConnection"},
