@@ -59,7 +59,7 @@ func add(t *testing.T, region *harness.Server, service, name string, meta metada
 func (w *world) awaitHosts(cluster string, instances ...instance) {
 	var addrs []string
 	for _, i := range instances {
-		addrs = append(addrs, i.Backend.Addr)
+		addrs = append(addrs, i.Addr)
 	}
 	w.envoy.WaitHosts(cluster, addrs...)
 }
@@ -160,10 +160,10 @@ services:
   split: {failover: [us], subsets: {stable: {version: v1}}, routes: [{to: stable}]}
 `
 	w := startWorld(t, policy)
+	add(t, w.us, "abroad", "us1", nil)
 
 	t.Run("retries stay in the region until the service has failover", func(t *testing.T) {
 		local, remote := add(t, w.eu, "cart", "eu1", nil), add(t, w.us, "cart", "us1", nil)
-		add(t, w.us, "abroad", "us1", nil)
 		awaitStatus(t, w.eu, "us: 2 instances")
 		w.envoy.WaitRoute("cart")
 		w.kill(local)
@@ -199,7 +199,7 @@ services:
 		gone, stays := add(t, w.us, "zoned", "us2", nil), add(t, w.us, "zoned", "us3", nil)
 		hasHost := func(i instance) bool {
 			clusters, _ := w.envoy.Clusters()
-			return slices.Contains(clusters["zoned"], i.Backend.Addr)
+			return slices.Contains(clusters["zoned"], i.Addr)
 		}
 		await := func(wanted bool) {
 			harness.Eventually(t, func() error {
@@ -211,9 +211,32 @@ services:
 		}
 		await(true)
 		// The same address in this region is another machine.
-		w.eu.Eureka().Register(harness.Instance{App: "other", Addr: stays.Backend.Addr})
-		w.us.Eureka().Register(harness.Instance{App: "other", Addr: gone.Backend.Addr})
+		w.eu.Eureka().Register(harness.Instance{App: "other", Addr: stays.Addr})
+		w.us.Eureka().Register(harness.Instance{App: "other", Addr: gone.Addr})
 		await(false)
+	})
+
+	t.Run("a view lists other regions, but only the sidecar for a service that has moved", func(t *testing.T) {
+		port := harness.FreePort(t)
+		local := add(t, w.eu, "moved", "eu1", nil)
+		add(t, w.us, "moved", "us2", nil)
+		w.eu.WriteConfig(w.regions + fmt.Sprintf("views: {web: {services: {moved: %d}}}", port) + policy + "  moved: {failover: [us]}")
+		view := harness.NewEureka(t, w.eu.URL+"/views/web/eureka/")
+		onlyTheSidecar := func() error {
+			listed, err := view.Instances()
+			ids := slices.Collect(maps.Keys(listed))
+			if moved := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.Contains(id, "moved") }); len(moved) != 1 ||
+				strings.HasPrefix(moved[0], "moved") || !slices.Contains(ids, "abroad1") {
+				return errors.Join(fmt.Errorf("the view lists %v", ids), err)
+			}
+			return nil
+		}
+		harness.Eventually(t, onlyTheSidecar)
+		local.Cancel()
+		harness.Eventually(t, func() error {
+			return answeredBy(harness.Request{URL: fmt.Sprintf("http://127.0.0.1:%d/", port)}.Repeat(4), "us2")
+		})
+		harness.Consistently(t, 500*time.Millisecond, onlyTheSidecar)
 	})
 
 	t.Run("a cancelled instance does not come back from a region that follows its own", func(t *testing.T) {
