@@ -48,8 +48,11 @@ func TestTheConfigSaysWhoMayServeAName(t *testing.T) {
 
 		s.putService("thief")
 		s.putService("orders")
+		portless := s.putService("outside")
+		portless.Spec.Ports = nil
+		s.send("services", "MODIFIED", portless)
 		s.expect()
-		s.Configure(config.Namespaces{"shop": {Names: []string{"orders"}, Import: config.ImportAll}})
+		s.Configure(config.Namespaces{"shop": {Names: []string{"o*"}, Import: config.ImportAll}})
 		s.expect(podA)
 		s.expectProblem(0, "")
 

@@ -35,13 +35,16 @@ func planFor(s *service, rules config.Namespace) (plan, error) {
 	}
 	annotation := func(key string) string { return strings.ToLower(strings.TrimSpace(s.Annotations[key])) }
 	p := plan{name: cmp.Or(annotation(nameAnnotation), s.Name)}
+	ports := slices.DeleteFunc(slices.Clone(s.Spec.Ports), func(p port) bool { return p.Protocol != protocolTCP })
 	switch asked := annotation(importAnnotation); {
 	case asked == "false":
 		return plan{}, nil
 	case asked != "true" && asked != "":
 		return plan{}, fmt.Errorf(`%s must be "true" or "false", not %.80q`, importAnnotation, asked)
-	case asked == "" && (rules.Import != config.ImportAll || !rules.Covers(p.name) && p.name == s.Name):
+	case asked == "" && (rules.Import != config.ImportAll || !rules.Covers(p.name) && p.name == s.Name || len(ports) == 0):
 		return plan{}, nil
+	case len(ports) == 0:
+		return plan{}, errors.New("it has no TCP port")
 	case !address.IsName(p.name):
 		return plan{}, fmt.Errorf("%s must be %s, not %.80q", nameAnnotation, address.NameRule, p.name)
 	case !rules.Covers(p.name):
@@ -55,7 +58,7 @@ func planFor(s *service, rules config.Namespace) (plan, error) {
 		return plan{}, fmt.Errorf("%s must be pods or load-balancer, not %.80q", addressAnnotation, where)
 	}
 	var err error
-	if p.port, err = choosePort(s.Spec.Ports, annotation(portAnnotation)); err != nil {
+	if p.port, err = choosePort(ports, annotation(portAnnotation)); err != nil {
 		return plan{}, err
 	}
 	return p, nil
@@ -63,10 +66,6 @@ func planFor(s *service, rules config.Namespace) (plan, error) {
 
 // choosePort takes the port that is asked for by name or number, else http, else https, else the first.
 func choosePort(ports []port, asked string) (port, error) {
-	ports = slices.DeleteFunc(slices.Clone(ports), func(p port) bool { return p.Protocol != protocolTCP })
-	if len(ports) == 0 {
-		return port{}, errors.New("it has no TCP port")
-	}
 	for _, name := range []string{cmp.Or(asked, "http"), cmp.Or(asked, "https")} {
 		if i := slices.IndexFunc(ports, func(p port) bool { return p.Name == name || strconv.Itoa(int(p.Port)) == name }); i >= 0 {
 			return ports[i], nil
