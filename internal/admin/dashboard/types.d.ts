@@ -62,7 +62,7 @@ interface Explanation extends Key {
 interface MeshProxy {
   id: string; cluster: string; address: string; client: string; role: string; zone?: string; protocol: string;
   node: string; since: string; state: "in-sync" | "behind" | "rejecting" | "disconnected";
-  rejection?: string; reason?: string; sends?: "yes" | "standby" | "no" | "unknown";
+  rejection?: string; reason?: string; reports?: "yes" | "counts-only" | "no"; notReporting?: string; sends?: "yes" | "standby" | "no" | "unknown";
 }
 interface Proxies extends Tally {
   proxies: MeshProxy[]; total: number; disconnected: number; unanswered: Unanswered[];
@@ -73,22 +73,52 @@ interface RegistryEvent extends Key, Cause { kind: string; address: string; stat
 interface Sample { at: string; heartbeatsPerSecond: number; evictions: number; ackSecondsP50?: number; ackSecondsP99?: number }
 interface Samples { intervalSeconds: number; samples: Sample[] }
 
+/** Some calls to one service, over the last minute. */
+interface Calls {
+  service: string; caller?: string; version?: string; instance?: string;
+  succeeded: number; encrypted?: number; rate: number; errors: number; p50Ms?: number; p95Ms?: number; p99Ms?: number;
+  health: "ok" | "degraded" | "failing"; trouble?: string;
+}
+interface Traffic { rows: Calls[]; proxies: { reporting: number; notReporting: number }; unanswered: Unanswered[] | null }
+interface Callers { callers: { name: string; credential?: string; secondsAgo: number }[] | null; since: string }
+
+type RolloutAction = "promote" | "abort" | "retry";
+interface RolloutSide { calls: number; failed: number; cause?: string; p50Ms?: number; p95Ms?: number }
+interface RolloutVersion { version: string; role: string; instances: number; percent: number }
+interface Rollout {
+  service: string; state: "steady" | "in-progress" | "promoted" | "rolled-back" | "unjudged";
+  tone: "info" | "good" | "caution" | "bad"; verdict: string; reason: string;
+  version: string; from: string[] | null; step?: number; steps: number[]; secondsAgo: number;
+  versions: RolloutVersion[] | null; evidence: { new: RolloutSide; old: RolloutSide }; actions: RolloutAction[] | null;
+}
+
 /** What each route that reads answers with. */
 interface Replies {
   status: Status; history: Samples; services: Services; service: ServiceReport; instances: Instances;
   instance: Explanation; proxies: Proxies; events: { events: RegistryEvent[] };
+  traffic: Traffic; "traffic/callers": Callers; rollouts: { rollouts: Rollout[] }; rollout: Rollout;
   migration: { views: MigrationView[]; problems: string[] };
 }
 
 interface Change { result: string; unserved: string[] }
 
 /** What each route that changes something answers with. */
-interface Outcomes {
+interface Outcomes extends Record<`rollout/${RolloutAction}`, Rollout> {
   drain: Change; undrain: Change; evict: Change; release: { evicted: number; unanswered: Unanswered[] };
 }
 
 /** What a dialog asks. With no run, there is nothing left to do. run returns a sentence on what happened. */
 interface Question { label: string; subject: string; effect: string; warning?: string; danger?: boolean; run?: () => Promise<string> }
+
+/** The links of the focus, and every link if there are few. */
+interface Graph { services: Traffic; focus: string; inbound: Calls[]; outbound: Calls[]; all?: Calls[] }
+/** A place in a column of the graph. One with no name is where a link passes. */
+interface Slot { name?: string; calls?: Calls }
+/** through runs from left to right, and so against a call that is backward. */
+interface Link { calls: Calls; backward: boolean; through: Slot[] }
+interface Layout { columns: Slot[][]; links: Link[] }
+
+type Column<T> = [title: string, cell: (row: T) => Child, classes?: string];
 
 /** How the page stands with the server. */
 type Contact = "connecting" | "live" | "stalled" | "offline" | "refused";

@@ -28,3 +28,12 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {Key} key */
 export const keyText = (key) => `${key.app}/${key.id}`;
+
+/** Two figures, but a rare call is never shown as none. @param {number} perSecond */
+export const rate = (perSecond) => (perSecond > 0 && perSecond < 0.1 ? "<0.1/s" : `${number(perSecond < 10 ? perSecond : Math.round(perSecond))}/s`);
+
+/** Never rounds to none or to all. @param {number} share From 0 to 1. */
+export function percent(share) {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  return share > 0.999 && share < 1 ? ">99.9%" : `${number(100 * share)}%`;
+}

@@ -1,5 +1,6 @@
 import { instanceButtons, lapsedButton } from "./actions.js";
 import { get } from "./api.js";
+import { callColumns } from "./calls.js";
 import { mayAct, readOnlyNote } from "./confirm.js";
 import { h } from "./dom.js";
 import { cause, eventBadge } from "./events.js";
@@ -21,15 +22,17 @@ export async function instancesPage(query) {
   ];
 }
 
-/** @param {Instances} list @param {Query} query @param {Status} status */
-export function instanceCard(list, query, status) {
+/** @param {Instances} list @param {Query} query @param {Status} status @param {Calls[]} [traffic] By instance. */
+export function instanceCard(list, query, status, traffic = []) {
+  const calls = new Map(traffic.toReversed().map((row) => [row.instance, row]));
   const { instances, total, lapsed, gone } = list;
   return [card(plural(total, "instance"),
     tools(filters("only", query, [["", "All"], ["unrouted", "Not routed"], ["drained", "Drained"], ["silent", "Silent"]]), searchBox("Search instances", query)),
     instances.length === 0 ? nothing(query.search || query.only ? "No instance matches." : "No instance is registered.") : table(instances, keyText, [
       ...identityColumns,
       ["Lease", (i) => leaseGauge(i)],
-      instances.some((i) => i.metadata) && ["Metadata", metadataChips, "wider"],
+      ...(calls.size > 0 ? callColumns((/** @type {Instance} */ i) => calls.get(i.id)) : []),
+      calls.size === 0 && instances.some((i) => i.metadata) && ["Metadata", metadataChips, "wider"],
       mayAct(status) && ["Actions", (i) => instanceButtons(i, status), "actions"],
     ]),
     pager(instances.length, list, query),

@@ -12,20 +12,24 @@ import { overviewPage } from "./overview.js";
 import { badge, banner, heading } from "./parts.js";
 import { poll } from "./poll.js";
 import { proxiesPage } from "./proxies.js";
+import { rolloutsPage } from "./rollouts.js";
 import { currentRoute, href } from "./route.js";
-import { servicePage } from "./services.js";
+import { servicePage } from "./service.js";
+import { trafficPage } from "./traffic.js";
 
 /** @type {Map<string, {page: Page, tab: string}>} */
 const pages = new Map([
   ["", { page: overviewPage, tab: "Overview" }],
   ["service", { page: servicePage, tab: "Overview" }],
+  ["traffic", { page: trafficPage, tab: "Traffic" }],
+  ["rollouts", { page: rolloutsPage, tab: "Rollouts" }],
   ["instances", { page: instancesPage, tab: "Instances" }],
   ["instance", { page: instancePage, tab: "Instances" }],
   ["proxies", { page: proxiesPage, tab: "Proxies" }],
   ["events", { page: eventsPage, tab: "Events" }],
   ["cluster", { page: clusterPage, tab: "Cluster" }],
 ]);
-const tabs = ["", "instances", "proxies", "events", "cluster"];
+const tabs = ["", "traffic", "rollouts", "instances", "proxies", "events", "cluster"];
 
 /** The status waits for no other node, so a server that takes this many milliseconds over it is in trouble. */
 const statusPatience = 2000;

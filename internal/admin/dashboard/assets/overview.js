@@ -1,33 +1,43 @@
 import { get } from "./api.js";
+import { blindSpots } from "./calls.js";
 import { charts } from "./charts.js";
 import { h } from "./dom.js";
 import { eventFeed } from "./events.js";
 import { number, plural } from "./format.js";
+import { graphView, loadGraph, wholeLayout } from "./graph.js";
 import { matchingInstances } from "./instances.js";
-import { card, nothing, pager, searchBox } from "./parts.js";
+import { card, nothing, pager, searchBox, tile } from "./parts.js";
+import { activeRollouts } from "./rollouts.js";
 import { href } from "./route.js";
 import { serviceTable } from "./services.js";
 import { welcome } from "./welcome.js";
 
+const neighboursShown = 4;
+
 /** @type {Page} */
 export async function overviewPage(query) {
   const { search = "", after = "" } = query;
-  const [list, found, history, { events }] = await Promise.all([
+  const [list, found, history, { events }, graph, { rollouts }] = await Promise.all([
     get("services", { search, after, order: "health", limit: "50" }), search.trim() ? get("instances", { search, limit: "10" }) : undefined,
-    get("history"), get("events", { limit: "10" }),
+    get("history"), get("events", { limit: "10" }), loadGraph(), get("rollouts"),
   ]);
   return (status) => {
     if (status.services === 0 && status.instances === 0 && status.lapsed === 0 && !status.notReady) return welcome(status);
     return [
       h("h1.unseen", { tabIndex: -1 }, "Overview"),
       totals(status),
+      blindSpots(graph.services),
+      graph.focus && h("div", { key: "graph" }, card(wholeLayout(graph) ? "Traffic" : `Traffic around ${graph.focus}`,
+        h("a", { href: href("traffic") }, "Explore"), graphView(graph, neighboursShown))),
       h("div.columns", { key: "columns" },
         h("div.stack", {},
           card("Services", searchBox("Search services and addresses", query),
-            list.total ? serviceTable(list.services) : nothing(search ? "No service has that in its name." : "No service yet."),
+            list.total ? serviceTable(list.services, graph.services.rows) : nothing(search ? "No service has that in its name." : "No service yet."),
             pager(list.services.length, list, query)),
           found && matchingInstances(found, search, status)),
-        card("Recent events", h("a", { href: href("events") }, "All events"), eventFeed(events, status))),
+        h("div.stack", {},
+          activeRollouts(rollouts),
+          card("Recent events", h("a", { href: href("events") }, "All events"), eventFeed(events, status)))),
       charts(history),
     ];
   };
@@ -37,14 +47,10 @@ export async function overviewPage(query) {
 function totals(status) {
   const { fleet, verdicts, lapsed, selfPreservation: guard } = status;
   return h("div.totals", { key: "totals" },
-    total("Services", number(status.services), href(""), verdicts.services),
-    total("Instances", number(status.instances), href("instances", { only: lapsed ? "drained" : "" }),
-      { tone: "plain", text: plural(status.endpoints, "endpoint") + (lapsed ? `, ${number(lapsed)} drained and gone` : "") }),
-    total("Proxies", number(fleet.inSync + fleet.behind + fleet.rejecting + fleet.disconnected), href("proxies"), verdicts.proxies),
-    total("Self-preservation", !guard.enabled ? "Disabled" : guard.on ? "On" : guard.held ? "Holding" : "Idle",
-      href("instances", { only: "silent" }), verdicts.selfPreservation));
+    tile("Services", number(status.services), verdicts.services),
+    tile("Instances", number(status.instances), { tone: "plain", text: plural(status.endpoints, "endpoint") + (lapsed ? `, ${number(lapsed)} drained and gone` : "") },
+      href("instances", { only: lapsed ? "drained" : "" })),
+    tile("Proxies", number(fleet.inSync + fleet.behind + fleet.rejecting + fleet.disconnected), verdicts.proxies, href("proxies")),
+    tile("Self-preservation", !guard.enabled ? "Disabled" : guard.on ? "On" : guard.held ? "Holding" : "Idle", verdicts.selfPreservation,
+      href("instances", { only: "silent" })));
 }
-
-/** @param {string} title @param {string} figure @param {string} link @param {Verdict} verdict */
-const total = (title, figure, link, { tone, text }) =>
-  h("a.card.total", { href: link }, h("span.note", {}, title), h("strong", {}, figure), h("span.dot", { class: tone }, text));

@@ -27,6 +27,10 @@ export const heading = (title, lead, tools) =>
 export const card = (title, tools, ...content) =>
   h("section.card", { "aria-label": title }, h("header", {}, h("h2", {}, title), tools), content);
 
+/** @param {string} title @param {string} figure @param {Verdict} verdict @param {string} [link] */
+export const tile = (title, figure, { tone, text }, link) =>
+  h(link ? "a.card.total" : "div.card.total", { href: link }, h("span.note", {}, title), h("strong", {}, figure), h("span.dot", { class: tone }, text));
+
 /** @param {Tone} tone @param {string} title @param {Child} [detail] @param {Child} [action] */
 export const banner = (tone, title, detail, action) =>
   h("div.banner", { class: tone, key: title }, h("div", {}, h("strong", {}, title), detail && h("div", {}, detail)), action);
@@ -56,7 +60,7 @@ export const meter = (parts) =>
  * @template T
  * @param {T[]} rows
  * @param {(row: T) => string} keyOf
- * @param {([title: string, cell: (row: T) => Child, classes?: string] | false)[]} columns
+ * @param {(Column<T> | false)[]} columns
  */
 export function table(rows, keyOf, columns) {
   const shown = columns.filter((column) => column !== false);

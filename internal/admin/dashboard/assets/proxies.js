@@ -39,6 +39,7 @@ function proxyTable({ proxies }, status) {
     ["Proxy", (p) => [h("span.name", { title: p.id }, p.id), note(p.address)]],
     ["State", (p) => [badge(...states[p.state]), p.rejection ? h("div.reason.rejection", {}, p.rejection) : p.reason && h("div.reason", {}, sentence(p.reason))]],
     ["Role", (p) => [p.role, note(`${p.client}, ${p.protocol}`)]],
+    proxies.some((p) => p.reports) && ["Reports calls", (p) => p.reports && [sentence(p.reports.replace("-", " ")), p.notReporting && h("div.reason", {}, sentence(p.notReporting))]],
     proxies.some((p) => p.zone) && ["Zone", (p) => p.zone],
     status.cluster.members.length > 0 && ["Node", (p) => p.node],
     aboutInstance ? ["Sends to it", (p) => sentence(p.sends ?? "")] : ["Connected", (p) => `${since(p.since, status)} ago`],

@@ -1,9 +1,9 @@
-import { get } from "./api.js";
+// The list of services.
+
+import { callColumns } from "./calls.js";
 import { h } from "./dom.js";
 import { number, sentence } from "./format.js";
-import { instanceCard, instanceQuery } from "./instances.js";
-import { badge, card, heading, meter, note, serviceLink, table } from "./parts.js";
-import { watcherCard } from "./proxies.js";
+import { badge, meter, serviceLink, table } from "./parts.js";
 
 const zonesShown = 3;
 
@@ -13,13 +13,20 @@ const healths = {
   failing: ["bad", "Failing"],
 };
 
-/** @param {Service[]} services */
-export const serviceTable = (services) => table(services, (s) => s.name, [
-  ["Service", (s) => serviceLink(s.name)],
-  ["Health", (s) => [badge(...healths[s.health]), s.reason && h("div.reason", {}, sentence(s.reason))]],
-  ["Routed", routedShare],
-  services.some(hasZones) && ["Zones", zones],
-]);
+/** @param {Service} service */
+export const healthBadge = (service) => badge(...healths[service.health]);
+
+/** @param {Service[]} services @param {Calls[]} traffic By service. */
+export function serviceTable(services, traffic) {
+  const calls = new Map(traffic.map((row) => [row.service, row]));
+  return table(services, (s) => s.name, [
+    ["Service", (s) => serviceLink(s.name)],
+    ["Health", (s) => [healthBadge(s), s.reason && h("div.reason", {}, sentence(s.reason))]],
+    ["Routed", routedShare],
+    ...(calls.size > 0 ? callColumns((/** @type {Service} */ s) => calls.get(s.name)) : []),
+    calls.size === 0 && services.some(hasZones) && ["Zones", zones],
+  ]);
+}
 
 /** @param {Service} service */
 const hasZones = (service) => Object.keys(service.zones).some(Boolean);
@@ -36,25 +43,10 @@ function routedShare(s) {
 }
 
 /** @param {Service} service */
-function zones(service) {
+export function zones(service) {
   const counts = hasZones(service) ? Object.entries(service.zones) : [];
   const rest = counts.slice(zonesShown);
   return h("span.chips", {},
     counts.slice(0, zonesShown).map(([zone, n]) => h("span.chip", {}, zone || "no zone", " ", h("b", {}, number(n)))),
     rest.length > 0 && h("span.chip", { title: rest.map(([zone, n]) => `${zone}: ${n}`).join(", ") }, `+${rest.length}`));
-}
-
-/** @type {Page} */
-export async function servicePage(query) {
-  const name = query.name ?? "";
-  const [report, list] = await Promise.all([get("service", { name, limit: "25" }), get("instances", { ...instanceQuery(query), service: name })]);
-  return (status) => [
-    heading(report.name, report.verdict, h("div.tools", {}, zones(report), badge(...healths[report.health]))),
-    report.static && card("Static endpoints", null, table(report.placements.filter((p) => !p.instance.app), (p) => p.instance.id, [
-      ["Endpoint", (p) => p.instance.id], ["Address", (p) => p.address ?? note(p.reason)], ["Zone", (p) => p.zone],
-    ])),
-    instanceCard(list, query, status),
-    watcherCard(report.watchers, status),
-    h("details.card", { key: "policy" }, h("summary", {}, "Policy in force"), h("pre", { tabIndex: 0 }, report.policy)),
-  ];
 }
