@@ -74,10 +74,10 @@ func New(opts Options) *API {
 	Handle(a, "GET", "proxies", auth.Read, a.listProxies)
 	Handle(a, "GET", "events", auth.Read, a.listEvents)
 	Handle(a, "GET", "progress", auth.Read, a.getProgress)
-	Handle(a, "POST", "drain", auth.Operate, inTime(a.drain))
-	Handle(a, "POST", "undrain", auth.Operate, inTime(a.undrain))
-	Handle(a, "POST", "evict", auth.Operate, inTime(a.evict))
-	Handle(a, "POST", "release", auth.Operate, inTime(a.release))
+	Handle(a, "POST", "drain", auth.Operate, a.drain)
+	Handle(a, "POST", "undrain", auth.Operate, a.undrain)
+	Handle(a, "POST", "evict", auth.Operate, a.evict)
+	Handle(a, "POST", "release", auth.Operate, a.release)
 	return a
 }
 
@@ -106,6 +106,9 @@ func (a *API) Cluster() *cluster.Cluster { return a.cluster }
 
 // Handle adds a route for callers with a role.
 func Handle[T any](a *API, method, route string, role auth.Role, handler jsonapi.Handler[T]) {
+	if method == http.MethodPost {
+		handler = inTime(handler)
+	}
 	a.mux.Handle(method+" "+jsonapi.Prefix+route, a.opts.Guard.Require(role, handler))
 }
 

@@ -87,7 +87,7 @@ interface RolloutSide { calls: number; failed: number; cause?: string; p50Ms?: n
 interface RolloutVersion { version: string; role: string; instances: number; percent: number }
 interface Rollout {
   service: string; state: "steady" | "in-progress" | "promoted" | "rolled-back" | "unjudged";
-  tone: "info" | "good" | "caution" | "bad"; verdict: string; reason: string;
+  tone: Tone; verdict: string; reason: string;
   version: string; from: string[] | null; step?: number; steps: number[]; secondsAgo: number;
   versions: RolloutVersion[] | null; evidence: { new: RolloutSide; old: RolloutSide }; actions: RolloutAction[] | null;
 }

@@ -23,12 +23,21 @@ const arrow = 7;
  */
 export async function loadGraph(chosen = "") {
   const services = await get("traffic", { by: "service" });
-  const focus = chosen || mostNotable(services.rows, 1)[0]?.service || "";
+  const focus = chosen || pickFocus(services.rows);
   const isFew = !chosen && services.rows.length <= mostServices;
   const tables = await Promise.all((isFew ? [{}] : /** @type {Query[]} */ ([{ service: focus }, { caller: focus }])).map((filter) => get("traffic", { by: "caller", ...filter })));
   const inbound = tables[0].rows.filter((calls) => calls.service === focus);
   const outbound = tables[tables.length - 1].rows.filter((calls) => calls.caller === focus && calls.service !== focus);
   return { services, focus, inbound, outbound, all: isFew ? tables[0].rows : undefined };
+}
+
+let picked = "";
+
+/** Keeps its last pick until another service is less healthy, so that the picture does not jump. @param {Calls[]} rows */
+function pickFocus(rows) {
+  const [first] = mostNotable(rows, 1);
+  if (rows.find((row) => row.service === picked)?.health !== first?.health) picked = first?.service ?? "";
+  return first ? picked : "";
 }
 
 /** The least healthy and then the busiest, in the server's order. @param {Calls[]} rows @param {number} limit */
@@ -108,9 +117,13 @@ function picture({ columns, links }, totals, focus) {
 
 /** @param {Link} link @param {{x: number, y: number}[]} places @param {number} width @param {number} busiest */
 function curve({ calls, backward }, places, width, busiest) {
-  // A call that goes leftward runs a little lower, clear of any that comes the other way.
-  const points = places.flatMap(({ x, y }) => [{ x, y }, { x: x + width, y }]).slice(1, -1).map(({ x, y }) => ({ x, y: backward ? y + 2 * arrow : y }));
-  if (backward) points.reverse();
+  // A call that goes leftward starts and ends a little lower, clear of any that comes the other way.
+  const points = places.flatMap(({ x, y }) => [{ x, y }, { x: x + width, y }]).slice(1, -1);
+  if (backward) {
+    points.reverse();
+    points[0].y += 2 * arrow;
+    points[points.length - 1].y += 2 * arrow;
+  }
   const tip = points[points.length - 1];
   const base = { x: tip.x + (backward ? arrow : -arrow), y: tip.y };
   const path = [...points.slice(0, -1), base].map(({ x, y }, i, all) => {
@@ -130,7 +143,7 @@ function node({ name = "", calls: ofLink }, totals, isFocus) {
   return h("a.node", {
     class: `${calls ? callTones[calls.health] : "plain"}${isFocus ? " focus" : ""}`,
     href: isFocus && calls ? href("service", { name }) : href("traffic", { name }), title: [name, calls?.trouble].filter(Boolean).join("\n"),
-  }, h("span.dot.name", {}, name || "no name"), h("span.note", {}, calls ? figuresText(calls) : "no calls to it"));
+  }, h("span.dot.name", {}, name || "no name"), h("span.note", {}, calls ? figuresText(calls) : "only a caller"));
 }
 
 /** @param {Layout} layout */

@@ -35,6 +35,10 @@ export function layered(edges) {
   }).sort((a, b) => a.left - b.left || a.right - b.right || Number(a.backward) - Number(b.backward));
   const depths = order.map(() => 0);
   for (const { left, right } of spans) depths[right] = Math.max(depths[right], depths[left] + 1);
+  // A service that nothing calls moves up to the nearest that it calls.
+  order.forEach((_, i) => {
+    if (depths[i] === 0) depths[i] = Math.min(...spans.filter(({ left }) => left === i).map(({ right }) => depths[right])) - 1;
+  });
 
   /** @type {Slot[][]} */
   const columns = [];

@@ -2,14 +2,11 @@ import { get, post } from "./api.js";
 import { millis } from "./calls.js";
 import { actionButton, readOnlyNote } from "./confirm.js";
 import { h } from "./dom.js";
-import { number, percent, plural, sentence, span } from "./format.js";
+import { number, percent, sentence, span } from "./format.js";
 import { badge, card, footer, heading, meter, note, nothing, searchBox, serviceLink, table, tools } from "./parts.js";
 import { href } from "./route.js";
 
 const cardsShown = 20;
-
-/** @type {Record<Rollout["tone"], Tone>} */
-const tones = { info: "info", good: "good", caution: "warn", bad: "bad" };
 
 /** @type {Record<string, Tone | undefined>} */
 const roleTones = { new: "info", "rolled-back": "bad" };
@@ -41,7 +38,7 @@ export async function rolloutsPage(query) {
 }
 
 /** @param {Rollout} rollout */
-const verdictBadge = ({ tone, verdict }) => badge(tones[tone], sentence(verdict));
+const verdictBadge = ({ tone, verdict }) => badge(tone, sentence(verdict));
 
 /** @param {Rollout} rollout */
 const change = ({ state, from, version }) => [from?.map(versionName).join(", "), state !== "steady" && versionName(version)].filter(Boolean).join(" → ");
@@ -59,13 +56,19 @@ export function activeRollouts(rollouts) {
 export const rolloutCard = (rollout, status) => h("section.card.rollout", { key: `rollout ${rollout.service}`, "aria-label": `Rollout of ${rollout.service}` },
   h("header", {},
     tools(h("h2", {}, "Rollout of ", serviceLink(rollout.service)), h("bdi.note", {}, change(rollout)), verdictBadge(rollout)),
-    rollout.actions?.length && (readOnlyNote(status, rollout.actions.join(" or ")) || tools(rollout.actions.map((action) => overrule(action, rollout, status)))) || null),
+    buttons(rollout, status)),
   h("div.progress", {},
     h("p", {}, sentence(rollout.reason)),
     rollout.state !== "steady" && steps(rollout)),
   h("div.halves", {},
     rollout.state !== "steady" && evidence(rollout),
     rollout.versions?.length ? versions(rollout.versions) : null));
+
+/** @param {Rollout} rollout @param {Status} status */
+function buttons(rollout, status) {
+  const offered = rollout.actions ?? [];
+  return offered.length > 0 && (readOnlyNote(status, offered.join(" or ")) || tools(offered.map((action) => overrule(action, rollout, status))));
+}
 
 /** @param {RolloutAction} action @param {Rollout} rollout @param {Status} status */
 function overrule(action, { service, version }, status) {
@@ -87,7 +90,7 @@ function overrule(action, { service, version }, status) {
 function steps({ steps: shares, step = 0, state, tone, secondsAgo }) {
   const current = state === "promoted" ? shares.length : step - 1;
   return h("ol.stages", {}, [...shares, 100].map((share, i) =>
-    h("li", { class: i === current ? tones[tone] : i < current ? "info" : "ahead", "aria-current": i === current ? "step" : undefined },
+    h("li", { class: i === current ? tone : i < current ? "info" : "ahead", "aria-current": i === current ? "step" : undefined },
       `${share}%`, i === current && h("span.note", {}, state === "in-progress" ? ` for ${span(secondsAgo)}` : ` ${span(secondsAgo)} ago`))));
 }
 
@@ -96,7 +99,7 @@ function evidence({ evidence: sides, version, from }) {
   const rows = [{ side: "New", name: versionName(version), ...sides.new }, { side: "Old", name: from?.map(versionName).join(", "), ...sides.old }];
   return table(rows, (row) => row.side, [
     ["Evidence", (row) => [h("span.name", {}, row.side), note(row.name)]],
-    ["Failed", (row) => (row.calls ? [`${number(row.failed)} of ${plural(row.calls, "call")}`, row.cause && h("div.reason", {}, sentence(row.cause))] : "No calls")],
+    ["Calls", (row) => (row.calls ? [`${number(row.failed)} of ${number(row.calls)} failed`, row.cause && h("div.reason", {}, sentence(row.cause))] : "No calls")],
     ["Errors", (row) => (row.calls ? percent(row.failed / row.calls) : "–"), "number"],
     ["p50", (row) => millis(row.p50Ms), "number"],
     ["p95", (row) => millis(row.p95Ms), "number"],

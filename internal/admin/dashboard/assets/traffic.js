@@ -3,9 +3,10 @@ import { h } from "./dom.js";
 import { plural } from "./format.js";
 import { graphView, loadGraph, mostNotable, wholeLayout } from "./graph.js";
 import { card, footer, heading, nothing, searchBox, table, tools } from "./parts.js";
-import { href } from "./route.js";
+import { href, hrefWith } from "./route.js";
 
 const neighboursShown = 10;
+const linksShown = 25;
 const rowsShown = 50;
 
 /** @param {string} name */
@@ -27,7 +28,7 @@ export async function trafficPage(query) {
       services.rows.length > 0 && !search && [
         card(whole ? "All services" : `Around ${focus}`,
           !whole && inbound.length > 0 && h("a", { href: href("service", { name: focus }) }, "Open its page"), graphView(graph, neighboursShown)),
-        linkCard(whole && all ? all : [...inbound, ...outbound]),
+        linkCard(whole && all ? all : [...inbound, ...outbound], query),
       ],
       services.rows.length > 0 && (search || !query.name && !whole) && card(`${plural(matching.length, "service")} with calls`, null,
         matching.length === 0 ? nothing("No service with that in its name has been called in the last minute.")
@@ -42,11 +43,12 @@ export async function trafficPage(query) {
 /** @param {Calls[]} rows @param {string} name */
 const exactFirst = (rows, name) => rows.toSorted((a, b) => Number(b.service === name) - Number(a.service === name));
 
-/** The graph's links as a table, with those that it has no room for. @param {Calls[]} links */
-const linkCard = (links) => links.length > 0 && card(plural(links.length, "link"), null,
-  table(links, (link) => `${link.caller} ${link.service}`, [
+/** The graph's links as a table, with those that it has no room for. @param {Calls[]} links @param {Query} query */
+const linkCard = (links, query) => links.length > 0 && card(plural(links.length, "link"), null,
+  table(query.all ? links : mostNotable(links, linksShown), (link) => `${link.caller} ${link.service}`, [
     ["Caller and service", (link) => h("span.pair", {}, focusLink(link.caller ?? ""), h("span.note", {}, "→"), focusLink(link.service))],
     ["Calls", callsVerdict],
     ...callColumns((/** @type {Calls} */ link) => link, ["p50", "p99"]),
     links.some((link) => link.encrypted) && ["Encrypted", encryption],
-  ]));
+  ]),
+  !query.all && footer(linksShown, links.length, h("a.button", { href: hrefWith({ all: "true" }) }, "Show all")));
