@@ -39,7 +39,7 @@ type Service struct {
 // HealthCheck judges a service by evidence other than its leases. An empty Health is no opinion.
 type HealthCheck = func(service string) (health Health, reason string)
 
-// AddHealth adds a judge of services, of which the harshest counts. begin is called once a request, and must not
+// AddHealth adds a judge of services, of which the harshest counts, and then the last. begin is called once a request, and must not
 // wait for the network. Call AddHealth before serving.
 func (a *API) AddHealth(begin func(context.Context) HealthCheck) { a.judges = append(a.judges, begin) }
 
@@ -56,7 +56,7 @@ func (a *API) judgeServices(ctx context.Context, names ...string) []Service {
 		s.Count = count
 		s.Health, s.Reason = healthOf(count)
 		for _, check := range checks {
-			if health, reason := check(count.Name); health != "" && health.rank() < s.Health.rank() {
+			if health, reason := check(count.Name); health != "" && health.rank() <= s.Health.rank() {
 				s.Health, s.Reason = health, reason
 			}
 		}
@@ -82,7 +82,7 @@ func healthOf(count catalog.Count) (Health, string) {
 	case count.Silent > 0:
 		return Degraded, "heartbeats have stopped from " + words.Share(count.Silent, count.Instances, "instance")
 	case count.Suspects > 0:
-		return Degraded, "proxies check " + words.Plural(count.Suspects, "suspect instance")
+		return Degraded, "proxies check or avoid " + words.Plural(count.Suspects, "suspect instance")
 	}
 	return Healthy, ""
 }

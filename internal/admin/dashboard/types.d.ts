@@ -46,7 +46,7 @@ interface Lease {
 }
 interface Instance extends Key {
   hostName: string; address: string; zone?: string; services: string[];
-  status: string; ownStatus: string; override?: string; overridden?: Cause; routed: boolean; reason?: string; suspect?: string;
+  status: string; ownStatus: string; override?: string; overridden?: Cause; routed: boolean; reason?: string; suspect?: string; avoided?: boolean;
   lastIn?: string[]; imported?: string; lease: Lease; registeredAt: string; registrant?: string; metadata?: Record<string, string>;
   homePageUrl?: string; statusPageUrl?: string; healthCheckUrl?: string;
 }
@@ -62,7 +62,7 @@ interface Explanation extends Key {
 interface MeshProxy {
   id: string; cluster: string; address: string; client: string; role: string; zone?: string; protocol: string;
   node: string; since: string; state: "in-sync" | "behind" | "rejecting" | "disconnected";
-  rejection?: string; reason?: string; reports?: "yes" | "counts-only" | "no"; notReporting?: string; sends?: "yes" | "standby" | "no" | "unknown";
+  rejection?: string; reason?: string; reports?: "full" | "counts"; sends?: "yes" | "standby" | "no" | "unknown";
 }
 interface Proxies extends Tally {
   proxies: MeshProxy[]; total: number; disconnected: number; unanswered: Unanswered[];

@@ -48,7 +48,7 @@ const identityColumns = [
     statusBadge(i),
     i.overridden && note(`by ${cause(i.overridden)}`),
     i.reason && i.status === "UP" && h("div.reason", {}, sentence(i.reason)),
-    i.suspect && h("div.reason", {}, `${sentence(i.suspect)}, so proxies call it only while it answers their checks`),
+    i.suspect && h("div.reason", {}, `${sentence(i.suspect)}, so proxies call it only ${i.avoided ? "as a last resort" : "while it answers their checks"}`),
   ]],
   ["Address", (i) => [h("span.address", { title: i.address }, i.address), i.zone && note(i.zone)]],
 ];

@@ -32,6 +32,13 @@ export const watcherCard = (list, status) => [
     footer(list.proxies.length, list.total, h("a", { href: href("proxies") }, "All proxies"))),
 ];
 
+/** @param {MeshProxy} proxy */
+function reporting({ state, reports }) {
+  if (state === "disconnected") return null;
+  if (reports === "counts") return ["Counts only", note("no latency or causes")];
+  return reports ? "Yes" : ["No", h("div.reason", {}, "Its bootstrap may be from an earlier release")];
+}
+
 /** @param {Proxies} list @param {Status} status */
 function proxyTable({ proxies }, status) {
   const aboutInstance = proxies.some((p) => p.sends);
@@ -39,7 +46,7 @@ function proxyTable({ proxies }, status) {
     ["Proxy", (p) => [h("span.name", { title: p.id }, p.id), note(p.address)]],
     ["State", (p) => [badge(...states[p.state]), p.rejection ? h("div.reason.rejection", {}, p.rejection) : p.reason && h("div.reason", {}, sentence(p.reason))]],
     ["Role", (p) => [p.role, note(`${p.client}, ${p.protocol}`)]],
-    proxies.some((p) => p.reports) && ["Reports calls", (p) => p.reports && [sentence(p.reports.replace("-", " ")), p.notReporting && h("div.reason", {}, sentence(p.notReporting))]],
+    !aboutInstance && ["Reports calls", reporting],
     proxies.some((p) => p.zone) && ["Zone", (p) => p.zone],
     status.cluster.members.length > 0 && ["Node", (p) => p.node],
     aboutInstance ? ["Sends to it", (p) => sentence(p.sends ?? "")] : ["Connected", (p) => `${since(p.since, status)} ago`],
