@@ -37,6 +37,8 @@ type Instance struct {
 	LastIn []string `json:"lastIn,omitempty"`
 	// Suspect, if set, is why each proxy checks it, and calls it only while it answers.
 	Suspect string `json:"suspect,omitempty"`
+	// Avoided marks a suspect that is not checked, but called only as a last resort.
+	Avoided bool `json:"avoided,omitempty"`
 	// Imported names the source of an instance that has no lease, such as kubernetes.
 	Imported     registry.Source   `json:"imported,omitempty"`
 	Lease        Lease             `json:"lease"`
@@ -193,6 +195,7 @@ func (a *API) describe(e *registry.Entry, placer *placer) Instance {
 		trouble := placer.trouble(service, e.Key)
 		instance.Routed = instance.Routed || trouble.Routed()
 		instance.Reason, instance.Suspect = cmp.Or(instance.Reason, trouble.Reason), cmp.Or(instance.Suspect, trouble.Suspect)
+		instance.Avoided = instance.Avoided || trouble.Avoided
 		if trouble.Routed() && placer.endpoints[service] == 1 {
 			instance.LastIn = append(instance.LastIn, service)
 		}
