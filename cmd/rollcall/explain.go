@@ -106,7 +106,7 @@ func (r *remote) explainService(ctx context.Context, query url.Values) error {
 	for _, p := range report.Placements {
 		name := strings.TrimPrefix(p.Instance.String(), "/")
 		if p.Routed() {
-			rows = append(rows, []string{name, p.Address.String(), p.Zone, strconv.Itoa(int(p.Weight)), strings.Join(p.Subsets, ","), routedText(p.Suspect)})
+			rows = append(rows, []string{name, p.Address.String(), p.Zone, strconv.Itoa(int(p.Weight)), strings.Join(p.Subsets, ","), routedText(p.Suspect, p.Avoided)})
 		} else {
 			rows = append(rows, []string{name, "", "", "", "", "no: " + p.Reason})
 		}

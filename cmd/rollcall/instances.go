@@ -83,10 +83,13 @@ func trafficText(i admin.Instance) string {
 	case i.Reason != "":
 		return "in part: " + i.Reason
 	}
-	return routedText(i.Suspect)
+	return routedText(i.Suspect, i.Avoided)
 }
 
-func routedText(suspect string) string {
+func routedText(suspect string, avoided bool) string {
+	if avoided {
+		return "as a last resort: " + suspect
+	}
 	if suspect != "" {
 		return "while it answers: " + suspect
 	}

@@ -113,7 +113,7 @@ func serviceVerdict(r ServiceReport, placements []catalog.Placement, empty []Emp
 			verdict += " If none can serve, calls fail over to " + words.Plural(r.Failover, "endpoint") + " in other regions."
 		}
 	}
-	if byLeases, _ := healthOf(r.Count); r.Health != byLeases {
+	if _, byLeases := healthOf(r.Count); r.Reason != byLeases {
 		verdict += fmt.Sprintf(" It is %s: %s.", r.Health, r.Reason)
 	}
 	for _, subset := range empty {

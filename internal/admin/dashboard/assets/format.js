@@ -18,7 +18,7 @@ export function span(seconds) {
 export const since = (time, status) => span((Date.parse(status.now) - Date.parse(time)) / 1000);
 
 /** @param {number} seconds */
-export const latency = (seconds) => (seconds < 1 ? `${number(seconds * 1000)} ms` : `${number(seconds)} s`);
+export const latency = (seconds) => (seconds < 1 ? `${number(seconds < 0.01 ? seconds * 1000 : Math.round(seconds * 1000))} ms` : `${number(seconds)} s`);
 
 /** @param {string} time */
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });

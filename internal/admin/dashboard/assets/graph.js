@@ -56,21 +56,23 @@ function availableWidth() {
 /** @param {number} columns */
 const fits = (columns) => columns * box.narrowest + (columns - 1) * narrowestGutter <= availableWidth();
 
-/** The layout of every link, if there is room for it. @param {Graph} graph */
-export function wholeLayout({ all = [] }) {
+/** The layout of every link, if there is room for it. @param {Graph} graph @param {number} [rows] The most services in a column. */
+export function wholeLayout({ all = [] }, rows = mostServices) {
   const edges = all.filter((calls) => calls.caller !== calls.service);
-  const layout = edges.length > 0 && edges.length <= mostLinks ? layered(edges) : undefined;
-  return layout && fits(Math.max(layout.columns.length, 3)) && layout.columns.flat().filter((slot) => slot.name).length <= mostServices ? layout : undefined;
+  if (edges.length === 0 || edges.length > mostLinks) return undefined;
+  const layout = layered(edges);
+  const sizes = layout.columns.map((slots) => slots.filter((slot) => slot.name !== undefined).length);
+  return fits(Math.max(sizes.length, 3)) && Math.max(...sizes) <= rows ? layout : undefined;
 }
 
 /**
  * @param {Graph} graph
  * @param {number} neighbours The most to show on each side of a focus.
+ * @param {Layout} [whole] Shown in place of the focus.
  */
-export function graphView(graph, neighbours) {
+export function graphView(graph, neighbours, whole) {
   const { services, focus, inbound, outbound } = graph;
   const totals = new Map(services.rows.map((row) => [row.service, row]));
-  const whole = wholeLayout(graph);
   if (whole) return h("div.graph", {}, picture(whole, totals, ""), legend(whole));
   const layout = around(focus, mostNotable(inbound, neighbours), mostNotable(outbound, neighbours));
   const [callers, centre, called] = layout.columns;

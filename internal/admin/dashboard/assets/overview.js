@@ -12,7 +12,7 @@ import { href } from "./route.js";
 import { serviceTable } from "./services.js";
 import { welcome } from "./welcome.js";
 
-const neighboursShown = 4;
+const graphRows = 5;
 
 /** @type {Page} */
 export async function overviewPage(query) {
@@ -23,12 +23,13 @@ export async function overviewPage(query) {
   ]);
   return (status) => {
     if (status.services === 0 && status.instances === 0 && status.lapsed === 0 && !status.notReady) return welcome(status);
+    const whole = wholeLayout(graph, graphRows);
     return [
       h("h1.unseen", { tabIndex: -1 }, "Overview"),
       totals(status),
       blindSpots(graph.services),
-      graph.focus && h("div", { key: "graph" }, card(wholeLayout(graph) ? "Traffic" : `Traffic around ${graph.focus}`,
-        h("a", { href: href("traffic") }, "Explore"), graphView(graph, neighboursShown))),
+      graph.focus && h("div", { key: "graph" }, card(whole ? "Traffic" : `Traffic around ${graph.focus}`,
+        h("a", { href: href("traffic") }, "Explore"), graphView(graph, graphRows, whole))),
       h("div.columns", { key: "columns" },
         h("div.stack", {},
           card("Services", searchBox("Search services and addresses", query),

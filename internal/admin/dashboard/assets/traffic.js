@@ -27,7 +27,7 @@ export async function trafficPage(query) {
       services.rows.length === 0 && nothing("No call has been reported in the last minute. Calls show here once they go through a sidecar, a gateway or a proxyless gRPC client."),
       services.rows.length > 0 && !search && [
         card(whole ? "All services" : `Around ${focus}`,
-          !whole && inbound.length > 0 && h("a", { href: href("service", { name: focus }) }, "Open its page"), graphView(graph, neighboursShown)),
+          !whole && inbound.length > 0 && h("a", { href: href("service", { name: focus }) }, "Open its page"), graphView(graph, neighboursShown, whole)),
         linkCard(whole && all ? all : [...inbound, ...outbound], query),
       ],
       services.rows.length > 0 && (search || !query.name && !whole) && card(`${plural(matching.length, "service")} with calls`, null,
