@@ -14,9 +14,7 @@ import (
 )
 
 func startSidecar(t *testing.T, server *harness.Server, app string) *harness.Envoy {
-	return harness.StartEnvoy(t, harness.EnvoyOptions{
-		XDS: []string{server.XDSAddr}, NodeID: app + "-1", Edit: func(bootstrap harness.Object) { harness.Dig(bootstrap, "node")["cluster"] = app },
-	})
+	return harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}, Bootstrap: harness.Succeed(t, "bootstrap", "--name", app)})
 }
 
 func trafficAndRolloutsAreShown(t *testing.T, b browser) {

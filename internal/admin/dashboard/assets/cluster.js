@@ -24,7 +24,7 @@ export async function clusterPage() {
       migration.problems.length > 0 && banner("warn", "The migration needs attention", migration.problems.map((problem) => h("div", {}, problem))),
       migration.views.map(viewCard),
     ],
-    card("This node", null, facts(status.facts.map(({ name, text }) => [name, text]))),
+    card("Status", null, facts(status.facts.map(({ name, text }) => [name, text]))),
   ];
 }
 
