@@ -35,6 +35,7 @@ func TestDashboard(t *testing.T) {
 		"a dialog keeps up":                  dialogKeepsUp,
 		"a frozen server is not live":        frozenServerIsNotLive,
 		"searches find what is shown":        searchesFindWhatIsShown,
+		"a warming node says so":             warmingNodeSaysSo,
 		"traffic and rollouts are shown":     trafficAndRolloutsAreShown,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,7 @@ package operate_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -98,4 +99,14 @@ func searchesFindWhatIsShown(t *testing.T, b browser) {
 	b.shows("No longer registered", "Evicted")
 	b.click(`[aria-label="No longer registered"] a`)
 	b.shows("It is no longer registered.", "WEB at 127.0.1.1:9")
+}
+
+func warmingNodeSaysSo(t *testing.T, b browser) {
+	server := harness.StartServer(t)
+	// A heartbeat for an unknown lease, just after an empty start, shows that a fleet is running.
+	harness.Must(t, server.Eureka().Do("PUT", "apps/orders/a", "").HasStatus(http.StatusNotFound))
+	harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", ID: "a", Addr: operate.Idle(0)}).OK())
+	for page, text := range map[string]string{"": "not known yet", "service?name=orders": "1 instance", "cluster": "Not ready", "rollouts": "not known until"} {
+		b.open(server.URL+"/#/"+page, "This node is not serving yet", text)
+	}
 }

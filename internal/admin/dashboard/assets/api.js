@@ -36,6 +36,13 @@ async function call(route, query, options) {
 export const get = (route, query) =>
   call(route, { ...query, partial: "true" }, { headers: { "X-Requested-With": "XMLHttpRequest" }, signal: AbortSignal.timeout(readTimeout) });
 
+/**
+ * For a route that has no partial answer, and so gives nothing while the node warms up.
+ * @template {keyof Replies} R
+ * @param {R} route
+ */
+export const getIfReady = (route) => get(route).catch((error) => (isRefusal(error, 503) ? undefined : Promise.reject(error)));
+
 export async function getStatus() {
   const status = await get("status");
   clockOffset = Date.parse(status.now) - Date.now();

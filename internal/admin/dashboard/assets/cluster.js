@@ -1,4 +1,4 @@
-import { get, isRefusal } from "./api.js";
+import { getIfReady } from "./api.js";
 import { h } from "./dom.js";
 import { number, plural, sentence, since } from "./format.js";
 import { badge, banner, card, facts, heading, note, nothing, serviceLink, table } from "./parts.js";
@@ -15,8 +15,7 @@ const healths = { good: "Healthy", warn: "Not ready", bad: "Unhealthy", info: "U
 
 /** @type {Page} */
 export async function clusterPage() {
-  // A node that is warming up cannot report on views, and a banner says so.
-  const migration = await get("migration").catch((error) => (isRefusal(error, 503) ? undefined : Promise.reject(error)));
+  const migration = await getIfReady("migration");
   return (status) => [
     heading("Cluster", modes[status.cluster.mode]),
     card("Members", null, memberTable(status)),

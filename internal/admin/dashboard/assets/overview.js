@@ -1,4 +1,4 @@
-import { get } from "./api.js";
+import { get, getIfReady } from "./api.js";
 import { blindSpots } from "./calls.js";
 import { charts } from "./charts.js";
 import { h } from "./dom.js";
@@ -17,9 +17,9 @@ const graphRows = 5;
 /** @type {Page} */
 export async function overviewPage(query) {
   const { search = "", after = "" } = query;
-  const [list, found, history, { events }, graph, { rollouts }] = await Promise.all([
+  const [list, found, history, { events }, graph, releases] = await Promise.all([
     get("services", { search, after, order: "health", limit: "50" }), search.trim() ? get("instances", { search, limit: "10" }) : undefined,
-    get("history"), get("events", { limit: "10" }), loadGraph(), get("rollouts"),
+    get("history"), get("events", { limit: "10" }), loadGraph(), getIfReady("rollouts"),
   ]);
   return (status) => {
     if (status.services === 0 && status.instances === 0 && status.lapsed === 0 && !status.notReady) return welcome(status);
@@ -37,7 +37,7 @@ export async function overviewPage(query) {
             pager(list.services.length, list, query)),
           found && matchingInstances(found, search, status)),
         h("div.stack", {},
-          activeRollouts(rollouts),
+          releases && activeRollouts(releases.rollouts),
           card("Recent events", h("a", { href: href("events") }, "All events"), eventFeed(events, status)))),
       charts(history),
     ];

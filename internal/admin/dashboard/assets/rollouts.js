@@ -1,4 +1,4 @@
-import { get, post } from "./api.js";
+import { get, getIfReady, post } from "./api.js";
 import { millis } from "./calls.js";
 import { actionButton, readOnlyNote } from "./confirm.js";
 import { h } from "./dom.js";
@@ -23,7 +23,8 @@ export const versionName = (version) => version || "no version";
 
 /** @type {Page} */
 export async function rolloutsPage(query) {
-  const { rollouts } = await get("rollouts");
+  const rollouts = (await getIfReady("rollouts"))?.rollouts;
+  if (!rollouts) return () => heading("Rollouts", "They are not known until this node is ready.");
   const matching = rollouts.filter(({ service }) => service.includes((query.search ?? "").trim().toLowerCase()));
   return (status) => [
     heading("Rollouts", "Each new version, and how its calls compare with the old one's.", rollouts.length > 0 && searchBox("Search rollouts", query)),
@@ -48,7 +49,7 @@ export function activeRollouts(rollouts) {
   const active = rollouts.filter((r) => r.state === "in-progress" || r.versions?.some((v) => v.role === "rolled-back"));
   return active.length > 0 && card("Rollouts", h("a", { href: href("rollouts") }, "See the evidence"),
     h("ol.briefs", {}, active.slice(0, 5).map((r) => h("li", { key: r.service },
-      h("div.heading", {}, h("span", {}, serviceLink(r.service), " ", h("bdi.note", {}, change(r))), verdictBadge(r)), note(sentence(r.reason))))),
+      h("div.heading", {}, h("span", {}, serviceLink(r.service), " ", h("bdi.note", {}, change(r))), verdictBadge(r)), note(r.reason)))),
     footer(5, active.length, h("span")));
 }
 
@@ -58,7 +59,7 @@ export const rolloutCard = (rollout, status) => h("section.card.rollout", { key:
     tools(h("h2", {}, "Rollout of ", serviceLink(rollout.service)), h("bdi.note", {}, change(rollout)), verdictBadge(rollout)),
     buttons(rollout, status)),
   h("div.progress", {},
-    h("p", {}, sentence(rollout.reason)),
+    h("p", {}, rollout.reason),
     rollout.state !== "steady" && steps(rollout)),
   h("div.halves", {},
     rollout.state !== "steady" && evidence(rollout),
@@ -77,12 +78,12 @@ function overrule(action, { service, version }, status) {
     ...actions[action], label: sentence(action), subject: `${versionName(version)} of ${service}`,
     async run() {
       const after = await post(`rollout/${action}`, { service, version });
-      return `${service}: ${after.verdict}. ${sentence(after.reason)}`;
+      return `${service}: ${after.verdict}. ${after.reason}`;
     },
   };
   return actionButton(status, question, async () => {
     const now = await get("rollout", { service });
-    return now.version === version && now.actions?.includes(action) ? question : { ...question, warning: `The rollout has moved on. ${sentence(now.reason)}`, run: undefined };
+    return now.version === version && now.actions?.includes(action) ? question : { ...question, warning: `The rollout has moved on. ${now.reason}`, run: undefined };
   });
 }
 

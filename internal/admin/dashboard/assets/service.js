@@ -1,6 +1,6 @@
 // One service: its calls, its rollout, its instances and the proxies that subscribe to it.
 
-import { get } from "./api.js";
+import { get, getIfReady } from "./api.js";
 import { blindSpots, callColumns, callsVerdict, callTones, millis } from "./calls.js";
 import { h } from "./dom.js";
 import { percent, plural, rate, since, span } from "./format.js";
@@ -19,12 +19,12 @@ const callersShown = 100;
 export async function servicePage(query) {
   const service = (query.name ?? "").toLowerCase();
   if (!service) return () => heading("This link is not valid", "It names no service.");
-  const [report, list, graph, byVersion, byInstance, callers, { rollouts }] = await Promise.all([
+  const [report, list, graph, byVersion, byInstance, callers, releases] = await Promise.all([
     get("service", { name: service, limit: "25" }), get("instances", { ...instanceQuery(query), service }), loadGraph(service),
-    get("traffic", { by: "version", service }), get("traffic", { by: "instance", service }), get("traffic/callers", { service }), get("rollouts"),
+    get("traffic", { by: "version", service }), get("traffic", { by: "instance", service }), get("traffic/callers", { service }), getIfReady("rollouts"),
   ]);
   const calls = graph.services.rows.find((row) => row.service === service);
-  const rollout = rollouts.find((r) => r.service === service);
+  const rollout = releases?.rollouts.find((r) => r.service === service);
   return (status) => [
     heading(report.name, report.verdict, tools(zones(report), healthBadge(report))),
     calls ? figures(calls) : h("div", { key: "figures" }, note("No call to it has been reported in the last minute, so its health goes by its leases alone.")),
