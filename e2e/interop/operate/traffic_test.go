@@ -54,7 +54,7 @@ func trafficAndRolloutsAreShown(t *testing.T, b browser) {
 		b.open(server.URL+"/#/"+page, "orders")
 		b.holds(`document.documentElement.scrollWidth <= innerWidth`)
 	}
-	b.shows("Errors 100%", "The application's own 5xx")
+	b.shows("failed The application's own 5xx 100%")
 	b.click(`[aria-label="Promote 2.0 of orders"]`)
 	b.click("dialog .primary")
 	b.shows("2.0 Promoted")

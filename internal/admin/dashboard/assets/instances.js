@@ -32,7 +32,7 @@ export function instanceCard(list, query, status, traffic = []) {
       ...identityColumns,
       ["Lease", (i) => leaseGauge(i)],
       ...(calls.size > 0 ? callColumns((/** @type {Instance} */ i) => calls.get(i.id)) : []),
-      calls.size === 0 && instances.some((i) => i.metadata) && ["Metadata", metadataChips, "wider"],
+      instances.some((i) => i.metadata) && ["Metadata", metadataChips, "wider"],
       mayAct(status) && ["Actions", (i) => instanceButtons(i, status), "actions"],
     ]),
     pager(instances.length, list, query),

@@ -66,7 +66,7 @@ export function table(rows, keyOf, columns) {
   const shown = columns.filter((column) => column !== false);
   return h("div.scroll", {}, h("table", {},
     h("thead", {}, h("tr", {}, shown.map(([title, , classes]) => h("th", { scope: "col", class: classes }, h("span", {}, title))))),
-    h("tbody", {}, rows.map((row) => h("tr", { key: keyOf(row) }, shown.map(([title, cell, classes]) => h("td", { class: classes, "data-title": title }, cell(row))))))));
+    h("tbody", {}, rows.map((row) => h("tr", { key: keyOf(row) }, shown.map(([title, cell, classes]) => h("td", { key: title, class: classes, "data-title": title }, cell(row))))))));
 }
 
 /** @param {string} label @param {Query} query */
