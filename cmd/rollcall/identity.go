@@ -97,6 +97,8 @@ func holderRows(status identity.Status) (rows [][]string) {
 			state = "silent for " + words.Span(status.Now.Sub(h.Heard))
 		} else if !h.Overdue.IsZero() && h.Overdue.Before(status.Now) {
 			state = "not renewed"
+		} else if h.Unregistered {
+			state = "no instance is registered at its address and port"
 		}
 		rows = append(rows, []string{h.App, name, port, root, expiry, state})
 	}

@@ -8,6 +8,9 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -118,6 +121,24 @@ func TestFilesFromAnotherIssuer(t *testing.T) {
 	if status := statusOf(t, server.Start()); len(status.Roots) > 0 {
 		t.Errorf("Rollcall made a root that nobody needs: %+v", status)
 	}
+}
+
+func TestALoadBalancersNotFoundLeavesNoSidecarWithoutACertificate(t *testing.T) {
+	t.Parallel()
+	server := harness.NewServer(t)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.EurekaAddr})
+	proxy.ErrorHandler = func(w http.ResponseWriter, r *http.Request, _ error) { http.NotFound(w, r) }
+	balancer := harness.NewBackend(t, "balancer").Serve(proxy)
+	token, entry := harness.NewCredential(t, "orders", "--role", "read,register")
+	server.WriteConfig(harness.CredentialsHeader + entry)
+	command, _ := sidecarCommand(t, "orders", []*harness.Server{{URL: "http://" + balancer.Addr, XDSAddr: server.XDSAddr}})
+	command.Env = append(command.Env, "ROLLCALL_TOKEN="+token)
+	process := harness.Start(t, command)
+	process.WaitLog("running with no certificate")
+	server.Start()
+	process.WaitLog("the sidecar is ready")
+	server.WaitLog("issued a certificate")
+	process.Stop()
 }
 
 func TestASidecarThatIsRefusedACertificate(t *testing.T) {

@@ -54,6 +54,8 @@ type Holder struct {
 	// The node sets the rest.
 	Heard  time.Time `json:"heard,omitzero"`
 	Silent bool      `json:"silent,omitempty"`
+	// Unregistered, which only a Status has, says that no lease has its app at its address.
+	Unregistered bool `json:"unregistered,omitempty"`
 }
 
 func (h Holder) String() string {

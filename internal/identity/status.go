@@ -110,7 +110,8 @@ func (a *Authority) Status(ctx context.Context, _ url.Values) (Status, error) {
 		Health: a.Health(), Unanswered: unanswered,
 	}
 	trustedBy, certificates := map[string]int{}, map[string]int{}
-	for _, h := range status.Sidecars {
+	for i, h := range status.Sidecars {
+		status.Sidecars[i].Unregistered = h.Inbound != nil && !a.holders.serves(h)
 		if h.Kind == Issued {
 			certificates[h.Root]++
 			for _, id := range h.Roots {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 	"syscall"
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/identity"
 	"github.com/rollcall-mesh/rollcall/internal/identity/inbound"
 	"github.com/rollcall-mesh/rollcall/internal/identity/keeper"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
@@ -69,11 +71,7 @@ func (s *sidecar) listener() inbound.Sidecar {
 // obtainIdentity writes the files that Envoy starts with. A sidecar that is refused a certificate, and has been asked
 // for nothing that needs one, goes on without.
 func (s *sidecar) obtainIdentity(ctx context.Context) error {
-	var urls []string
-	for _, server := range s.opts.Servers {
-		urls = append(urls, server.String())
-	}
-	servers, err := jsonapi.NewServers(urls, s.opts.Transport)
+	servers, err := s.opts.adminAPIs()
 	if err != nil {
 		return err
 	}
@@ -96,6 +94,7 @@ func (s *sidecar) obtainIdentity(ctx context.Context) error {
 	err = k.Start(ctx)
 	if _, refused := errors.AsType[keeper.Refusal](err); refused && optional {
 		s.opts.Log.Warn("running with no certificate, and so with no mutual TLS", zap.Error(err))
+		s.refusal = err
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("no certificate for %s: %w", s.node.Name, err)
@@ -105,6 +104,17 @@ func (s *sidecar) obtainIdentity(ctx context.Context) error {
 		s.node.InboundListen, s.node.InboundApp = s.inbound.AddrPort, s.application()
 	}
 	return nil
+}
+
+// issuerHasAppeared is asked once xDS has answered. A load balancer may say 404 while Rollcall restarts, and that
+// must not leave a sidecar calling in plain text.
+func (s *sidecar) issuerHasAppeared(ctx context.Context) bool {
+	servers, err := s.opts.adminAPIs()
+	if err != nil || !errors.Is(s.refusal, keeper.ErrNoIssuer) {
+		return false
+	}
+	_, err = jsonapi.CallAny[identity.Bundle](ctx, servers, http.MethodGet, identity.RootsRoute, nil)
+	return err == nil
 }
 
 // keepIdentity renews the files until the sidecar is released.

@@ -13,10 +13,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/identity/keeper"
+	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/snapshot/bootstrap"
 )
 
-// Options describe a sidecar. Only App, Servers, Token and Log are required.
+// Options describe a sidecar. Only App, Servers, Token, Transport and Log are required.
 type Options struct {
 	// App is the application that calls through it, and picks its entry in the policy.
 	App   string
@@ -101,6 +102,14 @@ func (o Options) bootstrap() (bootstrap.Options, error) {
 		}
 	}
 	return node, nil
+}
+
+func (o Options) adminAPIs() (jsonapi.Servers, error) {
+	var urls []string
+	for _, server := range o.Servers {
+		urls = append(urls, server.String())
+	}
+	return jsonapi.NewServers(urls, o.Transport)
 }
 
 // token falls back on the password in a server's URL, which is where Eureka clients put their token.

@@ -29,6 +29,10 @@ func Around(opts Options, command []string, stop <-chan os.Signal, run func(Read
 		}
 	}
 	s, err := start(opts, len(command) > 0, stop)
+	if errors.Is(err, errIssuerAppeared) {
+		opts.Log.Info("starting again, since the server now issues certificates")
+		s, err = start(opts, len(command) > 0, stop)
+	}
 	if early := (interrupted{}); errors.As(err, &early) {
 		if len(command) == 0 {
 			return 0, nil

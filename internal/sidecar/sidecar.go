@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -35,8 +36,9 @@ type sidecar struct {
 	node                   bootstrap.Options
 	listen, admin, inbound reservation
 	envoy                  admin
-	// keeper is nil for a sidecar with no certificate.
-	keeper *keeper.Keeper
+	// keeper is nil for a sidecar with no certificate, and refusal then says why.
+	keeper  *keeper.Keeper
+	refusal error
 	// releases give up what the sidecar holds besides its ports. They run in reverse.
 	releases []func()
 
@@ -45,6 +47,8 @@ type sidecar struct {
 	ended   chan struct{}
 	failure error
 }
+
+var errIssuerAppeared = errors.New("the server said that it issues no certificates, and then that it does")
 
 // interrupted is the error for a signal that came before Envoy was ready.
 type interrupted struct{ signal os.Signal }
@@ -68,6 +72,9 @@ func start(opts Options, anyPort bool, stop <-chan os.Signal) (*sidecar, error) 
 	err = unlessStopped(stop, func(ctx context.Context) error {
 		select {
 		case <-s.ready.Reached:
+			if s.issuerHasAppeared(ctx) {
+				return errIssuerAppeared
+			}
 			return s.declareInbound(ctx)
 		case <-s.ended:
 			return s.failure

@@ -50,6 +50,9 @@ type Options struct {
 	Log    *zap.Logger
 }
 
+// ErrNoIssuer is in the Refusal for servers that all answer 404, as Java Eureka and the first release do.
+var ErrNoIssuer = errors.New("the server is not a Rollcall that issues certificates")
+
 // Refusal says that asking again would not help.
 type Refusal struct{ error }
 
@@ -193,7 +196,7 @@ func call[T any](ctx context.Context, servers jsonapi.Servers, timeout time.Dura
 	case jsonapi.IsFinal(err):
 		return reply, Refusal{err}
 	case passing == nil:
-		return reply, Refusal{errors.New("the server is not a Rollcall that issues certificates")}
+		return reply, Refusal{ErrNoIssuer}
 	default:
 		return reply, passing
 	}
