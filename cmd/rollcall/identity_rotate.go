@@ -56,6 +56,7 @@ func rotate(ctx context.Context, r *remote, query url.Values, deadline time.Time
 	var last identity.Progress
 	var heldUp string
 	for explainAt := time.Now(); ; {
+		asked := time.Now()
 		progress, err := jsonapi.CallAny[identity.Progress](ctx, r.servers, http.MethodPost, identity.RotateRoute, query)
 		switch {
 		case err != nil && (query.Has("start") || jsonapi.IsFinal(err)):
@@ -87,7 +88,8 @@ func rotate(ctx context.Context, r *remote, query url.Values, deadline time.Time
 			r.errOut.line("%s", heldUp)
 			explainAt = time.Now().Add(3 * rotatePatience)
 		}
-		if !wait.For(ctx, rotatePause) {
+		// An answer about thousands of sidecars takes the server a while, and it has their certificates to sign.
+		if !wait.For(ctx, min(rotatePause+4*time.Since(asked), rotatePatience)) {
 			return exitError{exitUnconfirmed, errors.New("interrupted; run the command again to go on")}
 		}
 	}
