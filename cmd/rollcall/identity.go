@@ -47,6 +47,9 @@ func newIdentityStatusCommand() *cobra.Command {
 		for _, problem := range status.Problems {
 			r.out.line("Problem: %s", problem)
 		}
+		for _, target := range status.Unattended {
+			r.out.line("No sidecar reports for %s at %s, which has an inbound port.", target.App, target.Address)
+		}
 		if len(status.Roots)+len(status.Sidecars) == 0 {
 			r.out.line("No sidecar has a certificate.")
 		}

@@ -53,6 +53,8 @@ func TestAnOutageAnAbsentHostAndRestarts(t *testing.T) {
 
 	t.Log("the sidecar, the application and Rollcall all stop, and the sidecar starts last")
 	harness.Expect(t, harness.Rollcall(t, "identity", "withdraw", "orders", "--server", server.URL), 1, "stop it first")
+	twice, _ := sidecarCommand(t, "orders", nodes, "--ip", "127.0.0.1", "--port", portOf(backend.Addr))
+	harness.Expect(t, harness.Run(t, twice), 1, "another sidecar already takes calls")
 	orders.Stop()
 	lease.Cancel()
 	server.Stop()
@@ -65,6 +67,9 @@ func TestAnOutageAnAbsentHostAndRestarts(t *testing.T) {
 	allEncrypted(t, backend)
 
 	t.Log("the sidecar is gone for good")
+	harness.Eventually(t, func() error {
+		return harness.Contains(server.Get("/api/v1/status").Body, "rollcall identity withdraw orders "+backend.Addr)
+	})
 	harness.Expect(t, harness.Rollcall(t, "identity", "withdraw", "orders", "--server", server.URL), 0, backend.Addr)
 	harness.Eventually(t, func() error { return errors.Join(inboundPort(server, ""), call()) })
 	harness.Expect(t, harness.Rollcall(t, "identity", "withdraw", "orders", "--server", server.URL), 3, "no inbound port")

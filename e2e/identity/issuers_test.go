@@ -151,5 +151,5 @@ func TestASidecarThatIsRefusedACertificate(t *testing.T) {
 		return harness.Run(t, command)
 	}
 	harness.Expect(t, run("--", "echo", "it ran"), 0, "no mutual TLS", "it ran")
-	harness.Expect(t, run("--port", "1", "--ip", "127.0.0.1", "--inbound-port", portOf(harness.FreeAddr(t))), 1, "no certificate for orders", "lacks the register role")
+	harness.Expect(t, run("--port", portOf(harness.FreeAddr(t)), "--ip", "127.0.0.1", "--inbound-port", portOf(harness.FreeAddr(t))), 1, "no certificate for orders", "lacks the register role")
 }

@@ -23,6 +23,8 @@ type Health struct {
 	Certificates int `json:"certificates"`
 	// Expiring are the sidecars whose certificates should have been replaced by now, the most urgent first.
 	Expiring []Holder `json:"expiring,omitempty"`
+	// Unattended are registered with an inbound port whose sidecar has stopped or is silent.
+	Unattended []inbound.Target `json:"unattended,omitempty"`
 	// IssuerExpires is for the user's own issuer, or this node's root. IssuerExpiring says that it is near.
 	IssuerExpires  time.Time `json:"issuerExpires,omitzero"`
 	IssuerExpiring bool      `json:"issuerExpiring,omitempty"`
@@ -51,6 +53,11 @@ func (a *Authority) Health() (health Health) {
 		}
 	}
 	slices.SortFunc(health.Expiring, func(a, b Holder) int { return a.Expires.Compare(b.Expires) })
+	// It takes this long to hear of a sidecar that reports to another node.
+	if heardOf := time.Now().Add(-a.holders.silence); a.started.Before(heardOf) {
+		health.Unattended = slices.DeleteFunc(a.opts.Ports.InForce(heardOf), func(target inbound.Target) bool { return running()[target] })
+		slices.SortFunc(health.Unattended, func(a, b inbound.Target) int { return cmp.Or(cmp.Compare(a.App, b.App), a.Address.Compare(b.Address)) })
+	}
 	if now.rotation.underWay() {
 		health.Rotation = now.rotation.Step
 	}

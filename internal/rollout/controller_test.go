@@ -68,7 +68,9 @@ func pass(period time.Duration) {
 	synctest.Wait()
 }
 
-func keyOf(version, i int) registry.Key { return registry.NewKey("orders", fmt.Sprint(version, "-", i)) }
+func keyOf(version, i int) registry.Key {
+	return registry.NewKey("orders", fmt.Sprint(version, "-", i))
+}
 
 func (n *node) start(version, from, to int, zone ...string) {
 	time.Sleep(time.Millisecond)

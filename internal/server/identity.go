@@ -110,6 +110,14 @@ func identityWarnings(health identity.Health) []admin.Warning {
 	if more := len(health.Expiring) - listed; more > 0 {
 		expiring.Lines = append(expiring.Lines, "and "+words.Plural(more, "other")+"; list them with: rollcall identity status")
 	}
+	unattended := admin.Warning{Kind: "sidecar missing", Tone: admin.Caution, Title: "Callers are sent to sidecars that have stopped or are silent"}
+	for _, target := range health.Unattended[:min(len(health.Unattended), listed)] {
+		unattended.Lines = append(unattended.Lines, fmt.Sprintf(
+			"no sidecar reports for %[1]s at %[2]s; start it or, if it is gone for good: rollcall identity withdraw %[1]s %[2]s", target.App, target.Address))
+	}
+	if more := len(health.Unattended) - listed; more > 0 {
+		unattended.Lines = append(unattended.Lines, "and "+words.Plural(more, "other")+"; list them with: rollcall identity status")
+	}
 	issuer := admin.Warning{Kind: "issuer expiring", Tone: admin.Caution, Title: "No certificate can outlast its issuer"}
 	if health.IssuerExpiring {
 		issuer.Lines = []string{"the certificate in --issuer-cert " + identity.Expiry(health.IssuerExpires, time.Now())}
@@ -118,7 +126,7 @@ func identityWarnings(health identity.Health) []admin.Warning {
 	if health.Rotation != "" {
 		rotation.Lines = []string{fmt.Sprintf("at the step %q; it moves on while this runs: rollcall identity rotate", health.Rotation)}
 	}
-	return []admin.Warning{expiring, issuer, rotation,
+	return []admin.Warning{expiring, unattended, issuer, rotation,
 		{Kind: "identity problem", Tone: admin.Caution, Title: "Certificates or roots may be out of date", Lines: health.Problems}}
 }
 

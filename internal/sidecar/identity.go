@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 
 	"go.uber.org/zap"
@@ -25,6 +26,13 @@ const firstInboundPort = 17000
 func (s *sidecar) reserveInbound() (err error) {
 	if s.opts.Port == 0 {
 		return nil
+	}
+	// A service that is started twice by mistake must not lead callers away from the one that runs.
+	claim, taken := claimOnHost(claimName(strings.ToLower(s.node.Name) + " " + s.application().String()))
+	if taken {
+		return fmt.Errorf("another sidecar already takes calls for %s at %s", s.node.Name, s.application())
+	} else if claim != nil {
+		s.releases = append(s.releases, func() { claim.Close() })
 	}
 	port, tries := s.opts.InboundPort, 1
 	if port == 0 {

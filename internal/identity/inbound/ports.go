@@ -186,6 +186,18 @@ func (p *Ports) Leased(app string, sidecar Sidecar) bool {
 	})
 }
 
+// InForce lists the targets that are registered with a port which was declared before a time.
+func (p *Ports) InForce(before time.Time) (targets []Target) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for target := range p.leases {
+		if d := p.declared[target]; d.Port != 0 && d.Since < before.UnixMilli() {
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
 // targetOf matches no instance that has TLS of its own, since a sidecar forwards in plain text.
 func targetOf(instance *registry.Instance) Target {
 	host, _ := address.ParseHost(instance.IPAddr)
