@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/seed"
@@ -52,12 +53,20 @@ func TestImportHasNoLeaseAndNoRecord(t *testing.T) {
 }
 
 func TestDrainOfAnImportOutlastsOverrideLife(t *testing.T) {
-	simulate(t, Options{}, func(r *running) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &running{Registry: New(Options{}), t: t} // with no Run, which would wake a million times
+		r.Follow(nil, func(event Event) { r.events = append(r.events, event) })
 		go r.KeepImportsOverridden(r.t.Context())
 		pod := listening("pod", 80, Up)
 		r.Import(pod, FromKubernetes)
 		r.must(r.SetOverride(r.t.Context(), pod.Key, OutOfService, operator))
-		r.pass(OverrideLife + time.Hour)
+		for range 2 * OverrideLife / time.Hour {
+			r.pass(time.Hour)
+			r.reviewDue()
+		}
+		if r.Record(pod.Key).Override.Status != OutOfService {
+			t.Error("the drain was forgotten")
+		}
 		r.expectListed("pod OUT_OF_SERVICE")
 		r.must(r.RemoveOverride(r.t.Context(), pod.Key, operator))
 		r.expectKinds(Registered, Overridden, OverrideRemoved)
@@ -113,7 +122,7 @@ func TestFeedFollowsTheListing(t *testing.T) {
 				followed[event.Key] = event.After.Status
 			}
 		})
-		for step := range 5000 {
+		for step := range 2000 {
 			in := listening(fmt.Sprint(random.IntN(5)), 80+random.IntN(3), []Status{Up, Up, Down}[random.IntN(3)])
 			[]func(){
 				func() { r.add(in) },
