@@ -94,9 +94,11 @@ func (m mesh) add(t *testing.T, service string, meta metadata, handler http.Hand
 // addDead registers so many addresses at which connections are refused.
 func (m mesh) addDead(t *testing.T, service string, meta metadata, n int) {
 	t.Helper()
+	var listing sync.WaitGroup
 	for range n {
-		m.list(t, service, meta, harness.NewBackend(t, "dead"))
+		listing.Go(func() { m.list(t, service, meta, harness.NewBackend(t, "dead")) })
 	}
+	listing.Wait()
 }
 
 func (m mesh) list(t *testing.T, service string, meta metadata, backend *harness.Backend) {

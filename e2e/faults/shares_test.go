@@ -24,6 +24,12 @@ func (m mesh) ejections(cluster string) int {
 	return m.envoy.Stat(`^cluster\.` + cluster + `\.outlier_detection\.ejections_enforced_total$`)
 }
 
+// avoided counts the instances that are ejected or fail their checks. Behind a sidecar, the checks usually come first.
+func (m mesh) avoided(cluster string) int {
+	stat := func(name string) int { return m.envoy.Stat(`^cluster\.` + cluster + `\.membership_` + name + `$`) }
+	return stat("total") - stat("healthy")
+}
+
 func TestAPathThatIsBadEverywherePilesNothingOntoOneInstance(t *testing.T) {
 	t.Parallel()
 	onEachPath(t, aPathThatIsBadEverywherePilesNothingOntoOneInstance)
@@ -132,8 +138,8 @@ services:
 			request := m.envoy.Request(service, "/")
 			harness.Eventually(t, func() error {
 				harness.Must(t, request.Repeat(4).OK())
-				if n := m.ejections(service); n < dead {
-					return fmt.Errorf("%d of %d are ejected", n, dead)
+				if n := m.avoided(service); n < dead {
+					return fmt.Errorf("%d of %d are avoided", n, dead)
 				}
 				return nil
 			})
@@ -176,8 +182,8 @@ services:
 			// The first requests may meet more dead instances than they have retries.
 			harness.Eventually(t, func() error {
 				m.envoy.Get("crashed", "/")
-				if n := m.ejections("crashed"); n < 12 {
-					return fmt.Errorf("%d are ejected", n)
+				if n := m.avoided("crashed"); n < 12 {
+					return fmt.Errorf("%d are avoided", n)
 				}
 				return nil
 			})

@@ -20,8 +20,7 @@ func deadInstancesPastTheCapOnEjectionsLoseTheirTraffic(t *testing.T, p path) {
 		t.Helper()
 		harness.Within(t, 30*time.Second, func() error {
 			concurrently(request, 20, 1)
-			stat := func(name string) int { return m.envoy.Stat(`^cluster\.` + service + `\.membership_` + name + `$`) }
-			if out := stat("total") - stat("healthy"); out != want {
+			if out := m.avoided(service); out != want {
 				return fmt.Errorf("%d instances get no traffic, want %d", out, want)
 			}
 			return nil

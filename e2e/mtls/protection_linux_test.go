@@ -89,9 +89,9 @@ services:
 			"{ledger checkout over-limit 2}", "{db checkout would-refuse 1}")
 	})
 	harness.Expect(t, m.rollcall(t, "traffic", "payments"), 0, "would be refused by allow")
-	harness.Expect(t, m.rollcall(t, "allow", "ledger"), 0, `# - "batch"  # has called, and the present list refuses it`)
+	harness.Expect(t, m.rollcall(t, "allow", "ledger"), 0, `# - "batch" # has called, and the present list refuses it`)
 	proposal := m.rollcall(t, "allow", "payments")
-	harness.Expect(t, proposal, 0, `- "batch"  # new`, `- "checkout"  # new`, `- {app: "reports", methods: [GET]}`, "a call outside its entries")
+	harness.Expect(t, proposal, 0, `- "batch" # new`, `- "checkout" # new`, `- {app: "reports", methods: [GET]}`, "a call outside its entries")
 
 	m.server.WriteConfig(strings.Replace(proposal.Stdout, "allow-dry-run: true", "", 1))
 	awaitStatus(t, m.as("reports", payments, "POST", "/"), http.StatusForbidden)
