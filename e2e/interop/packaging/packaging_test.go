@@ -47,7 +47,8 @@ func TestInstalledFromAClone(t *testing.T) {
 func TestGoInstallFromACloneReportsItsVersion(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	harness.Must(t, harness.Exec(clone, "git", "clone", "--quiet", "--no-tags", "file://"+harness.Root(t), "."))
-	harness.Must(t, harness.Exec(clone, "env", "GOBIN="+bin, "go", "install", "./cmd/rollcall"))
+	// -buildvcs=auto is Go's default, which GOFLAGS may have changed.
+	harness.Must(t, harness.Exec(clone, "env", "GOBIN="+bin, "go", "install", "-buildvcs=auto", "./cmd/rollcall"))
 	commit := harness.Run(t, harness.Command{Path: "git", Args: []string{"rev-parse", "HEAD"}, Dir: clone}).Stdout
 	for _, argument := range []string{"version", "--version"} {
 		harness.Expect(t, harness.Run(t, harness.Command{Path: filepath.Join(bin, "rollcall"), Args: []string{argument}}), 0, " v0.", commit[:12])
