@@ -106,7 +106,7 @@ func unlessStopped(stop <-chan os.Signal, work func(context.Context) error) erro
 		return err
 	case signal := <-stop:
 		cancel()
-		<-done
+		_ = <-done // it is the cancellation
 		return interrupted{signal}
 	}
 }
