@@ -11,7 +11,8 @@ import (
 // An outage and a host's absence each take a certificate's lifetime to show, so they share their servers and Envoys.
 func TestAnOutageAnAbsentHostAndRestarts(t *testing.T) {
 	t.Parallel()
-	server, backend := harness.StartServer(t, shortLived...), harness.StartBackend(t, "orders-1")
+	// The last start is with no instance, and must not wait for one.
+	server, backend := harness.StartServer(t, "--certificate-lifetime", lifetime.String(), "--warm-up", "0"), harness.StartBackend(t, "orders-1")
 	nodes := []*harness.Server{server}
 	orders, checkout := launchSidecar(t, "orders", backend, nodes), launchSidecar(t, "checkout", nil, nodes)
 	orders.ready()

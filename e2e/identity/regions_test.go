@@ -10,7 +10,7 @@ import (
 // checkout is in eu, and the only instance of orders is in us.
 func TestCallsCrossRegionsOnlyOnceTheyTrustEachOther(t *testing.T) {
 	t.Parallel()
-	eu, us := harness.NewServer(t, "--region", "eu"), harness.NewServer(t, "--region", "us")
+	eu, us := harness.NewServer(t, "--region", "eu", "--warm-up", "0"), harness.NewServer(t, "--region", "us")
 	link := harness.StartRelay(t, us.EurekaAddr)
 	config := func(trust bool) string {
 		return fmt.Sprintf("regions: {eu: {url: %q, trust: %t}, us: {url: %q, trust: %[2]t}}\n", eu.URL, trust, "http://"+link.Addr) +
