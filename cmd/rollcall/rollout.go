@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,7 +68,7 @@ func (r *remote) printRollout(s rollout.Status) error {
 	if r.wantsJSON() {
 		return r.out.json(s)
 	}
-	r.out.line("%s %s: %s", s.Service, s.Subject(), s.Verdict)
+	r.out.line("%s: %s", strings.TrimSpace(s.Service+" "+s.Subject()), s.Verdict)
 	r.out.line("%s", s.Reason)
 	if len(s.Versions) == 0 {
 		return nil

@@ -19,13 +19,17 @@ func versioned(addr, version string) harness.Instance {
 // deployBadVersion counts its requests apart from the earlier ones, none of which should fail.
 func (d *demo) deployBadVersion(ctx context.Context) {
 	d.calls = d.load.Stop()
-	d.screen.heading("7. Deploy v2, which answers every request with a 500. The config has only: " + config)
-	bad := harness.NewBackend(d, service+"-v2").Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(http.StatusInternalServerError)
-	}))
+	d.screen.heading("7. Deploy two instances of v2, which answers every request with a 500: it gets 5% of them")
+	d.screen.item("Config", "%s", config)
+	d.screen.columns(d.names())
 	d.load, d.shown = harness.StartLoad(d, d.envoy.Request(service, "/")), 0
 	deployed := time.Now()
-	d.server.Eureka().Register(versioned(bad.Addr, "v2"))
+	for range 2 {
+		bad := harness.NewBackend(d, service+"-v2").Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusInternalServerError)
+		}))
+		d.server.Eureka().Register(versioned(bad.Addr, "v2"))
+	}
 	for ctx.Err() == nil && !strings.Contains(d.server.Get("/api/v1/rollout?service="+service).Body, `"state":"rolled-back"`) {
 		if d.showRows(ctx, 1); time.Since(deployed) > harness.Patience {
 			d.Fatalf("v2 was not rolled back")

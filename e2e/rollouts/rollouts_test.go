@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/fleet"
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -16,6 +17,7 @@ const config = `
 services:
   good: {rollout: {by: build, steps: [40], step-time: 1s}}
   bad: {rollout: {by: build, steps: [20, 50]}, retries: {statuses: [500], methods: [GET, POST]}, outliers: {eject-for: 1s}}
+  slow: {rollout: {by: build, steps: [40], step-time: 5s}}
   quiet: {rollout: {by: build}}
 `
 
@@ -64,7 +66,7 @@ func TestVersionsAreJudgedByTheirCalls(t *testing.T) {
 				bootstrap["stats_flush_interval"] = "1s"
 			}})
 			old := map[string]string{}
-			for _, service := range []string{"good", "bad", "quiet"} {
+			for _, service := range []string{"good", "bad", "slow", "quiet"} {
 				old[service] = deploy(t, here, service, "1", nil).Addr
 				envoy.WaitHosts(service, old[service])
 			}
@@ -72,11 +74,13 @@ func TestVersionsAreJudgedByTheirCalls(t *testing.T) {
 
 			promoted := deploy(t, here, "good", "2", nil)
 			broken := deploy(t, here, "bad", "2", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }))
+			deploy(t, here, "slow", "2", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(600 * time.Millisecond) }))
 			envoy.WaitHosts("quiet", old["quiet"], deploy(t, here, "quiet", "2", nil).Addr)
 			if shares := envoy.Request("quiet", "/").Repeat(200).ByBackend(); shares["2"] < 7 || shares["2"] > 13 {
 				t.Errorf("200 calls at the first step went to %v, want 5%% to the new build", shares)
 			}
 			good, bad := harness.StartLoad(t, envoy.Request("good", "/")), harness.StartLoad(t, envoy.Request("bad", "/"))
+			slow := harness.StartLoad(t, envoy.Request("slow", "/"))
 
 			// Retries hide every failure from callers, and not from the judge.
 			harness.Expect(t, operate.CLI(t, here, "rollout", "wait", "bad", "--version", "2"), 6, "bad 2: rolled back", "the application's own 5xx")
@@ -90,6 +94,9 @@ func TestVersionsAreJudgedByTheirCalls(t *testing.T) {
 			harness.Expect(t, operate.CLI(t, here, "rollout", "wait", "good"), 0, "good 2: promoted")
 			envoy.WaitHosts("good", promoted.Addr)
 			harness.Must(t, good.Stop().OK())
+			harness.Must(t, harness.Contains(there.Get("/api/v1/services?search=good").Body, `"retired":1`))
+			harness.Expect(t, operate.CLI(t, here, "rollout", "wait", "slow"), 6, "2 took over")
+			slow.Stop()
 
 			harness.Expect(t, operate.CLI(t, here, "rollout", "wait", "quiet", "--timeout", "1s"), 4, "Too little traffic")
 			harness.Expect(t, operate.CLI(t, here, "rollout", "abort", "quiet"), 0, "Aborted by")
@@ -117,6 +124,6 @@ func TestVersionsAreJudgedByTheirCalls(t *testing.T) {
 func restoreElsewhere(t *testing.T, from *harness.Server) {
 	file, to := filepath.Join(t.TempDir(), "backup"), harness.NewServer(t).WriteConfig(config).Start()
 	harness.Expect(t, operate.CLI(t, from, "backup", file), 0)
-	harness.Expect(t, operate.CLI(t, to, "restore", file), 0, "Restored 3 decisions")
+	harness.Expect(t, operate.CLI(t, to, "restore", file), 0, "Restored 4 decisions")
 	awaitStatus(t, to, "bad", `"verdict":"rolled back"`)
 }

@@ -65,7 +65,7 @@ func (a *API) judgeServices(ctx context.Context, names ...string) []Service {
 }
 
 func healthOf(count catalog.Count) (Health, string) {
-	unrouted := count.Instances - count.Endpoints - count.Drained
+	unrouted := count.Instances - count.Endpoints - count.Drained - count.Retired
 	switch {
 	case count.Endpoints == 0 && count.Failover > 0:
 		return Degraded, "it has no endpoint in this region, so calls fail over"

@@ -143,7 +143,11 @@ func (c *Controller) read(service string, w *watch) (record, error) {
 	if !found {
 		return record{}, nil
 	}
-	return decode(decision)
+	if decision.Version != w.decoded.version {
+		w.decoded.record, w.decoded.err = decode(decision)
+		w.decoded.version = decision.Version
+	}
+	return w.decoded.record, w.decoded.err
 }
 
 func (c *Controller) services() []string {

@@ -124,6 +124,8 @@ func (w *watch) describeTrial(s *Status, r record, fleet catalog.Fleet, now time
 			Name(r.Version), min(s.Evidence.New.Calls, j.callsNeeded()), j.callsNeeded(), names(r.Stable), min(s.Evidence.Old.Calls, minOldCalls), minOldCalls)
 		if s.Evidence.New.Calls+s.Evidence.Old.Calls == 0 {
 			s.Reason += " Only calls through a proxy that reports its traffic count."
+		} else if s.Evidence.New.Failed > 0 {
+			s.Tone, s.Reason = admin.Caution, s.Reason+" So far "+j.describeFailures(r)
 		}
 		if left < 0 {
 			s.Tone, s.Verdict = admin.Caution, s.Verdict+", waiting for traffic"

@@ -88,7 +88,9 @@ func (s Status) outcomeOf(version *string, tried bool) (outcome Outcome, awaited
 	if version == nil {
 		if i := slices.IndexFunc(s.Versions, func(v Version) bool { return v.Role == snapshot.NewVersion.String() }); i >= 0 {
 			return Unknown, fmt.Sprintf("Waiting for an instance of %s to be UP", Name(s.Versions[i].Version)), nil
-		} else if version = &s.Version; s.State == Steady && len(s.From) > 0 {
+		} else if s.State == Steady && len(s.From) == 0 {
+			return Unknown, "Waiting for a first instance to be UP", nil
+		} else if version = &s.Version; s.State == Steady {
 			version = &s.From[0]
 		}
 	}

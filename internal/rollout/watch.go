@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/traffic"
 	"github.com/rollcall-mesh/rollcall/internal/words"
+	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/catalog"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -34,6 +35,12 @@ type watch struct {
 	peakAt time.Time
 
 	trial trial
+	// decoded spares each round and each status from parsing every record again.
+	decoded struct {
+		version registry.Version
+		record  record
+		err     error
+	}
 }
 
 // trial is the evidence on one round.

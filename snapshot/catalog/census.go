@@ -19,6 +19,8 @@ type Count struct {
 	Silent    int `json:"silent"`
 	// Suspects are the silent ones, and those that have left a call unanswered.
 	Suspects int `json:"suspects"`
+	// Retired ones are UP, and get no traffic because a rollout has replaced their version.
+	Retired int `json:"retired,omitempty"`
 	// Endpoints get traffic. They are the policy's, not instances, if Static is set.
 	Endpoints int  `json:"endpoints"`
 	Static    bool `json:"static,omitempty"`
@@ -91,6 +93,7 @@ func (s *service) count() *Count {
 		}
 	}
 	slices.Sort(count.EmptySubsets)
+	count.Retired = s.idleRetired()
 	return count
 }
 

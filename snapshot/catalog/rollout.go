@@ -78,3 +78,24 @@ func (c *Catalog) Fleet(name string) Fleet {
 	}
 	return fleet
 }
+
+// idleRetired counts the fit instances of retired versions that are no endpoints. The caller has chosen those.
+func (s *service) idleRetired() (idle int) {
+	if s.Policy.Rollout == nil || s.Plan == nil || len(s.Plan.Retired) == 0 {
+		return 0
+	}
+	retired := func(c *snapshot.Candidate) bool {
+		return c.Unfit == "" && slices.Contains(s.Plan.Retired, snapshot.VersionOf(c, s.Policy.Rollout))
+	}
+	for _, member := range s.members {
+		if retired(member) {
+			idle++
+		}
+	}
+	for _, e := range s.endpoints {
+		if retired(e.Candidate) {
+			idle--
+		}
+	}
+	return idle
+}
