@@ -130,6 +130,7 @@ func (t *Traffic) Table(ctx context.Context, q Query) (Table, error) {
 		table.Rows = t.withSuspects(q.Service, table.Rows)
 	} else if q.By != ByVersion {
 		table.Refusals = t.latestRefusals(ctx, q)
+		markRefused(table.Rows, table.Refusals)
 	}
 	slices.SortFunc(table.Rows, func(a, b Row) int {
 		return cmp.Or(b.Health.rank()-a.Health.rank(), cmp.Compare(a.Service, b.Service), cmp.Compare(a.Caller, b.Caller),

@@ -79,7 +79,9 @@ interface Calls {
   succeeded: number; encrypted?: number; rate: number; errors: number; p50Ms?: number; p95Ms?: number; p99Ms?: number;
   health: "ok" | "degraded" | "failing"; trouble?: string;
 }
-interface Traffic { rows: Calls[]; proxies: { reporting: number; notReporting: number }; unanswered: Unanswered[] | null }
+interface Traffic { rows: Calls[]; proxies: { reporting: number; notReporting: number }; unanswered: Unanswered[] | null; refusals?: InboundRefusal[] }
+interface InboundRefusal { app: string; caller: string; reason: "not-allowed" | "would-refuse" | "over-limit"; calls: number }
+interface Protection { state: "no-rules" | "no-instances" | "dry-run" | "not-enforced" | "enforced"; verdict: string; gaps: string[] }
 interface Callers { callers: { name: string; credential?: string; secondsAgo: number }[] | null; since: string }
 
 type RolloutAction = "promote" | "abort" | "retry";
@@ -96,7 +98,7 @@ interface Rollout {
 interface Replies {
   status: Status; history: Samples; services: Services; service: ServiceReport; instances: Instances;
   instance: Explanation; proxies: Proxies; events: { events: RegistryEvent[] };
-  traffic: Traffic; "traffic/callers": Callers; rollouts: { rollouts: Rollout[] }; rollout: Rollout;
+  traffic: Traffic; "traffic/callers": Callers; rollouts: { rollouts: Rollout[] }; rollout: Rollout; protection: Protection;
   migration: { views: MigrationView[]; problems: string[] };
 }
 
@@ -111,7 +113,7 @@ interface Outcomes extends Record<`rollout/${RolloutAction}`, Rollout> {
 interface Question { label: string; subject: string; effect: string; warning?: string; danger?: boolean; run?: () => Promise<string> }
 
 /** The links of the focus, and every link if there are few. */
-interface Graph { services: Traffic; focus: string; inbound: Calls[]; outbound: Calls[]; all?: Calls[] }
+interface Graph { services: Traffic; focus: string; inbound: Calls[]; outbound: Calls[]; all?: Calls[]; refusals?: InboundRefusal[] }
 /** A place in a column of the graph. One with no name is where a link passes. */
 interface Slot { name?: string; calls?: Calls }
 /** through runs from left to right, and so against a call that is backward. */

@@ -28,7 +28,7 @@ export async function loadGraph(chosen = "") {
   const tables = await Promise.all((isFew ? [{}] : /** @type {Query[]} */ ([{ service: focus }, { caller: focus }])).map((filter) => get("traffic", { by: "caller", ...filter })));
   const inbound = tables[0].rows.filter((calls) => calls.service === focus);
   const outbound = tables[tables.length - 1].rows.filter((calls) => calls.caller === focus && calls.service !== focus);
-  return { services, focus, inbound, outbound, all: isFew ? tables[0].rows : undefined };
+  return { services, focus, inbound, outbound, all: isFew ? tables[0].rows : undefined, refusals: chosen ? tables[0].refusals : services.refusals };
 }
 
 let picked = "";

@@ -7,6 +7,7 @@ import { percent, plural, rate, since, span } from "./format.js";
 import { graphView, loadGraph } from "./graph.js";
 import { instanceCard, instanceQuery } from "./instances.js";
 import { card, footer, heading, note, table, tile, tools } from "./parts.js";
+import { protectionCard, refusalCard } from "./protection.js";
 import { watcherCard } from "./proxies.js";
 import { rolloutCard, versionName } from "./rollouts.js";
 import { href } from "./route.js";
@@ -33,6 +34,8 @@ export async function servicePage(query) {
     byVersion.rows.some((row) => row.version) && versionCard(byVersion.rows),
     graph.inbound.length + graph.outbound.length > 0 &&
       card("Neighbours", h("a", { href: href("traffic", { name: service }) }, "All its links"), graphView(graph, neighboursShown)),
+    protectionCard(service, status),
+    refusalCard(graph.refusals),
     report.static && card("Static endpoints", null, table(report.placements.filter((p) => !p.instance.app), (p) => p.instance.id, [
       ["Endpoint", (p) => p.instance.id], ["Address", (p) => p.address ?? note(p.reason)], ["Zone", (p) => p.zone],
     ])),

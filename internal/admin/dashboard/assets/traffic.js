@@ -3,6 +3,7 @@ import { h } from "./dom.js";
 import { plural } from "./format.js";
 import { graphView, loadGraph, mostNotable, wholeLayout } from "./graph.js";
 import { card, footer, heading, nothing, searchBox, table, tools } from "./parts.js";
+import { refusalCard } from "./protection.js";
 import { href, hrefWith } from "./route.js";
 
 const neighboursShown = 10;
@@ -28,6 +29,7 @@ export async function trafficPage(query) {
       services.rows.length > 0 && !search && [
         card(whole ? "All services" : `Around ${focus}`,
           !whole && inbound.length > 0 && h("a", { href: href("service", { name: focus }) }, "Open its page"), graphView(graph, neighboursShown, whole)),
+        refusalCard(graph.refusals),
         linkCard(whole && all ? all : [...inbound, ...outbound], query),
       ],
       services.rows.length > 0 && (search || !query.name && !whole) && card(`${plural(matching.length, "service")} with calls`, null,
