@@ -41,7 +41,7 @@ func statusRows(s admin.Status) [][]string {
 		{"node", fmt.Sprintf("%s, version %s, %s mode, up %s", s.Node, s.Version, s.Cluster.Mode, words.Span(s.Now.Sub(s.StartedAt)))},
 		{"registry", fmt.Sprintf("%s, %s, %s", words.Plural(s.Services, "service"), words.Plural(s.Instances, "instance"), words.Plural(s.Endpoints, "endpoint"))},
 		{"services", s.Verdicts.Services.Text},
-		{"proxies", fmt.Sprintf("%d connected, %s", s.Fleet.InSync+s.Fleet.Behind+s.Fleet.Rejecting, s.Verdicts.Proxies.Text)},
+		{"proxies", fmt.Sprintf("%d (%s)", s.Fleet.InSync+s.Fleet.Behind+s.Fleet.Rejecting+s.Fleet.Disconnected, s.Verdicts.Proxies.Text)},
 	}
 	for _, fact := range s.Facts {
 		rows = append(rows, []string{fact.Name, fact.Text})
