@@ -34,6 +34,7 @@ var parts = []part{
 	{name: "cluster", title: "Three nodes: a write on one, until proxies on the others have it", run: (*bench).cluster},
 	{name: "faults", title: "One of three instances goes bad: calls of 600 that fail or take over 400 ms", run: (*bench).faults},
 	{name: "mtls", title: "A call through two sidecars, with mutual TLS and an allow list", run: (*bench).mutualTLS},
+	{name: "traffic", title: "Traffic reports: one sidecar, and 2,000 proxies with 20 active services each", run: (*bench).traffic},
 	{name: "growth", title: "Everything else, against the same at a tenth of the size", run: (*bench).growth},
 }
 
