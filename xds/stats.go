@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -43,7 +44,8 @@ const (
 type TrafficReport struct {
 	// Node and Cluster are as the proxy gives them.
 	Node, Cluster string
-	Samples       []snapshot.Sample
+	// Samples is reused once OnTraffic has returned.
+	Samples []snapshot.Sample
 }
 
 // statsService is OTLP's metrics service. It is declared as a stream, which is the same on the wire, so that the
@@ -51,13 +53,15 @@ type TrafficReport struct {
 func (s *Server) statsService() *grpc.ServiceDesc {
 	export := func(_ any, stream grpc.ServerStream) error {
 		ctx := stream.Context()
-		read := &statsReader{TrafficReport: TrafficReport{Node: header(ctx, NodeHeader), Cluster: header(ctx, ClusterHeader)}}
+		read := statsReaders.Get().(*statsReader)
+		*read = statsReader{TrafficReport: TrafficReport{header(ctx, NodeHeader), header(ctx, ClusterHeader), read.Samples[:0]}}
 		if read.Cluster == "" {
 			return status.Errorf(codes.InvalidArgument, "a report needs the header %s: Rollcall takes only its own proxies' metrics", ClusterHeader)
 		}
 		if err := receiveSoon(stream, read); err != nil {
 			return err
 		}
+		defer statsReaders.Put(read)
 		if read.overLimit {
 			return status.Errorf(codes.ResourceExhausted, "a report may have at most %d of Rollcall's statistics", maxSamples)
 		}
@@ -95,14 +99,12 @@ type statsReader struct {
 	overLimit bool
 }
 
+// statsReaders spares the garbage of a steady flow of reports, which would keep the whole heap at twice its size.
+var statsReaders = sync.Pool{New: func() any { return new(statsReader) }}
+
 var ownStats = []byte(snapshot.StatScope + ".")
 
 func (r *statsReader) decode(message []byte) error {
-	metrics := 0
-	if err := eachAt(message, func([]byte) error { metrics++; return nil }, resourceMetricsField, scopeMetricsField, metricsField); err != nil {
-		return err
-	}
-	r.Samples = make([]snapshot.Sample, 0, min(metrics, maxSamples))
 	return eachAt(message, r.addMetric, resourceMetricsField, scopeMetricsField, metricsField)
 }
 

@@ -22,7 +22,7 @@ func (b *bench) traffic() {
 
 // reportsInEnvoy has two sidecars take short turns, so that whatever else the machine does weighs on both alike.
 func (b *bench) reportsInEnvoy() {
-	const callers, turns, perTurn = 8, 10, 1000
+	const callers, turns, perTurn = 8, 6, 500
 	s := b.startRollcall()
 	defer s.Kill()
 	for range 3 {
@@ -64,9 +64,13 @@ func (b *bench) reportsInRollcall() {
 	s := b.fill(b.startRollcall(), b.shape(10_000, 1000))
 	mesh := b.mesh(2000, 20, harness.Delta)
 	b.connect(s, mesh)
+	// Envoy reports on the connection that it has already, so these connections are no cost of reports.
+	reporters := load.NewReporters(b, mesh, s.Population, s.xdsAddr)
 	b.settle(s)
 	before := b.mebibytes(s, residentNow)
-	reporters := load.NewReporters(b, mesh, s.Population, s.xdsAddr)
+	for _, reporter := range reporters {
+		reporter.OpenLoadReports()
+	}
 
 	interval := snapshot.ReportInterval / time.Duration(b.shrink)
 	var calls atomic.Uint64
@@ -78,7 +82,7 @@ func (b *bench) reportsInRollcall() {
 	}
 	round()
 	read := func(path string) report.Series {
-		return b.repeat(func() float64 { return timed(func() { s.Do(load.NewRequest("GET", path, "")) }) })
+		return b.repeat(func() float64 { return timed(func() { s.Do(load.NewRequest("GET", path, "", load.AcceptJSON)) }) })
 	}
 	var table traffic.Table
 	harness.Must(b, s.rollcall.Get("/api/v1/traffic").JSON(&table))

@@ -18,6 +18,8 @@ const (
 	leastSlowCalls = 8
 	slowFloor      = 100 * time.Millisecond
 	slowFactor     = 4
+	// It must do so for longer than one report, since a pause of the instance or of a proxy delays all the calls in flight.
+	leastSlowTime = snapshot.ReportInterval * 3 / 2
 	// Its siblings must have answered leastSiblingCalls, and failed at most one in ten.
 	leastSiblingCalls = 5
 )
@@ -72,7 +74,8 @@ func (s *siblings) judge(service string) (found []catalog.Evidence) {
 	}
 	_, usual := sound.Latency.bucketAt(0.9)
 	for _, c := range sluggish {
-		if sound.Latency.Total() >= leastSiblingCalls && vote(s.Doubtful[c.addr], slowerThan(slowFactor*usual)).carried {
+		b := vote(s.Doubtful[c.addr], slowerThan(max(slowFloor, slowFactor*usual)))
+		if b.carried && b.began-b.age >= leastSlowTime && sound.Latency.Total() >= leastSiblingCalls {
 			accuse(c, snapshot.Slow)
 		}
 	}
@@ -98,11 +101,11 @@ func (l *Latency) bucketAt(q float64) (lower, upper time.Duration) {
 	return lower, time.Hour
 }
 
-// ballot is the sum of the statements that accuse an instance, and the age of the latest.
+// ballot is the sum of the statements that accuse an instance, and the ages of their latest and earliest reports.
 type ballot struct {
 	testimony
-	age     time.Duration
-	carried bool
+	age, began time.Duration
+	carried    bool
 }
 
 // vote gives each proxy one voice, that of its latest statement. One accuser is enough only if no proxy has seen
@@ -112,7 +115,6 @@ func vote(statements []statement, accuses func(*testimony) bool) (b ballot) {
 	accusing := map[uint64]bool{}
 	var defences []time.Duration
 	var accusers int
-	var began time.Duration
 	for _, said := range statements {
 		accusation := accuses(&said.testimony)
 		if _, heard := accusing[said.Proxy]; !heard {
@@ -126,11 +128,11 @@ func vote(statements []statement, accuses func(*testimony) bool) (b ballot) {
 		}
 		if accusation && accusing[said.Proxy] {
 			b.merge(&said.testimony)
-			began = max(began, said.Oldest)
+			b.began = max(b.began, said.Oldest)
 		}
 	}
 	// A report tells of the interval before it, and the next of each proxy may still be on its way.
-	defenders := len(slices.DeleteFunc(defences, func(age time.Duration) bool { return age > began+2*snapshot.ReportInterval }))
+	defenders := len(slices.DeleteFunc(defences, func(age time.Duration) bool { return age > b.began+2*snapshot.ReportInterval }))
 	b.carried = accusers > defenders
 	return b
 }

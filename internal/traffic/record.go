@@ -48,7 +48,8 @@ func (t *Traffic) Record(from Sender, samples []snapshot.Sample) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.reports++
-	r := recorder{Traffic: t, from: from, now: time.Now(), testimonies: make([]testimony, 0, len(samples))}
+	t.scratch = slices.Grow(t.scratch, len(samples)) // so that pointers into it hold
+	r := recorder{Traffic: t, from: from, now: time.Now(), testimonies: t.scratch}
 	for i := range samples {
 		if t.counters[samples[i].Name] == nil && !r.add(&samples[i]) {
 			t.ignored++

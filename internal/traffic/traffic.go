@@ -58,6 +58,8 @@ type Traffic struct {
 	// checks are the suspicions that single calls have lately raised here, which the other nodes have yet to hear of.
 	checks           []check
 	reports, ignored uint64
+	// scratch is reused for the testimonies of each report.
+	scratch []testimony
 }
 
 // service is what has been reported of calls to one name.

@@ -9,9 +9,9 @@ import (
 
 const (
 	// maxWitnesses keeps a sample of the proxies that call an instance: those that reported last.
-	maxWitnesses = 16
+	maxWitnesses = 8
 	witnessLife  = 30 * time.Second
-	// enoughCalls is how many successes a witness gathers before it starts again.
+	// enoughCalls is how many successes a witness gathers before it lets newer ones replace them.
 	enoughCalls = 20
 )
 
@@ -47,6 +47,15 @@ func (t *testimony) isFailing() bool { return t.Failed > 0 && t.Failed >= t.Succ
 
 func (t *testimony) isHanging() bool { return t.Waiting > 0 && t.Succeeded == 0 }
 
+func (t *testimony) agreesWith(other *testimony) bool {
+	if t.Succeeded <= t.Failed || other.Succeeded <= other.Failed {
+		return t.Succeeded <= t.Failed && other.Succeeded <= other.Failed
+	}
+	ours, ourLimit := t.Latency.bucketAt(0.25)
+	theirs, theirLimit := other.Latency.bucketAt(0.25)
+	return max(ours, theirs) < slowFloor || min(ours, theirs) >= slowFloor && max(ours, theirs) <= min(ourLimit, theirLimit)
+}
+
 // witness is a proxy's latest testimony. It spans several reports while they agree, so rare calls add up.
 type witness struct {
 	testimony
@@ -70,9 +79,10 @@ func (i *instance) hear(proxy uint64, said *testimony, now time.Time) {
 		}
 	}
 	w := &i.witnesses[at]
-	agrees := (said.Succeeded > said.Failed) == (w.Succeeded > w.Failed) && (said.isFailing() || w.Succeeded < enoughCalls)
-	if w.proxy != proxy || now.Sub(w.last) > witnessLife || !agrees {
+	if w.proxy != proxy || now.Sub(w.last) > witnessLife || !said.agreesWith(&w.testimony) {
 		*w = witness{proxy: proxy, since: now}
+	} else if w.Succeeded >= enoughCalls {
+		w.testimony = testimony{}
 	}
 	w.merge(said)
 	w.last = now

@@ -13,6 +13,7 @@ import (
 	metricsv1 "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -35,14 +36,15 @@ var envoyBuckets = []float64{0.5, 1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5
 // Reporter sends traffic reports as Envoy 1.40 does, on a connection of its own.
 type Reporter struct {
 	// Calls is how many each report tells of.
-	Calls  uint64
-	t      harness.T
-	ctx    context.Context
-	conn   *grpc.ClientConn
-	report *emptypb.Empty
+	Calls    uint64
+	t        harness.T
+	id, name string
+	ctx      context.Context
+	conn     *grpc.ClientConn
+	report   *emptypb.Empty
 }
 
-// NewReporters connects a mesh's proxies. Each opens the stream of load reports that Envoy opens and is never asked to use.
+// NewReporters connects a mesh's proxies.
 func NewReporters(t harness.T, mesh Mesh, population *Population, addr string) (all []*Reporter) {
 	instances := map[string][]Instance{}
 	for _, instance := range population.All() {
@@ -54,7 +56,7 @@ func NewReporters(t harness.T, mesh Mesh, population *Population, addr string) (
 		conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithReadBufferSize(0), grpc.WithSharedWriteBuffer(true))
 		harness.Must(t, err)
 		t.Cleanup(func() { conn.Close() })
-		r := &Reporter{t: t, conn: conn, ctx: metadata.AppendToOutgoingContext(context.Background(), xds.NodeHeader, id, xds.ClusterHeader, name)}
+		r := &Reporter{t: t, id: id, name: name, conn: conn, ctx: metadata.AppendToOutgoingContext(context.Background(), xds.NodeHeader, id, xds.ClusterHeader, name)}
 		var called []Instance
 		for _, service := range rand.New(rand.NewPCG(uint64(app), 5)).Perm(len(population.Services))[:min(mesh.Each, len(population.Services))] {
 			members := instances[population.Services[service]]
@@ -63,7 +65,8 @@ func NewReporters(t harness.T, mesh Mesh, population *Population, addr string) (
 			}
 		}
 		r.encode(called)
-		r.openLoadReports(id, name)
+		_, err = grpc_health_v1.NewHealthClient(conn).Check(r.ctx, &grpc_health_v1.HealthCheckRequest{})
+		harness.Must(t, err)
 		all = append(all, r)
 	}
 	return all
@@ -102,9 +105,10 @@ func (r *Reporter) encode(called []Instance) {
 	r.report.ProtoReflect().SetUnknown(encoded) // so that sending only copies
 }
 
-func (r *Reporter) openLoadReports(id, name string) {
+// OpenLoadReports opens the stream that every Envoy opens, and that this version is never asked to use.
+func (r *Reporter) OpenLoadReports() {
 	node := &corev3.Node{
-		Id: id, Cluster: name, Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{snapshot.ReportsKey: structpb.NewBoolValue(true)}},
+		Id: r.id, Cluster: r.name, Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{snapshot.ReportsKey: structpb.NewBoolValue(true)}},
 		UserAgentVersionType: &corev3.Node_UserAgentBuildVersion{UserAgentBuildVersion: &corev3.BuildVersion{
 			Version: &typev3.SemanticVersion{MajorNumber: 1, MinorNumber: 40},
 		}},
