@@ -103,3 +103,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Nodes have different policies, so a proxy's configuration depends on which one it reaches.
+  # These need /metrics/traffic to be scraped on every node.
+  - name: rollcall-traffic
+    rules:
+      - alert: RollcallCallsFailing
+        expr: |
+          sum by (service) (rate(rollcall_traffic_calls_total{outcome!="ok"}[5m]))
+            > 0.05 * sum by (service) (rate(rollcall_traffic_calls_total[5m]))
+          and sum by (service) (increase(rollcall_traffic_calls_total{outcome!="ok"}[5m])) >= 10
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 5% of a service's calls fail. Run rollcall traffic for the cause.
+      - alert: RollcallVersionFailing
+        expr: |
+          sum by (service, version) (rate(rollcall_traffic_attempts_total{outcome!="ok", version!=""}[5m]))
+            > 0.5 * sum by (service, version) (rate(rollcall_traffic_attempts_total[5m]))
+          and sum by (service, version) (increase(rollcall_traffic_attempts_total{outcome!="ok"}[5m])) >= 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most attempts on one version fail, though retries may hide that. Run rollcall traffic --by version.
+      - alert: RollcallInstanceAvoided
+        expr: max by (service) (max_over_time(rollcall_traffic_suspects{treatment="avoided"}[2m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An instance keeps failing or lagging while its siblings do not. Run rollcall traffic SERVICE --by instance.

@@ -28,7 +28,7 @@ services:
   cache: {protocol: tcp, local-port: %d}
   canary:
     subsets: {old: {version: v1}, new: {version: v2}}
-    routes: [{prefix: /new, to: new}, {to: old}]
+    routes: [{path-prefix: /new, to: new}, {to: old}]
 gateways:
   edge: {expose: [{service: public}]}
 `

@@ -24,6 +24,7 @@ var suites = map[string][]string{
 	"mtls":         {"TestAServiceSwitchesOneInstanceAtATimeWithNoFailedRequest", "TestAllow", "TestRateLimit", "TestGRPC", "TestTCP"},
 	"protocol":     nil,
 	"transparency": nil,
+	"traffic":      {"TestOnOneNode"},
 	"views":        {"TestAMoveAndItsRollbackFailNoCall", "TestTheSidecarMakesTheTLSConnection"},
 	"sidecar":      {"TestCallsInFlightFinish", "TestAnOpenTCPConnectionIsWaitedForUntilASecondSignal", "TestTheAgentRegistersAndProxies"},
 	"routing": {

@@ -61,3 +61,21 @@ tests:
           - {labels: '{alertname="RollcallOutOfSync"}', value: 1}
           - {labels: '{alertname="RollcallMemberUnhealthy"}', value: 1}
           - {labels: '{alertname="RollcallPolicyDiffers"}', value: 1}
+  - name: a version that fails behind retries, a service that fails, and one with a rare failure
+    interval: 1m
+    input_series:
+      - {series: 'rollcall_traffic_calls_total{service="orders", outcome="ok"}', values: 0+100x20}
+      - {series: 'rollcall_traffic_attempts_total{service="orders", version="v1", outcome="ok"}', values: 0+100x20}
+      - {series: 'rollcall_traffic_attempts_total{service="orders", version="v2", outcome="application"}', values: 0+5x20}
+      - {series: 'rollcall_traffic_calls_total{service="cart", outcome="ok"}', values: 0+100x20}
+      - {series: 'rollcall_traffic_calls_total{service="cart", outcome="timed-out"}', values: 0+10x20}
+      - {series: 'rollcall_traffic_calls_total{service="quiet", outcome="refused"}', values: 0+1x20}
+      - {series: 'rollcall_traffic_suspects{service="cart", treatment="avoided"}', values: 1x20}
+      - {series: 'rollcall_traffic_suspects{service="quiet", treatment="checked"}', values: 1x20}
+    promql_expr_test:
+      - expr: 'count by (alertname, service) (ALERTS{alertstate="firing"})'
+        eval_time: 19m
+        exp_samples:
+          - {labels: '{alertname="RollcallVersionFailing", service="orders"}', value: 1}
+          - {labels: '{alertname="RollcallCallsFailing", service="cart"}', value: 1}
+          - {labels: '{alertname="RollcallInstanceAvoided", service="cart"}', value: 1}
