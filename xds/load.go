@@ -2,6 +2,7 @@ package xds
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -24,12 +25,12 @@ const (
 // loadReports is the load reporting service, for gRPC clients and for Envoys that have no stats access logger.
 type loadReports struct {
 	lrsv3.UnimplementedLoadReportingServiceServer
-	onTraffic func(context.Context, TrafficReport)
-	stopping  <-chan struct{}
+	intake   *intake
+	stopping <-chan struct{}
 }
 
 func (l loadReports) StreamLoadStats(stream lrsv3.LoadReportingService_StreamLoadStatsServer) error {
-	first := &loadReader{node: &corev3.Node{}}
+	first := &nodeReader{node: &corev3.Node{}}
 	if err := receiveSoon(stream, first); err != nil {
 		return err
 	}
@@ -41,8 +42,8 @@ func (l loadReports) StreamLoadStats(stream lrsv3.LoadReportingService_StreamLoa
 	// where one that was turned away would come back every few seconds with its whole node.
 	failed := make(chan error, 1)
 	if class.Reports == snapshot.ReportsCounts {
-		sender := TrafficReport{Node: clip(first.node.Id), Cluster: clip(first.node.Cluster)}
-		go func() { failed <- l.follow(stream, sender) }()
+		read := l.intake.reader(stream.Context(), clip(first.node.Id), clip(first.node.Cluster), (*samples).addLoad)
+		go func() { failed <- follow(stream, read) }()
 	}
 	select {
 	case err := <-failed:
@@ -54,40 +55,35 @@ func (l loadReports) StreamLoadStats(stream lrsv3.LoadReportingService_StreamLoa
 	}
 }
 
-func (l loadReports) follow(stream lrsv3.LoadReportingService_StreamLoadStatsServer, report TrafficReport) error {
+func follow(stream lrsv3.LoadReportingService_StreamLoadStatsServer, read *trafficReader) error {
 	err := stream.Send(&lrsv3.LoadStatsResponse{
 		SendAllClusters: true, ReportEndpointGranularity: true, LoadReportingInterval: durationpb.New(snapshot.ReportInterval),
 	})
 	for err == nil {
-		read := &loadReader{}
-		if err = stream.RecvMsg(read); err == nil {
-			report.Samples = read.samples
-			l.onTraffic(stream.Context(), report)
-		}
+		err = stream.RecvMsg(read)
 	}
 	return err
 }
 
-// loadReader decodes the node if it has one to fill, and otherwise the load. Envoy repeats its node in every report.
-type loadReader struct {
-	node    *corev3.Node
-	samples []snapshot.Sample
+// nodeReader decodes the node of a stream's first message.
+type nodeReader struct{ node *corev3.Node }
+
+func (r *nodeReader) decode(message []byte) error {
+	size := 0
+	return eachAt(message, func(node []byte) error {
+		return eachNodeField(node, func(field []byte) error {
+			if size += decodedSize(field); size > maxNodeBytes {
+				return errors.New("the node is too large")
+			}
+			return merge.Unmarshal(field, r.node)
+		})
+	}, loadNodeField)
 }
 
-func (r *loadReader) decode(message []byte) error {
-	if r.node != nil {
-		size := 0
-		return eachAt(message, func(node []byte) error {
-			return eachNodeField(node, func(field []byte) error {
-				if size += decodedSize(field); size > maxNodeBytes {
-					return status.Error(codes.ResourceExhausted, "the node is too large")
-				}
-				return merge.Unmarshal(field, r.node)
-			})
-		}, loadNodeField)
-	}
+// addLoad passes over the node, which Envoy repeats in every report.
+func (s *samples) addLoad(message []byte) error {
 	return eachAt(message, func(encoded []byte) error {
-		if len(encoded) > maxClusterStatsBytes || len(r.samples) >= maxSamples {
+		if len(encoded) > maxClusterStatsBytes || s.overLimit {
 			return nil
 		}
 		var cluster endpointv3.ClusterStats
@@ -95,12 +91,12 @@ func (r *loadReader) decode(message []byte) error {
 		for _, locality := range cluster.UpstreamLocalityStats {
 			if len(locality.UpstreamEndpointStats) == 0 {
 				version, _ := snapshot.LocalityVersion(locality.GetLocality().GetSubZone())
-				r.add(snapshot.Outcome{Cluster: cluster.ClusterName, Version: snapshot.VersionText(version)}, locality)
+				s.addFigures(snapshot.Outcome{Cluster: cluster.ClusterName, Version: snapshot.VersionText(version)}, locality)
 			}
 			for _, endpoint := range locality.UpstreamEndpointStats {
 				socket := endpoint.GetAddress().GetSocketAddress()
 				ip, _ := netip.ParseAddr(socket.GetAddress())
-				r.add(snapshot.Outcome{Cluster: cluster.ClusterName, Endpoint: netip.AddrPortFrom(ip, uint16(socket.GetPortValue()))}, endpoint)
+				s.addFigures(snapshot.Outcome{Cluster: cluster.ClusterName, Endpoint: netip.AddrPortFrom(ip, uint16(socket.GetPortValue()))}, endpoint)
 			}
 		}
 		return err
@@ -113,15 +109,15 @@ type load interface {
 	GetTotalRequestsInProgress() uint64
 }
 
-func (r *loadReader) add(outcome snapshot.Outcome, l load) {
+func (s *samples) addFigures(outcome snapshot.Outcome, l load) {
 	for _, sample := range []snapshot.Sample{
 		{Name: snapshot.LoadSuccess, Count: l.GetTotalSuccessfulRequests()},
 		{Name: snapshot.LoadError, Count: l.GetTotalErrorRequests()},
 		{Name: snapshot.LoadInProgress, Count: l.GetTotalRequestsInProgress()},
 	} {
-		if sample.Count > 0 && len(r.samples) < maxSamples && len(outcome.Cluster) <= maxStatNameBytes {
+		if sample.Count > 0 && len(outcome.Cluster) <= maxStatNameBytes {
 			sample.Fields = outcome.Fields()
-			r.samples = append(r.samples, sample)
+			s.add(&sample)
 		}
 	}
 }

@@ -56,8 +56,9 @@ func (s *Server) Register(ctx context.Context, to grpc.ServiceRegistrar) {
 		alsv3.RegisterAccessLogServiceServer(to, reports{onCall: s.opts.OnUnanswered, stopping: ctx.Done()})
 	}
 	if s.opts.OnTraffic != nil {
-		to.RegisterService(s.statsService(), nil)
-		lrsv3.RegisterLoadReportingServiceServer(to, loadReports{onTraffic: s.opts.OnTraffic, stopping: ctx.Done()})
+		in := newIntake(s.opts.OnTraffic)
+		to.RegisterService(statsService(in), nil)
+		lrsv3.RegisterLoadReportingServiceServer(to, loadReports{intake: in, stopping: ctx.Done()})
 	}
 	if s.opts.OnStopped != nil {
 		s.registerStopped(to)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,14 +23,6 @@ const (
 	ClusterHeader = "rollcall-cluster"
 )
 
-const (
-	// maxSamples is what Envoy may keep of histograms and counters together.
-	maxSamples       = 20_000
-	maxStatNameBytes = 1024
-	// reportWait is how long a sender may take over a message that it has begun a call for.
-	reportWait = 30 * time.Second
-)
-
 // Field numbers in OTLP's messages.
 const (
 	resourceMetricsField, scopeMetricsField, metricsField            = 1, 2, 2
@@ -40,32 +31,21 @@ const (
 	bucketCountsField, bucketBoundsField, temporalityField, asDeltas = 6, 7, 2, 1
 )
 
-// TrafficReport is what a proxy has counted since its last.
-type TrafficReport struct {
-	// Node and Cluster are as the proxy gives them.
-	Node, Cluster string
-	// Samples is reused once OnTraffic has returned.
-	Samples []snapshot.Sample
-}
-
 // statsService is OTLP's metrics service. It is declared as a stream, which is the same on the wire, so that the
 // interceptor checks the caller before anything is decoded.
-func (s *Server) statsService() *grpc.ServiceDesc {
+func statsService(in *intake) *grpc.ServiceDesc {
 	export := func(_ any, stream grpc.ServerStream) error {
 		ctx := stream.Context()
-		read := statsReaders.Get().(*statsReader)
-		*read = statsReader{TrafficReport: TrafficReport{header(ctx, NodeHeader), header(ctx, ClusterHeader), read.Samples[:0]}}
-		if read.Cluster == "" {
+		read := in.reader(ctx, header(ctx, NodeHeader), header(ctx, ClusterHeader), (*samples).addStats)
+		if read.report.Cluster == "" {
 			return status.Errorf(codes.InvalidArgument, "a report needs the header %s: Rollcall takes only its own proxies' metrics", ClusterHeader)
 		}
 		if err := receiveSoon(stream, read); err != nil {
 			return err
 		}
-		defer statsReaders.Put(read)
 		if read.overLimit {
 			return status.Errorf(codes.ResourceExhausted, "a report may have at most %d of Rollcall's statistics", maxSamples)
 		}
-		s.opts.OnTraffic(ctx, read.TrafficReport)
 		return stream.SendMsg(&emptypb.Empty{})
 	}
 	return &grpc.ServiceDesc{
@@ -81,31 +61,11 @@ func header(ctx context.Context, name string) string {
 	return ""
 }
 
-// receiveSoon leaves the message unusable if it fails. The handler must then return, which ends the read.
-func receiveSoon(stream grpc.ServerStream, message any) error {
-	received := make(chan error, 1)
-	go func() { received <- stream.RecvMsg(message) }()
-	select {
-	case err := <-received:
-		return err
-	case <-time.After(reportWait):
-		return status.Errorf(codes.DeadlineExceeded, "no report came within %v", reportWait)
-	}
-}
-
-// statsReader decodes Rollcall's own statistics, and passes over any others.
-type statsReader struct {
-	TrafficReport
-	overLimit bool
-}
-
-// statsReaders spares the garbage of a steady flow of reports, which would keep the whole heap at twice its size.
-var statsReaders = sync.Pool{New: func() any { return new(statsReader) }}
-
 var ownStats = []byte(snapshot.StatScope + ".")
 
-func (r *statsReader) decode(message []byte) error {
-	return eachAt(message, r.addMetric, resourceMetricsField, scopeMetricsField, metricsField)
+// addStats decodes Rollcall's own statistics, and passes over any others.
+func (s *samples) addStats(message []byte) error {
+	return eachAt(message, s.addMetric, resourceMetricsField, scopeMetricsField, metricsField)
 }
 
 // eachAt visits the messages that a path of field numbers leads to.
@@ -121,7 +81,7 @@ func eachAt(message []byte, visit func([]byte) error, path ...protowire.Number) 
 	})
 }
 
-func (r *statsReader) addMetric(metric []byte) error {
+func (s *samples) addMetric(metric []byte) error {
 	var name []byte
 	var data field
 	err := eachField(metric, func(f field) error {
@@ -149,9 +109,7 @@ func (r *statsReader) addMetric(metric []byte) error {
 			sample.Count, sample.Time = numbers[pointCountField], fromMillis(numbers[pointSumField])
 			sample.Buckets, err = bucketsOf(point)
 		}
-		if r.overLimit = r.overLimit || len(r.Samples) == maxSamples; sample.Count > 0 && !r.overLimit {
-			r.Samples = append(r.Samples, sample)
-		}
+		s.add(&sample)
 		return err
 	}, pointsField)
 }

@@ -36,12 +36,12 @@ func TestOnlyRollcallsOwnDeltasAreReadWhateverTheirBuckets(t *testing.T) {
 		}}})
 	histogram := snapshot.Sample{Name: "attempt", Fields: "c.of.d|", Count: 15, Time: 2500 * time.Microsecond}
 	histogram.Buckets[0], histogram.Buckets[2], histogram.Buckets[len(snapshot.LatencyBounds)] = 3, 3, 9
-	var read statsReader
-	if err := read.decode(message); err != nil || len(read.Samples) != 2 || read.Samples[0] != (snapshot.Sample{Name: "call", Fields: "b|", Count: 7}) || read.Samples[1] != histogram {
-		t.Errorf("read %+v, %v", read.Samples, err)
+	var read samples
+	if err := read.addStats(message); err != nil || len(read.list) != 2 || read.list[0] != (snapshot.Sample{Name: "call", Fields: "b|", Count: 7}) || read.list[1] != histogram {
+		t.Errorf("read %+v, %v", read.list, err)
 	}
 	for end := 1; end < len(message); end++ {
-		if new(statsReader).decode(message[:end]) == nil {
+		if new(samples).addStats(message[:end]) == nil {
 			t.Fatalf("the first %d bytes passed for a report", end)
 		}
 	}
@@ -50,7 +50,7 @@ func TestOnlyRollcallsOwnDeltasAreReadWhateverTheirBuckets(t *testing.T) {
 	for range maxSamples {
 		message = append(message, one...)
 	}
-	if read = (statsReader{}); read.decode(message) != nil || !read.overLimit || len(read.Samples) > maxSamples {
-		t.Errorf("a report past the limit gave %d samples", len(read.Samples))
+	if read = (samples{}); read.addStats(message) != nil || !read.overLimit || len(read.list) > maxSamples {
+		t.Errorf("a report past the limit gave %d samples", len(read.list))
 	}
 }

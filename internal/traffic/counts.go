@@ -51,6 +51,12 @@ func (f Failures) Total() (total uint64) {
 	return total
 }
 
+func (f *Failures) add(other *Failures) {
+	for cause, n := range other {
+		f[cause] += n
+	}
+}
+
 // ByProxy counts the failures that a caller with no proxy would not have had.
 func (f Failures) ByProxy() uint64 { return f[ProtocolError] + f[Overloaded] }
 
@@ -142,10 +148,8 @@ func (c *Counts) Add(other Counts) { c.add(&other) }
 
 func (c *Counts) add(other *Counts) {
 	c.Succeeded, c.Encrypted = c.Succeeded+other.Succeeded, c.Encrypted+other.Encrypted
-	for i := range c.Failed {
-		c.Failed[i] += other.Failed[i]
-		c.FailedAttempts[i] += other.FailedAttempts[i]
-	}
+	c.Failed.add(&other.Failed)
+	c.FailedAttempts.add(&other.FailedAttempts)
 	for i := range c.Latency {
 		c.Latency[i] += other.Latency[i]
 	}

@@ -51,7 +51,7 @@ func (s *siblings) judge(service string) (found []catalog.Evidence) {
 			failing = append(failing, charge{addr, b})
 		} else if b := vote(statements, (*testimony).isHanging); b.carried && b.Waiting >= leastTicks {
 			hanging = append(hanging, charge{addr, b})
-		} else if b := vote(statements, slowerThan(slowFloor)); b.carried && b.Latency.Total() >= leastSlowCalls {
+		} else if b := vote(statements, slowerThan(slowFloor)); b.carried && b.Latency.total() >= leastSlowCalls {
 			sluggish = append(sluggish, charge{addr, b})
 		} else {
 			for _, said := range statements {
@@ -59,7 +59,7 @@ func (s *siblings) judge(service string) (found []catalog.Evidence) {
 			}
 		}
 	}
-	if sound.Succeeded < leastSiblingCalls || sound.Failed*9 > sound.Succeeded {
+	if sound.Succeeded < leastSiblingCalls || sound.Failed > sound.Succeeded/9 {
 		return nil
 	}
 	accuse := func(c charge, suspicion snapshot.Suspicion) {
@@ -75,7 +75,7 @@ func (s *siblings) judge(service string) (found []catalog.Evidence) {
 	_, usual := sound.Latency.bucketAt(0.9)
 	for _, c := range sluggish {
 		b := vote(s.Doubtful[c.addr], slowerThan(max(slowFloor, slowFactor*usual)))
-		if b.carried && b.began-b.age >= leastSlowTime && sound.Latency.Total() >= leastSiblingCalls {
+		if b.carried && b.began-b.age >= leastSlowTime && sound.Latency.total() >= leastSiblingCalls {
 			accuse(c, snapshot.Slow)
 		}
 	}
@@ -89,11 +89,13 @@ func slowerThan(limit time.Duration) func(*testimony) bool {
 	}
 }
 
+func (b *buckets) total() uint64 { return b.wide().Total() }
+
 // bucketAt returns the ends of the bucket that holds a quantile. With no calls that is the first.
-func (l *Latency) bucketAt(q float64) (lower, upper time.Duration) {
-	rank := q * float64(l.Total())
+func (b *buckets) bucketAt(q float64) (lower, upper time.Duration) {
+	rank := q * float64(b.total())
 	for i, bound := range Bounds {
-		if rank -= float64(l[i]); rank <= 0 {
+		if rank -= float64(b[i]); rank <= 0 {
 			return lower, bound
 		}
 		lower = bound

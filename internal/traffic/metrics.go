@@ -49,7 +49,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	c.mu.Lock()
 	for name, s := range c.services {
 		for key, e := range s.edges {
-			edges = append(edges, &series{[]string{key.caller, name, key.version}, total{Counts: e.total}})
+			edges = append(edges, &series{[]string{key.caller, name, key.version}, total{Counts: Counts{Succeeded: e.succeeded, Failed: e.failed}}})
 		}
 		for version, sum := range s.versions {
 			versions = append(versions, &series{[]string{name, version}, *sum})

@@ -57,9 +57,9 @@ func (t *Traffic) Record(from Sender, samples []snapshot.Sample) {
 	}
 	proxy := from.id()
 	for i := range r.testimonies {
-		said := &r.testimonies[i]
-		said.about.report = nil
-		said.about.hear(proxy, said, r.now)
+		s := &r.testimonies[i]
+		s.about.report = nil
+		s.about.hear(proxy, &s.testimony, r.now)
 	}
 }
 
@@ -77,13 +77,19 @@ type recorder struct {
 	*Traffic
 	from        Sender
 	now         time.Time
-	testimonies []testimony
+	testimonies []said
+}
+
+// said is what the report says of one instance.
+type said struct {
+	testimony
+	about *instance
 }
 
 // add reports whether the sample made sense.
 func (r *recorder) add(sample *snapshot.Sample) bool {
 	outcome := snapshot.ParseOutcome(sample.Fields)
-	target, known := r.opts.Mesh.Reported(outcome)
+	target, i, known := r.find(outcome)
 	if !known || !isPlausible(sample) {
 		return false
 	}
@@ -92,9 +98,10 @@ func (r *recorder) add(sample *snapshot.Sample) bool {
 		return true
 	}
 	s := r.service(target.Service)
-	i := s.instance(outcome.Endpoint, target)
-	if i != nil {
-		target = i.Reported
+	if i == nil {
+		if i = s.instance(outcome.Endpoint, target); i != nil {
+			target, i.found = i.Reported, r.now
+		}
 	}
 	if target.TLS {
 		counts.Encrypted = counts.Succeeded
@@ -102,8 +109,8 @@ func (r *recorder) add(sample *snapshot.Sample) bool {
 	if i != nil {
 		i.add(r.now, &counts, waited)
 		if i.report == nil {
-			r.testimonies = append(r.testimonies, testimony{about: i})
-			i.report = &r.testimonies[len(r.testimonies)-1]
+			r.testimonies = append(r.testimonies, said{about: i})
+			i.report = &r.testimonies[len(r.testimonies)-1].testimony
 		}
 		i.report.add(sample, &counts)
 	}
@@ -121,8 +128,23 @@ func (r *recorder) add(sample *snapshot.Sample) bool {
 		r.history.note(target.Service, r.from, r.now)
 	}
 	e.add(r.now, &counts, waited)
-	e.total.add(&counts)
+	e.succeeded += counts.Succeeded
+	e.failed.add(&counts.Failed)
 	return true
+}
+
+// findAgainAfter spares the catalog most lookups. Reports are older than this when they come.
+const findAgainAfter = 2 * time.Second
+
+// find returns the instance too if it has lately been found.
+func (r *recorder) find(outcome snapshot.Outcome) (target catalog.Reported, i *instance, known bool) {
+	if s := r.services[outcome.Cluster]; s != nil {
+		if i = s.instances[outcome.Endpoint]; i != nil && r.now.Sub(i.found) < findAgainAfter {
+			return i.Reported, i, true
+		}
+	}
+	target, known = r.opts.Mesh.Reported(outcome)
+	return target, nil, known
 }
 
 func (r *recorder) service(name string) *service {

@@ -102,19 +102,13 @@ func (s *service) byVersion(now time.Time) map[string]reading {
 func (s *service) doubtful(now time.Time) (addrs []netip.AddrPort) {
 	fastest := time.Hour
 	for _, i := range s.instances {
-		for said := range i.statements(now) {
-			if _, quick := said.Latency.bucketAt(0.25); said.Latency.Total() > 0 {
-				fastest = min(fastest, quick)
-			}
+		if i.quick > 0 {
+			fastest = min(fastest, i.quick)
 		}
 	}
-	isSlow := slowerThan(max(slowFloor, slowFactor*fastest))
 	for addr, i := range s.instances {
-		for said := range i.statements(now) {
-			if said.isFailing() || said.isHanging() || isSlow(&said.testimony) {
-				addrs = append(addrs, addr)
-				break
-			}
+		if now.Sub(i.accused) <= witnessLife || now.Sub(i.slowSeen) <= witnessLife && i.slow >= max(slowFloor, slowFactor*fastest) {
+			addrs = append(addrs, addr)
 		}
 	}
 	return addrs

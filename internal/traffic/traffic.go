@@ -59,7 +59,7 @@ type Traffic struct {
 	checks           []check
 	reports, ignored uint64
 	// scratch is reused for the testimonies of each report.
-	scratch []testimony
+	scratch []said
 }
 
 // service is what has been reported of calls to one name.
@@ -74,14 +74,19 @@ type edgeKey struct{ caller, version string }
 
 type edge struct {
 	window
-	total      Counts
+	// These only grow.
+	succeeded  uint64
+	failed     Failures
 	credential string
 }
 
 type instance struct {
 	window
 	catalog.Reported
+	// found is when the catalog was last asked about it.
+	found     time.Time
 	witnesses []witness
+	signs
 	// report gathers the samples of the report that is being taken in.
 	report *testimony
 }

@@ -12,12 +12,51 @@ const slotLength = 30 * time.Second
 // window is the recent part of some counts.
 type window struct{ previous, current slot }
 
+// slot holds Counts in a quarter of their size while nothing fails, since there are two for each edge and instance.
 type slot struct {
-	Counts
+	succeeded, encrypted uint32
+	latency              buckets
+	failures             *struct{ calls, attempts Failures }
 	// waited is the time that attempts spent with no answer.
 	waited      time.Duration
 	first, last time.Time
 	reports     int
+}
+
+// buckets is a Latency for a short time.
+type buckets [len(Latency{})]uint32
+
+func (b *buckets) add(l *Latency) {
+	for i, n := range l {
+		b[i] += uint32(n)
+	}
+}
+
+func (b *buckets) wide() (l Latency) {
+	for i, n := range b {
+		l[i] = uint64(n)
+	}
+	return l
+}
+
+func (s *slot) add(c *Counts) {
+	s.succeeded, s.encrypted = s.succeeded+uint32(c.Succeeded), s.encrypted+uint32(c.Encrypted)
+	if s.latency.add(&c.Latency); c.Failed == (Failures{}) && c.FailedAttempts == (Failures{}) {
+		return
+	}
+	if s.failures == nil {
+		s.failures = new(struct{ calls, attempts Failures })
+	}
+	s.failures.calls.add(&c.Failed)
+	s.failures.attempts.add(&c.FailedAttempts)
+}
+
+func (s *slot) counts() Counts {
+	c := Counts{Succeeded: uint64(s.succeeded), Encrypted: uint64(s.encrypted), Latency: s.latency.wide()}
+	if s.failures != nil {
+		c.Failed, c.FailedAttempts = s.failures.calls, s.failures.attempts
+	}
+	return c
 }
 
 // add takes the samples of one report at one and the same time.
@@ -40,7 +79,7 @@ func (w *window) read(now time.Time) (r reading) {
 	for _, s := range []*slot{&w.current, &w.previous} {
 		if !s.last.Before(start) {
 			reports := r.Reports + s.reports
-			r.merge(reading{s.Counts, s.waited, now.Sub(s.first), now.Sub(s.last), s.reports})
+			r.merge(reading{s.counts(), s.waited, now.Sub(s.first), now.Sub(s.last), s.reports})
 			r.Reports = reports
 		}
 	}

@@ -17,23 +17,21 @@ const (
 
 // testimony is what one proxy has seen of one instance.
 type testimony struct {
-	Succeeded uint64 `json:"succeeded,omitempty"`
+	Succeeded uint32 `json:"succeeded,omitempty"`
 	// Failed leaves out what is not the instance's doing, and failed connections, which checks settle sooner.
-	Failed uint64 `json:"failed,omitempty"`
+	Failed uint32 `json:"failed,omitempty"`
 	// Waiting counts the ticks of attempts with no answer. Those of gRPC are left out, since they may be streams.
-	Waiting uint64  `json:"waiting,omitempty"`
-	Latency Latency `json:"latency,omitzero"`
-
-	about *instance
+	Waiting uint32  `json:"waiting,omitempty"`
+	Latency buckets `json:"latency,omitzero"`
 }
 
 func (t *testimony) add(sample *snapshot.Sample, counts *Counts) {
 	failed := &counts.FailedAttempts
-	seen := testimony{Succeeded: counts.Succeeded, Failed: failed.Total() - failed[Refused] - failed[Overloaded] - failed[NoEndpoint], Latency: counts.Latency}
-	if sample.Name == snapshot.WaitingStat {
-		seen.Waiting = sample.Count
+	t.Succeeded += uint32(counts.Succeeded)
+	t.Failed += uint32(failed.Total() - failed[Refused] - failed[Overloaded] - failed[NoEndpoint])
+	if t.Latency.add(&counts.Latency); sample.Name == snapshot.WaitingStat {
+		t.Waiting += uint32(sample.Count)
 	}
-	t.merge(&seen)
 }
 
 func (t *testimony) merge(other *testimony) {
@@ -86,6 +84,29 @@ func (i *instance) hear(proxy uint64, said *testimony, now time.Time) {
 	}
 	w.merge(said)
 	w.last = now
+	i.note(&w.testimony, now)
+}
+
+// signs let a survey pass over an instance without reading its witnesses.
+type signs struct {
+	// accused is when a witness last found it failing or hanging.
+	accused time.Time
+	// quick is what the latest witness's quickest quarter of calls took at most.
+	quick time.Duration
+	// slow is the most that any such quarter took at least, of those seen until slowSeen.
+	slow     time.Duration
+	slowSeen time.Time
+}
+
+func (s *signs) note(t *testimony, now time.Time) {
+	if t.isFailing() || t.isHanging() {
+		s.accused = now
+	}
+	if lower, upper := t.Latency.bucketAt(0.25); t.Latency.total() > 0 {
+		if s.quick = upper; lower >= s.slow || now.Sub(s.slowSeen) > witnessLife {
+			s.slow, s.slowSeen = lower, now
+		}
+	}
 }
 
 // statement is a witness as nodes pass it on.
