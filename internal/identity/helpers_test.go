@@ -28,7 +28,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-const lifetime = 20 * time.Minute
+const lifetime = 8 * time.Minute
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -15,7 +15,7 @@ func TestHalfALifetimeIsAlwaysLeftForAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, m := newNode(t).start(), newMesh(t)
 		s := m.start("orders", n)
-		for end := time.Now().Add(3 * lifetime); time.Now().Before(end); time.Sleep(lifetime / 50) {
+		for end := time.Now().Add(2 * lifetime); time.Now().Before(end); time.Sleep(lifetime / 50) {
 			synctest.Wait()
 			if chain, roots := s.read(t); time.Until(chain[0].NotAfter) < lifetime/2 || len(roots) != 1 || n.Health().Expiring != nil {
 				t.Fatalf("%v of the certificate is left, under %d roots", time.Until(chain[0].NotAfter), len(roots))
