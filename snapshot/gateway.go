@@ -172,6 +172,7 @@ func (s Service) routesForStrangers(grpc bool) (routes []*routev3.Route) {
 		if rule.SendsInstanceHost {
 			forRule = withInstanceHost(forRule)
 		}
+		retryAtOnce(forRule, settings.Retries)
 		routes = append(routes, forRule...)
 	}
 	return routes

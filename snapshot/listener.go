@@ -34,6 +34,9 @@ func (p *Proxy) listener(name string, port uint16, chains ...filterChain) *Resou
 	if p.class.Role == Sidecar {
 		listener.TrafficDirection = corev3.TrafficDirection_OUTBOUND // its spans are then a client's
 	}
+	if p.class.Role == Gateway {
+		listener.PerConnectionBufferLimitBytes = count(gatewayReadBytes)
+	}
 	var needs []Ref
 	for _, chain := range chains {
 		listener.FilterChains = append(listener.FilterChains, chain.FilterChain)

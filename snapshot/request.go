@@ -29,8 +29,8 @@ var otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
 	ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&hostsv3.PreviousHostsPredicate{})},
 }}
 
-// How much of a request's body is kept for a retry, unless the policy says. Envoy cannot bound the total, so a gateway
-// keeps no more than any stranger's connection can make it buffer anyway.
+// How much of a request's body is kept for a retry, unless the policy says. Envoy cannot bound the total, so a gateway,
+// which any stranger can call, keeps little.
 const (
 	sidecarBodyMiB = 32
 	gatewayBodyMiB = 1

@@ -18,6 +18,10 @@ func TestLargeBodiesAreRetried(t *testing.T) {
 
 func largeBodiesAreRetried(t *testing.T, p path) {
 	m := p.startMesh(t, "defaults: {balancing: round-robin, outliers: {connect-failures: 0, server-errors: 0}}")
+	m.uploadPastARefusal(t)
+}
+
+func (m mesh) uploadPastARefusal(t *testing.T) {
 	backends := m.add(t, "uploads", nil, func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
 		fmt.Fprint(w, n)

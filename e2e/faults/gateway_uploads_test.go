@@ -37,3 +37,15 @@ func TestUploadsDoNotFillAGatewaysHeap(t *testing.T) {
 	}
 	harness.Consistently(t, 300*time.Millisecond, func() error { return request.Send().OK() })
 }
+
+// The instance that refuses is never ejected here, so that it meets half of the uploads.
+func TestAGatewayRetriesUploadsThatAreLargerThanItKeeps(t *testing.T) {
+	t.Parallel()
+	server := harness.NewServer(t).WriteConfig(`
+defaults: {balancing: round-robin, outliers: {connect-failures: 0}}
+gateways: {edge: {expose: [{service: uploads, prefix: /}]}}
+`).Start()
+	printed := harness.Succeed(t, "bootstrap", "--role", "gateway", "--name", "edge", "--xds-addr", server.XDSAddr)
+	m := mesh{server: server, envoy: harness.StartEnvoy(t, harness.EnvoyOptions{Bootstrap: printed})}
+	m.uploadPastARefusal(t)
+}

@@ -82,13 +82,16 @@ func effective(defaults, own Settings) Settings {
 	return settings
 }
 
+// QuickBackoff is the default where only requests that reached no instance are retried.
+const QuickBackoff = 2 * time.Millisecond
+
 // defaultPace has many quick retries while they cost instances nothing: once half are ejected, only retries get past
 // the other dead ones. Retries that repeat requests multiply the load on a service that is failing.
 func (r Retries) defaultPace() Retries {
 	if len(r.Statuses) > 0 || *r.NoResponse || len(r.GRPCStatuses) > 0 {
 		return Retries{Count: new(3), Backoff: new(10 * time.Millisecond)}
 	}
-	return Retries{Count: new(10), Backoff: new(2 * time.Millisecond)}
+	return Retries{Count: new(10), Backoff: new(QuickBackoff)}
 }
 
 // defaultMaxEjected keeps a path that fails everywhere from ejecting all but one instance. Over TCP only failed

@@ -166,6 +166,7 @@ filter_chains:
                 filename: /etc/edge/key.pem
         require_client_certificate: false
     name: check-files
+per_connection_buffer_limit_bytes: 32768
 enable_reuse_port: false
 ---
 '@type': type.googleapis.com/envoy.config.route.v3.RouteConfiguration
@@ -231,7 +232,8 @@ virtual_hosts:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             host_selection_retry_max_attempts: "1000"
             retry_back_off:
-              base_interval: 0.002s
+              base_interval: 0.001s
+              max_interval: 0.020s
         request_headers_to_add:
           - header:
               key: x-forwarded-prefix
@@ -261,7 +263,8 @@ virtual_hosts:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             host_selection_retry_max_attempts: "1000"
             retry_back_off:
-              base_interval: 0.002s
+              base_interval: 0.001s
+              max_interval: 0.020s
         request_headers_to_add:
           - header:
               key: x-forwarded-prefix
