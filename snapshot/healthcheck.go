@@ -51,8 +51,7 @@ func (s Service) suspectCheck(protocol string) *corev3.HealthCheck {
 		// A new proxy waits this long for a suspect that hangs, before it is ready.
 		Timeout:  durationpb.New(max(*s.Policy.Timeouts.Connect, time.Second)),
 		Interval: durationpb.New(2 * time.Second),
-		// A new suspect gets no traffic until its first check, which therefore cannot be spread any wider.
-		InitialJitter:         durationpb.New(250 * time.Millisecond),
+		// Only later checks are spread. Until its first, a live suspect's traffic goes to other subsets and zones.
 		IntervalJitterPercent: 50,
 		NoTrafficInterval:     durationpb.New(30 * time.Second),
 		UnhealthyThreshold:    count(1),
@@ -81,12 +80,20 @@ func (s Service) suspectCheck(protocol string) *corev3.HealthCheck {
 
 var unchecked = &endpointv3.Endpoint_HealthCheckConfig{DisableActiveHealthCheck: true}
 
+// defersCheck reports whether a suspect is avoided for now, in place of being checked. Envoy takes a cluster into use
+// only when its first checks have ended, and one of a frozen instance ends late.
+func (b assignmentBuilder) defersCheck(e Endpoint) bool {
+	return b.Securing && b.ChecksSuspects && e.IsChecked()
+}
+
 // healthCheckConfig says whether and where proxies check an endpoint. Nil has them check its own address.
 func (b assignmentBuilder) healthCheckConfig(e Endpoint) *endpointv3.Endpoint_HealthCheckConfig {
 	// A cluster has one path, and an instance that has another would fail a check of it.
 	hasPath := b.HealthPath != "" && (b.Policy.HealthCheck.Path != "" || e.healthPath == b.HealthPath)
 	switch {
-	case b.HealthPath == "" && (isChecked(e) || !b.ChecksSuspects):
+	case b.defersCheck(e):
+		return unchecked
+	case b.HealthPath == "" && (e.IsChecked() || !b.ChecksSuspects):
 		return nil
 	case !hasPath && !e.Suspect:
 		return unchecked

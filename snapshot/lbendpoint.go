@@ -88,7 +88,7 @@ func (b assignmentBuilder) lbEndpoint(e Endpoint, port uint16, weight uint32) *e
 	if b.Proxyless {
 		return lb
 	}
-	if e.Suspicion.Avoided() {
+	if e.Suspicion.Avoided() || b.defersCheck(e) {
 		lb.HealthStatus = corev3.HealthStatus_DEGRADED
 	}
 	endpoint.Hostname = b.hostname(e, port)

@@ -102,7 +102,7 @@ func (s Service) Shares(endpoints []Endpoint) *Shares {
 	var sound, capacity [roleCount]float64
 	for _, e := range endpoints {
 		role := sh.roleOf(e)
-		if sh.weight[role] += uint64(e.Weight); !isChecked(e) {
+		if sh.weight[role] += uint64(e.Weight); !e.IsChecked() {
 			sound[role] += float64(e.Weight)
 		}
 	}

@@ -15,6 +15,8 @@ type Service struct {
 	HasViewPort bool
 	// Plan is set if the policy has a rollout.
 	Plan *RolloutPlan
+	// Securing says that proxies may still be using a cluster that cannot reach its newest, secure instances.
+	Securing bool
 	Traits
 }
 

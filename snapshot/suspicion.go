@@ -26,3 +26,6 @@ func (s Suspicion) Reason() string {
 		Slow:        "it is far slower than its siblings",
 	}[s]
 }
+
+// IsChecked reports whether a silent lease or a report has proxies check the instance.
+func (c *Candidate) IsChecked() bool { return c.Suspect || c.Suspicion.Checked() }

@@ -88,8 +88,6 @@ func zoneSpill(near, far []Endpoint, zones policy.Zones) *endpointv3.ClusterLoad
 
 func isSuspect(e Endpoint) bool { return e.Suspect || e.Suspicion.Avoided() }
 
-func isChecked(e Endpoint) bool { return e.Suspect || e.Suspicion.Checked() }
-
 func withoutEmpty(tiers [][]Endpoint) [][]Endpoint {
 	return slices.DeleteFunc(tiers, func(tier []Endpoint) bool { return len(tier) == 0 })
 }

@@ -158,6 +158,7 @@ func (b batch) publish() {
 			s.updateMembers()
 			s.counted = nil
 			s.updateTraits(b.opts.TrustDomain)
+			b.startSecuring(s, t.before)
 			if b.keep(s, t.at) {
 				after = s.Service
 			}

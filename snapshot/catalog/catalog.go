@@ -64,6 +64,7 @@ type Catalog struct {
 	doubts     map[workload.Key]doubt
 	services   map[string]*service
 	emptied    map[string]time.Time
+	securing   map[string]time.Time
 	plans      map[string]*snapshot.RolloutPlan
 	// ownInstances counts the candidates of this region.
 	ownInstances int
@@ -97,6 +98,7 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		sources:    sources,
 		services:   map[string]*service{},
 		emptied:    map[string]time.Time{},
+		securing:   map[string]time.Time{},
 		groups:     map[snapshot.Class]*group{},
 		views:      map[*view]struct{}{},
 	}
@@ -126,6 +128,7 @@ func (c *Catalog) Run(ctx context.Context) {
 		case <-upkeep.C:
 			c.dropEmptied()
 			c.endDoubts()
+			c.endSecuring()
 			c.refreshHosts()
 		}
 	}

@@ -106,7 +106,7 @@ func (s *service) heeds(evidence Evidence, name snapshot.ClusterName) bool {
 	p := s.Policy
 	switch evidence.Suspicion {
 	case snapshot.Unreachable: // with a health path, instances are checked anyway
-		return s.HealthPath == "" && *p.Outliers.ConnectFailures > 0 && *p.Outliers.MaxPercent > 0
+		return s.HealthPath == "" && !s.Securing && *p.Outliers.ConnectFailures > 0 && *p.Outliers.MaxPercent > 0
 	case snapshot.Unanswering: // a session that calls before its instance's first check would move for good
 		return s.HealthPath == "" && p.Sticky == nil && s.CanCheck(name, evidence.GRPC)
 	case snapshot.Failing:

@@ -27,7 +27,6 @@ lb_policy: LEAST_REQUEST
 health_checks:
   - timeout: 1s
     interval: 2s
-    initial_jitter: 0.250s
     interval_jitter_percent: 50
     unhealthy_threshold: 1
     healthy_threshold: 1
