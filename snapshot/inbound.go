@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
@@ -99,6 +100,14 @@ func (in Inbound) Resources() (own []*Resource) {
 	}
 	slices.SortFunc(own, (*Resource).Compare)
 	return own
+}
+
+// BuildsLike reports whether a later state of the same proxy has the same Resources. It is much cheaper than they are.
+func (in Inbound) BuildsLike(later Inbound) bool {
+	if in.AppPorts != later.AppPorts || !slices.Equal(in.Services, later.Services) {
+		return false
+	}
+	return in.Policy == later.Policy || in.awaitsRules() == later.awaitsRules() && reflect.DeepEqual(in.policies(), later.policies())
 }
 
 // policies are those of the app's services. Until it registers, it is taken to be the service of its own name.

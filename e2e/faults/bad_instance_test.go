@@ -80,10 +80,14 @@ const canaryRoutes = "subsets: {stable: {version: v1}, canary: {version: v2}}, r
 
 // It does not run beside other tests, which would stall it.
 func TestABadInstanceLosesItsTraffic(t *testing.T) {
-	onEachPath(t, aBadInstanceLosesItsTraffic)
+	var ready sync.WaitGroup // no instance goes bad while another case is being set up
+	onEachPath(t, func(t *testing.T, p path) { aBadInstanceLosesItsTraffic(t, p, &ready) })
 }
 
-func aBadInstanceLosesItsTraffic(t *testing.T, p path) {
+func aBadInstanceLosesItsTraffic(t *testing.T, p path, ready *sync.WaitGroup) {
+	ready.Add(1)
+	listed := sync.OnceFunc(ready.Done)
+	defer listed()
 	var subsets, exposed, ports []string
 	viewAddrs := map[string]string{}
 	for _, f := range usualFaults {
@@ -99,7 +103,6 @@ func aBadInstanceLosesItsTraffic(t *testing.T, p path) {
 	})
 
 	cases := map[string]func(*testing.T){}
-	var ready sync.WaitGroup
 	for _, s := range settings {
 		for _, f := range s.faults {
 			if p == inbound && f.name != frozen.name && s.name != "plain" {
@@ -143,6 +146,7 @@ func aBadInstanceLosesItsTraffic(t *testing.T, p path) {
 			}
 		}
 	}
+	listed()
 	together(t, cases)
 }
 

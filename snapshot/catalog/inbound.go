@@ -102,23 +102,29 @@ func (c *Catalog) inboundOf(v *view) snapshot.Inbound {
 	return in
 }
 
-// refreshOwn rebuilds a view's own resources if they are stale, and tells its watches. The caller holds the write lock.
+// refreshOwn tells a view's watches if its own resources are stale. The caller holds the write lock.
 func (c *Catalog) refreshOwn(v *view, at time.Time) {
-	next, before := c.inboundOf(v), v.own
-	if next.Policy == v.inbound.Policy && next.AppPorts == v.inbound.AppPorts && slices.Equal(next.Services, v.inbound.Services) {
+	former := v.inbound
+	if v.inbound = c.inboundOf(v); former.BuildsLike(v.inbound) {
 		return
 	}
-	v.inbound, v.own = next, next.Resources()
-	for i, resource := range v.own {
-		if resource.Version != before[i].Version { // a view's own resources keep their names
-			c.watches.notifyView(v, resource.Ref, at)
-		}
+	v.ownIsCurrent = false
+	for _, resource := range v.own { // they keep their names
+		c.watches.notifyView(v, resource.Ref, at)
 	}
+}
+
+// ownResources are built by the view's own user, so that a change for thousands of sidecars holds up no push.
+func (v *view) ownResources() []*snapshot.Resource {
+	if !v.ownIsCurrent {
+		v.own, v.ownIsCurrent = v.inbound.Resources(), true
+	}
+	return v.own
 }
 
 // ownResource returns one that belongs to this proxy alone, or nil.
 func (v *view) ownResource(ref snapshot.Ref) *snapshot.Resource {
-	for _, resource := range v.own {
+	for _, resource := range v.ownResources() {
 		if resource.Ref == ref {
 			return resource
 		}
@@ -128,7 +134,7 @@ func (v *view) ownResource(ref snapshot.Ref) *snapshot.Resource {
 
 // withOwn adds the view's own resources of a type to those that it shares.
 func (v *view) withOwn(t snapshot.Type, shared []*snapshot.Resource) []*snapshot.Resource {
-	for _, resource := range v.own {
+	for _, resource := range v.ownResources() {
 		if resource.Type == t {
 			at, _ := slices.BinarySearchFunc(shared, resource, (*snapshot.Resource).Compare)
 			shared = slices.Insert(slices.Clip(shared), at, resource)

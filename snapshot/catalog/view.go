@@ -11,10 +11,11 @@ type view struct {
 	class   snapshot.Class
 	// group is guarded by the catalog's lock.
 	group *group
-	// own are the resources that belong to this proxy alone, built from inbound. Both are guarded like group.
-	local   snapshot.Local
-	inbound snapshot.Inbound
-	own     []*snapshot.Resource
+	// own are the resources that belong to this proxy alone, built from inbound. They are guarded like group.
+	local        snapshot.Local
+	inbound      snapshot.Inbound
+	own          []*snapshot.Resource
+	ownIsCurrent bool
 	// ownWatches are those that can concern own. They are guarded by the lock of the catalog's watches.
 	ownWatches []*watch
 	// placeholders are the unknown names for which an on-demand proxy has been given a cluster.
@@ -45,7 +46,6 @@ func (c *Catalog) Open(node *corev3.Node) (snapshot.Scope, error) {
 		v.group = c.join(class)
 		c.views[v] = struct{}{}
 		v.inbound = c.inboundOf(v)
-		v.own = v.inbound.Resources()
 		if local.App != "" {
 			c.inboundViews.add(local.App, v)
 		}
