@@ -5,7 +5,6 @@ package mtls
 import (
 	"errors"
 	"net/http"
-	"sync"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -46,15 +45,6 @@ func presenting(own harness.KeyPair, to *harness.Inbound, method, path string) h
 func (m mesh) rollcall(t *testing.T, args ...string) harness.Result {
 	t.Helper()
 	return harness.Rollcall(t, append(args, "--server", m.server.URL)...)
-}
-
-// together runs all cases at once. They mostly wait, so they need not queue for -parallel.
-func together(t *testing.T, cases map[string]func(*testing.T)) {
-	var running sync.WaitGroup
-	for name, run := range cases {
-		running.Go(func() { t.Run(name, run) })
-	}
-	running.Wait()
 }
 
 // tellCaller answers with the identity that the application was given.

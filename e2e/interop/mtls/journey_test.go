@@ -24,7 +24,9 @@ var serveFlags = []string{"--certificate-lifetime", "20s", "--warm-up", "0"}
 
 func TestTheJourney(t *testing.T) {
 	t.Parallel()
-	python := func(t *testing.T, name, eurekaURL string) string { return programs.StartPython(t, name, eurekaURL).Addr }
+	python := func(t *testing.T, name, eurekaURL string) string {
+		return programs.StartPython(t, name, eurekaURL).Addr
+	}
 	t.Run("one node", func(t *testing.T) {
 		t.Parallel()
 		journey(t, []*harness.Server{harness.NewServer(t, serveFlags...)}, func(t *testing.T, name, eurekaURL string) string {
@@ -166,7 +168,9 @@ func journey(t *testing.T, nodes []*harness.Server, start func(t *testing.T, nam
 		}
 	}
 	harness.Must(t, payments.handshake(ledger.certificate(t)).HasStatus(http.StatusForbidden))
-	harness.Within(t, 2*harness.Patience, func() error { return harness.Contains(fmt.Sprint(payments.handshake(early).Err), "expired certificate") })
+	harness.Within(t, 2*harness.Patience, func() error {
+		return harness.Contains(fmt.Sprint(payments.handshake(early).Err), "expired certificate")
+	})
 
 	t.Log("a new root")
 	roots := func() string { return harness.ReadFile(t, filepath.Join(payments.identityDir, workload.RootsFile)) }
