@@ -31,7 +31,11 @@ func TestADecisionIsOnDiskWhenDecideReturns(t *testing.T) {
 		reg := registry.New(options)
 		backend.Attach(reg, nil)
 		go func() { stopped <- backend.Run(t.Context()) }()
-		t.Cleanup(func() { <-stopped })
+		t.Cleanup(func() {
+			if err := <-stopped; err != nil {
+				t.Error(err)
+			}
+		})
 		return reg.Decisions()
 	}
 	first := start()
