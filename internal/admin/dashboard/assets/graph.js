@@ -145,7 +145,7 @@ function node({ name = "", calls: ofLink }, totals, isFocus) {
   return h("a.node", {
     class: `${calls ? callTones[calls.health] : "plain"}${isFocus ? " focus" : ""}`,
     href: isFocus && calls ? href("service", { name }) : href("traffic", { name }), title: [name, calls?.trouble].filter(Boolean).join("\n"),
-  }, h("span.dot.name", {}, name || "no name"), h("span.note", {}, calls ? figuresText(calls) : "only a caller"));
+  }, h("span.dot.name", {}, name || "no name"), h("span.note", {}, calls ? figuresText(calls) : isFocus ? "no calls to it" : "only a caller"));
 }
 
 /** @param {Layout} layout */
