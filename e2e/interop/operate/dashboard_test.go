@@ -18,11 +18,9 @@ import (
 	"github.com/rollcall-mesh/rollcall/e2e/operate"
 )
 
-// The scenarios share one browser, since starting it costs more than any of them.
 func TestDashboard(t *testing.T) {
 	t.Parallel()
-	shared := startBrowser(t)
-	for name, scenario := range map[string]func(*testing.T, browser){
+	inOneBrowser(t, map[string]func(*testing.T, browser){
 		"from empty to drained, by keyboard": fromEmptyToDrained,
 		"registered text stays text":         registeredTextStaysText,
 		"faults are shown":                   faultsAreShown,
@@ -30,14 +28,27 @@ func TestDashboard(t *testing.T) {
 		"a drain outlasts its lease":         drainOutlastsItsLease,
 		"members and views":                  membersAndViews,
 		"a reader cannot act":                readerCannotAct,
-		"lost services come first":           lostServicesComeFirst,
-		"a proxy that is cut off is shown":   cutOffProxyIsShown,
-		"a dialog keeps up":                  dialogKeepsUp,
-		"a frozen server is not live":        frozenServerIsNotLive,
-		"searches find what is shown":        searchesFindWhatIsShown,
-		"a warming node says so":             warmingNodeSaysSo,
-		"traffic and rollouts are shown":     trafficAndRolloutsAreShown,
-	} {
+	})
+}
+
+// These mostly wait for timeouts and reports, so they run beside the others.
+func TestDashboardOfAChangingFleet(t *testing.T) {
+	t.Parallel()
+	inOneBrowser(t, map[string]func(*testing.T, browser){
+		"lost services come first":         lostServicesComeFirst,
+		"a proxy that is cut off is shown": cutOffProxyIsShown,
+		"a dialog keeps up":                dialogKeepsUp,
+		"a frozen server is not live":      frozenServerIsNotLive,
+		"searches find what is shown":      searchesFindWhatIsShown,
+		"a warming node says so":           warmingNodeSaysSo,
+		"traffic and rollouts are shown":   trafficAndRolloutsAreShown,
+	})
+}
+
+// inOneBrowser shares a browser among scenarios, since starting it costs more than most of them.
+func inOneBrowser(t *testing.T, scenarios map[string]func(*testing.T, browser)) {
+	shared := startBrowser(t)
+	for name, scenario := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			b := browser{t, shared.ctx}
 			b.do(chromedp.EmulateViewport(1360, 900))
