@@ -25,6 +25,9 @@ type Entry struct {
 	Imported Source
 	// Silent is set while heartbeats are overdue.
 	Silent bool
+	// WasSilent marks a lease that was silent when the node stopped, and has not been heard since. It still gets a
+	// full duration, so self-preservation takes no notice.
+	WasSilent bool
 
 	// These come from versions, so every node agrees on them. UpAt is zero until the instance is first UP.
 	RegisteredAt, UpdatedAt time.Time
@@ -56,3 +59,6 @@ func shownStatus(own, override Status) Status {
 	}
 	return override
 }
+
+// InDoubt reports whether its heartbeats have stopped, in this run of the node or an earlier one.
+func (e *Entry) InDoubt() bool { return e.Silent || e.WasSilent }

@@ -92,7 +92,7 @@ func (r *Registry) renew(l *lease, at time.Duration) {
 	l.renewed, l.assumed = at, false
 	r.guard.renewed(l)
 	l.renewedAt.Store(r.clock.wall(at).UnixNano())
-	if l.entry.Silent && l.silentAt() > r.clock.elapsed {
+	if l.entry.InDoubt() && l.silentAt() > r.clock.elapsed {
 		r.guard.fallen.forget(l.record.Key)
 		r.guard.resumed = max(r.guard.resumed, at)
 		r.setSilent(l, false)
@@ -107,7 +107,7 @@ func (r *Registry) renew(l *lease, at time.Duration) {
 
 func (r *Registry) setSilent(l *lease, silent bool) {
 	before, after := l.entry, *l.entry
-	after.Silent = silent
+	after.Silent, after.WasSilent = silent, false
 	r.guard.count(l, -1)
 	l.entry = &after
 	r.guard.count(l, +1)
@@ -133,7 +133,7 @@ func (r *Registry) startLease(record Record, news Liveness, origin Origin) *Entr
 		ago = 0
 	}
 	r.renew(l, now-ago)
-	l.assumed = news.Assumed
+	l.assumed, l.entry.WasSilent = news.Assumed, news.WasSilent
 	if origin.Source == FromStore {
 		r.guard.restored(l)
 	}
@@ -146,7 +146,7 @@ func (r *Registry) updateLease(l *lease, record Record, news Liveness) *Entry {
 	registered := record.Registration.Version != l.record.Registration.Version
 	entry, at := record.Entry(r.opts.Naming), r.clock.now()-max(news.Ago, 0)
 	renews := registered && at >= l.renewed
-	entry.Silent, entry.renewedAt = l.entry.Silent && !renews, l.renewedAt
+	entry.Silent, entry.WasSilent, entry.renewedAt = l.entry.Silent && !renews, l.entry.WasSilent && !renews, l.renewedAt
 	r.guard.count(l, -1)
 	l.record, l.entry, l.timing = record, entry, TimingOf(entry.Instance)
 	r.guard.count(l, +1)

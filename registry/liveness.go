@@ -14,6 +14,8 @@ type Liveness struct {
 	// Assumed marks a lease that came from a store or a list and has not been heard since. It gets a full duration
 	// in case it is alive. Ago is then only a lower bound, and renews no lease.
 	Assumed bool `json:"assumed,omitempty"`
+	// WasSilent is a store's note that an assumed lease was in doubt.
+	WasSilent bool `json:"-"`
 	// Lapsed says that the node holds no lease for the instance.
 	Lapsed bool `json:"lapsed,omitempty"`
 }

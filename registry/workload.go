@@ -52,7 +52,7 @@ func (e *Entry) workload() *workload.Workload {
 	case w.Port == 0:
 		w.Unfit = fmt.Sprintf("its port, %d, is not from 1 to 65535", port.Number)
 	}
-	if e.Silent {
+	if e.InDoubt() {
 		w.Doubt = "its heartbeats have stopped"
 	}
 	return w

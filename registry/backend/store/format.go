@@ -39,10 +39,12 @@ type encodedRow struct {
 	Expired registry.Version `json:"expired,omitzero"`
 	// HeardAt is row.heardAt. The first release did not write it.
 	HeardAt int64 `json:"heardAt,omitempty"`
+	// Silent is row.silent. The first release did not write it.
+	Silent bool `json:"silent,omitempty"`
 }
 
 func (r *row) encoded() encodedRow {
-	encoded := encodedRow{Record: &r.record, HeardAt: r.heardAt}
+	encoded := encodedRow{Record: &r.record, HeardAt: r.heardAt, Silent: r.silent}
 	if r.heardAt != 0 && r.record.Registered() {
 		encoded.Expired.Time = max(r.heardAt, r.record.Latest().Time+1)
 	}
@@ -52,6 +54,7 @@ func (r *row) encoded() encodedRow {
 func (r *row) decode(payload []byte) error {
 	encoded := encodedRow{Record: &r.record}
 	err := jsonv2.Unmarshal(payload, &encoded, asWritten)
+	r.silent = encoded.Silent
 	switch {
 	case encoded.HeardAt != 0:
 		r.heardAt = encoded.HeardAt

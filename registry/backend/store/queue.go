@@ -78,9 +78,6 @@ func (r *row) endsStoredLease() bool { return r.stored && (r.removed || r.heardA
 
 // follow queues a change that the registry has applied.
 func (s *Store) follow(event registry.Event) {
-	if !event.ChangesRecord() {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.rows[event.Key]
@@ -94,8 +91,9 @@ func (s *Store) follow(event registry.Event) {
 	if event.After == nil {
 		heardAt = event.At.Add(-event.Ago).UnixNano()
 	}
-	if !record.Same(r.record) || (heardAt == 0) != (r.heardAt == 0) {
-		r.record, r.heardAt = record, heardAt
+	silent := event.After != nil && event.After.InDoubt()
+	if !record.Same(r.record) || (heardAt == 0) != (r.heardAt == 0) || silent != r.silent {
+		r.record, r.heardAt, r.silent = record, heardAt, silent
 		s.queue(r)
 	}
 }

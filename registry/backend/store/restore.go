@@ -43,7 +43,7 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 			r.heardAt = s.found.Alive.UnixNano()
 			s.queue(r)
 		}
-		state := registry.State{Record: r.record, Liveness: registry.Liveness{Ago: restored.Downtime, Assumed: true}}
+		state := registry.State{Record: r.record, Liveness: registry.Liveness{Ago: restored.Downtime, Assumed: true, WasSilent: r.silent}}
 		if r.heardAt == 0 {
 			restored.Instances++
 		} else {

@@ -86,6 +86,8 @@ type row struct {
 	stored bool
 	// heardAt is when an instance that has no lease was last heard, in epoch nanoseconds. It is 0 if it has one.
 	heardAt int64
+	// silent says that its lease is in doubt, which proxies must go on being told after a restart.
+	silent bool
 	// batch is the write that will bring the disk up to date, or nil if it is.
 	batch *batch
 }

@@ -55,7 +55,7 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	applied, proposed, urgent := make([]row, 0, len(b.rows)), []row(nil), map[*row]bool{}
 	for _, r := range b.rows {
 		if change, ok := b.proposed[r]; ok {
-			proposed, urgent[r] = append(proposed, row{id: r.id, removed: r.removed, heardAt: r.heardAt, record: registry.Merge(r.record, change)}), true
+			proposed, urgent[r] = append(proposed, row{id: r.id, removed: r.removed, heardAt: r.heardAt, silent: r.silent, record: registry.Merge(r.record, change)}), true
 			continue
 		}
 		if applied = append(applied, *r); r.endsStoredLease() {
