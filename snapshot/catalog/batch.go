@@ -78,10 +78,13 @@ func (b batch) replace(change workload.Change) {
 	before, after := b.candidates[change.Key], (*snapshot.Candidate)(nil)
 	if before == nil || change.Workload == nil || change.Workload.Since != before.Since {
 		delete(b.doubts, change.Key) // it was about an earlier process
+		delete(b.leftBy, change.Key)
 	}
 	if change.Workload != nil {
 		after = snapshot.NewCandidate(change.Workload)
-		after.Suspicion = b.doubts[change.Key].at(change.At)
+		after.Suspicion, after.Contested = b.doubts[change.Key].at(change.At), b.leftBy[change.Key].rival != nil
+	} else if before != nil {
+		b.keepDisplaced(before)
 	}
 	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
 	if before != nil {

@@ -65,7 +65,9 @@ type Catalog struct {
 	services   map[string]*service
 	emptied    map[string]time.Time
 	securing   map[string]time.Time
-	plans      map[string]*snapshot.RolloutPlan
+	// leftBy holds, for a workload that was displaced, the rival that has gone since.
+	leftBy map[workload.Key]departure
+	plans  map[string]*snapshot.RolloutPlan
 	// ownInstances counts the candidates of this region.
 	ownInstances int
 	apps         map[string]*app
@@ -99,6 +101,7 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		services:   map[string]*service{},
 		emptied:    map[string]time.Time{},
 		securing:   map[string]time.Time{},
+		leftBy:     map[workload.Key]departure{},
 		groups:     map[snapshot.Class]*group{},
 		views:      map[*view]struct{}{},
 	}
@@ -129,6 +132,7 @@ func (c *Catalog) Run(ctx context.Context) {
 			c.dropEmptied()
 			c.endDoubts()
 			c.endSecuring()
+			c.forgetDepartures()
 			c.refreshHosts()
 		}
 	}

@@ -135,5 +135,10 @@ func (s surroundings) Successor(c *snapshot.Candidate, host address.Host) *snaps
 	for rival := range s.claims.displacing(c, host) {
 		return rival
 	}
+	if departed := s.leftBy[c.Key].rival; departed != nil && departed.Displaces(c) {
+		if hosts := departed.Hosts(); slices.Contains(hosts[:], host) {
+			return departed
+		}
+	}
 	return nil
 }

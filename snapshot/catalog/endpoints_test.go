@@ -130,6 +130,8 @@ func TestACrowdAtOneAddressLeavesItToTheLatest(t *testing.T) {
 		p.wantIPs(fmt.Sprint("app-", n), "10.0.0.1")
 		p.wantIPs(fmt.Sprint("app-", n-1), "")
 		f.cancel(fmt.Sprint("app-", n), "a")
+		f.Settle()
+		f.reg.Renew(registry.NewKey(fmt.Sprint("app-", n-1), "a"), fromAfar)
 	}
 }
 
@@ -327,4 +329,26 @@ func TestGRPCGetsNoRepeatedLocalityOrAddress(t *testing.T) {
 	if tiers := p.assignment("orders/canary").Endpoints; tiers[0].Locality.SubZone == tiers[1].Locality.SubZone {
 		t.Errorf("both priorities have the locality %v", tiers[0].Locality)
 	}
+}
+
+func TestADisplacedInstanceStaysOutWhileItsRivalShutsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "").run()
+		alive, unheard := instance("orders", "a", "10.0.0.1"), instance("orders", "b", "10.0.0.2")
+		unheard.LeaseDuration = time.Hour
+		f.register(alive, unheard)
+		f.wait(time.Second)
+		f.register(instance("payments", "a", "10.0.0.1"), instance("payments", "b", "10.0.0.2"))
+		f.wait(time.Second)
+		f.cancel("payments", "a")
+		f.cancel("payments", "b")
+		f.wait(time.Second)
+		p := f.open(sidecarNode)
+		p.wantIPs("orders", "")
+
+		f.wait(time.Minute, alive)
+		p.wantIPs("orders", "10.0.0.1")
+		f.wait(2*time.Minute, alive)
+		p.wantIPs("orders", "10.0.0.1 10.0.0.2")
+	})
 }
