@@ -68,19 +68,25 @@ func judge(service catalog.Guarded, connected *proxies, exposureOf func(catalog.
 
 func gaps(service catalog.Guarded, connected *proxies, exposureOf func(catalog.GuardedInstance) exposure) (gaps []string) {
 	var bare []string
-	byExposure, bySidecar := map[exposure][]string{}, map[string][]string{}
+	type sidecar struct {
+		app  string
+		port uint16
+	}
+	var byExposure [exposures][]string
+	bySidecar := map[sidecar]int{}
 	for _, i := range service.Instances {
 		if i.Inbound == 0 {
 			bare = append(bare, i.ID)
 			continue
 		}
-		found, key := exposureOf(i), sidecarKey(i.App, i.Inbound)
-		byExposure[found], bySidecar[key] = append(byExposure[found], i.ID), append(bySidecar[key], i.ID)
+		found := exposureOf(i)
+		byExposure[found] = append(byExposure[found], i.ID)
+		bySidecar[sidecar{i.App, i.Inbound}]++
 	}
 	unconfirmed := 0
 	for key, instances := range bySidecar {
-		sidecars := connected.rules[key]
-		unconfirmed += min(max(len(instances)-sidecars.With, sidecars.Without), len(instances))
+		sidecars := connected.rules[sidecarKey(key.app, key.port)]
+		unconfirmed += min(max(instances-sidecars.With, sidecars.Without), instances)
 	}
 	note := func(format string, instances []string) {
 		if len(instances) > 0 {

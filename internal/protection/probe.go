@@ -31,16 +31,19 @@ const (
 	closed
 	// outOfReach accepts none on any port, so this node cannot tell what other machines can reach.
 	outOfReach
+	exposures
 )
 
 // process is one run of an application at one address.
 type process struct {
 	inbound netip.AddrPort
 	since   int64
+	// up is part of it because an application that is starting may not listen yet.
+	up bool
 }
 
 func processOf(i catalog.GuardedInstance) process {
-	return process{netip.AddrPortFrom(i.IP, i.Inbound), i.Since}
+	return process{netip.AddrPortFrom(i.IP, i.Inbound), i.Since, i.Up}
 }
 
 type finding struct {

@@ -26,6 +26,7 @@ type GuardedInstance struct {
 	workload.Key
 	// Since tells one process at an address from the next.
 	Since int64
+	Up    bool
 	// IP is not valid if the instance has no address that may be dialled.
 	IP netip.Addr
 	// Own are the application's ports, and Inbound is its sidecar's, or 0.
@@ -45,7 +46,7 @@ func (c *Catalog) Guarded(name string) (Guarded, bool) {
 	g := Guarded{Name: name, Policy: s.Policy, Shared: map[string]*policy.Service{}}
 	for _, member := range s.members {
 		own := slices.DeleteFunc(slices.Compact([]uint16{member.Port, member.GRPCPort}), func(port uint16) bool { return port == 0 })
-		g.Instances = append(g.Instances, GuardedInstance{member.Key, member.Since, c.dialled(member, s.Policy), own, member.MeshPort})
+		g.Instances = append(g.Instances, GuardedInstance{member.Key, member.Since, member.Up, c.dialled(member, s.Policy), own, member.MeshPort})
 	}
 	for app := range s.meshed {
 		if a := c.apps[app]; a != nil {
