@@ -99,14 +99,18 @@ func start(opts Options, anyPort bool, stop <-chan os.Signal) (*sidecar, error) 
 func unlessStopped(stop <-chan os.Signal, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- work(ctx) }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = work(ctx)
+	}()
 	select {
-	case err := <-done:
+	case <-done:
 		return err
 	case signal := <-stop:
 		cancel()
-		_ = <-done // it is the cancellation
+		<-done
 		return interrupted{signal}
 	}
 }
