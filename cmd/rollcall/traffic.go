@@ -209,10 +209,14 @@ func showCallers(ctx context.Context, r *remote, service string) error {
 	if rows != nil {
 		err = r.out.table("CALLER\tCREDENTIAL\tLAST CALL", rows)
 	}
-	period := "the last 30 days"
-	if known := time.Since(list.Since); known < traffic.Retention-time.Hour {
-		period = "the " + words.Span(known) + " since proxies first reported a call"
+	had := list.Service + " has had " + words.Plural(len(rows), "known caller")
+	switch known := time.Since(list.Since); {
+	case known >= traffic.Retention-time.Hour:
+		r.out.line("%s in the last 30 days.", had)
+	case known < time.Minute:
+		r.out.line("%s, but the records go back less than a minute.", had)
+	default:
+		r.out.line("%s, but the records go back only %s.", had, words.Span(known))
 	}
-	r.out.line("%s has had %s in %s.", list.Service, words.Plural(len(rows), "known caller"), period)
 	return cmp.Or(err, r.noteGaps(list.Proxies, list.Unanswered))
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/load"
@@ -68,19 +67,21 @@ func (b *bench) reportsInRollcall() {
 	reporters := load.NewReporters(b, mesh, s.Population, s.xdsAddr)
 	b.settle(s)
 	before := b.mebibytes(s, residentNow)
-	for _, reporter := range reporters {
-		reporter.OpenLoadReports()
-	}
+	load.ClosedLoop(connections, func(n int) bool { return n < len(reporters) }, func(n int) {
+		reporters[n].OpenLoadReports()
+		reporters[n].Send()
+	})
 
 	interval := snapshot.ReportInterval / time.Duration(b.shrink)
-	var calls atomic.Uint64
+	// Real proxies are on other machines, and do not all catch up at once when this one stalls.
+	inFlight := make(chan struct{}, connections)
 	round := func() {
 		load.OpenLoop(int(float64(len(reporters))/interval.Seconds()), func(n int) bool { return n < len(reporters) }, func(n int, _ time.Time) {
+			inFlight <- struct{}{}
 			reporters[n].Send()
-			calls.Add(reporters[n].Calls)
+			<-inFlight
 		})
 	}
-	round()
 	read := func(path string) report.Series {
 		return b.repeat(func() float64 { return timed(func() { s.Do(load.NewRequest("GET", path, "", load.AcceptJSON)) }) })
 	}
@@ -90,8 +91,12 @@ func (b *bench) reportsInRollcall() {
 	for _, row := range table.Rows {
 		sum.Add(row.Counts)
 	}
-	if sum.Calls() != calls.Load() {
-		b.Fatalf("%d calls were counted, of %d", sum.Calls(), calls.Load())
+	var calls uint64
+	for _, reporter := range reporters {
+		calls += reporter.Calls
+	}
+	if sum.Calls() != calls {
+		b.Fatalf("%d calls were counted, of %d", sum.Calls(), calls)
 	}
 	stop := b.profile("traffic", s)
 	var memory report.Series

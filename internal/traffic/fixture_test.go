@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,9 +39,9 @@ type fleet struct {
 type node struct {
 	*traffic.Traffic
 	catalog *catalog.Catalog
-	cluster *cluster.Cluster
+	cluster atomic.Pointer[cluster.Cluster]
 	stop    func()
-	down    bool
+	down    atomic.Bool
 }
 
 func newFleet(t *testing.T, size int, orders string, versions ...string) *fleet {
@@ -55,6 +56,8 @@ func newFleet(t *testing.T, size int, orders string, versions ...string) *fleet 
 	for i := range size {
 		f.nodes[i] = &node{catalog: catalog.New(catalog.Options{Policy: p}, f)}
 		go f.nodes[i].catalog.Run(ctx)
+	}
+	for i := range size {
 		f.start(i)
 	}
 	for i, version := range versions {
@@ -74,7 +77,7 @@ func (f *fleet) start(i int) {
 		n.stop()
 		synctest.Wait()
 	}
-	n.cluster = cluster.New(cluster.Options{Name: fmt.Sprint("node", i), Key: "key", Transport: f, Backend: func() (status registry.BackendStatus) {
+	members := cluster.New(cluster.Options{Name: fmt.Sprint("node", i), Key: "key", Transport: f, Backend: func() (status registry.BackendStatus) {
 		for other := range f.nodes {
 			if other != i {
 				status.Members = append(status.Members, registry.Member{Name: fmt.Sprint("node", other), URL: fmt.Sprintf("http://%d", other), Key: "key"})
@@ -82,7 +85,8 @@ func (f *fleet) start(i int) {
 		}
 		return status
 	}})
-	n.Traffic = traffic.New(traffic.Options{Mesh: n.catalog, Cluster: n.cluster, Coverage: func() traffic.Coverage { return traffic.Coverage{} }, Log: zap.NewNop()})
+	n.Traffic = traffic.New(traffic.Options{Mesh: n.catalog, Cluster: members, Coverage: func() traffic.Coverage { return traffic.Coverage{} }, Log: zap.NewNop()})
+	n.cluster.Store(members)
 	var ctx context.Context
 	ctx, n.stop = context.WithCancel(f.t.Context())
 	go n.Run(ctx)
@@ -90,11 +94,11 @@ func (f *fleet) start(i int) {
 
 func (f *fleet) RoundTrip(r *http.Request) (*http.Response, error) {
 	n := f.nodes[r.URL.Host[0]-'0']
-	if n.down {
+	if n.down.Load() {
 		return nil, errors.New("it is down")
 	}
 	reply := httptest.NewRecorder()
-	n.cluster.ServeHTTP(reply, r)
+	n.cluster.Load().ServeHTTP(reply, r)
 	return reply.Result(), nil
 }
 
@@ -148,7 +152,7 @@ func retried(instance int, count uint64) []snapshot.Sample {
 }
 
 func (f *fleet) report(proxy string, samples ...[]snapshot.Sample) {
-	for f.turn++; f.nodes[f.turn%len(f.nodes)].down; {
+	for f.turn++; f.nodes[f.turn%len(f.nodes)].down.Load(); {
 		f.turn++
 	}
 	f.nodes[f.turn%len(f.nodes)].Record(traffic.Sender{Node: proxy, Caller: proxy}, slices.Concat(samples...))

@@ -73,9 +73,9 @@ func TestTotalsCountNoCallTwiceWhenNodesRestartOrFail(t *testing.T) {
 		wantGrowth(0, 0)
 		both()
 		wantGrowth(40, 0)
-		f.nodes[1].down = true
+		f.nodes[1].down.Store(true)
 		wantGrowth(0, 1)
-		f.nodes[1].down = false
+		f.nodes[1].down.Store(false)
 		wantGrowth(0, 0)
 		f.start(1)
 		wantGrowth(0, 0)
@@ -101,14 +101,14 @@ func TestCallersAreRememberedFor30DaysByEveryNode(t *testing.T) {
 		pass(time.Minute)
 		f.nodes[1].Record(traffic.Sender{Caller: "checkout"}, ok(1))
 		pass(3 * time.Second)
-		f.nodes[1].down = true
+		f.nodes[1].down.Store(true)
 		wantCallers("checkout")
 
-		f.nodes[1].down = false
+		f.nodes[1].down.Store(false)
 		f.start(0)
 		pass(3 * time.Second)
 		saved := f.nodes[0].History()
-		f.nodes[1].down = true
+		f.nodes[1].down.Store(true)
 		f.start(0)
 		wantCallers("")
 		if err := f.nodes[0].RecallHistory(saved); err != nil {
