@@ -21,8 +21,8 @@ services: {checked: {health-check: {path: /}}}
 		t.Run(service, func(t *testing.T) {
 			eureka := harness.NewEureka(t, m.server.EurekaURL())
 			plain := eureka.Register(harness.Instance{App: service, Addr: harness.StartBackend(t, "plain").Addr})
-			eureka.Register(harness.Instance{App: service, Addr: dead})
 			m.envoy.WaitRoute(service)
+			eureka.Register(harness.Instance{App: service, Addr: dead})
 			request := m.envoy.Request(service, "/")
 			harness.Eventually(t, func() error {
 				concurrently(request.GivingUpAfter(400*time.Millisecond), 4, 1)
