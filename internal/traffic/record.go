@@ -235,11 +235,11 @@ func measure(sample *snapshot.Sample, outcome snapshot.Outcome) (counts Counts, 
 
 // untickedTime leaves out the whole ticks of slow attempts, which were counted while they waited.
 func untickedTime(sample *snapshot.Sample) time.Duration {
-	var quick, slow time.Duration
-	lower := time.Duration(0)
+	var quick, lower time.Duration
+	var slow uint64
 	for i, n := range sample.Buckets {
 		if lower >= snapshot.WaitTick {
-			slow += time.Duration(n)
+			slow += n
 			continue
 		}
 		quick, lower = quick+time.Duration(n)*(lower+Bounds[i])/2, Bounds[i]
@@ -247,7 +247,7 @@ func untickedTime(sample *snapshot.Sample) time.Duration {
 	if slow == 0 {
 		return sample.Time
 	}
-	return quick + slow*snapshot.WaitTick/2
+	return quick + time.Duration(slow)*snapshot.WaitTick/2
 }
 
 // causeOf goes by Envoy's response flags before the status, which for a failure of Envoy's own is only a stand-in.

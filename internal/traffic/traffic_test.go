@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -138,7 +139,7 @@ func TestMadeUpReportsAreBoundedAndShutNobodyOut(t *testing.T) {
 			snapshot.Sample{Name: snapshot.AttemptStat, Count: 1, Fields: "|unknown|10.0.0.1:80|200|||"},
 			snapshot.Sample{Name: snapshot.AttemptStat, Count: 1, Fields: "\x00"}))
 		scrape := httptest.NewRecorder()
-		n.Handler().ServeHTTP(scrape, httptest.NewRequest("GET", "/", nil))
+		n.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/", nil))
 		if text := scrape.Body.String(); !strings.Contains(text, "ignored_samples_total 3") || !strings.Contains(text, `calls_total{caller="?",outcome="ok",service="orders",version="v1"} 1`) {
 			t.Errorf("the scrape is %s", text)
 		}
