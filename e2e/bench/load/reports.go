@@ -53,7 +53,7 @@ func NewReporters(t harness.T, mesh Mesh, population *Population, addr string) (
 	for i := range mesh.Proxies {
 		app, id := i/proxiesPerApp, fmt.Sprint("proxy-", i)
 		name := population.Services[app%len(population.Services)]
-		conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithReadBufferSize(0), grpc.WithSharedWriteBuffer(true))
+		conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithReadBufferSize(0))
 		harness.Must(t, err)
 		t.Cleanup(func() { conn.Close() })
 		r := &Reporter{t: t, id: id, name: name, conn: conn, ctx: metadata.AppendToOutgoingContext(context.Background(), xds.NodeHeader, id, xds.ClusterHeader, name)}
