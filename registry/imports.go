@@ -27,12 +27,30 @@ type imported struct {
 func (r *Registry) Import(instance *Instance, source Source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now, old := time.Now(), r.imports[instance.Key]
-	if old != nil && *old.entry.Instance == *instance {
+	r.putImport(instance, source)
+}
+
+// RelabelImports applies Options.Label again to the imported instance with a key, and to a registration's imported twins.
+func (r *Registry) RelabelImports(key Key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, key := range append(r.twinsUnder(key), key) {
+		if i := r.imports[key]; i != nil {
+			r.putImport(i.entry.Instance, i.entry.Imported)
+		}
+	}
+}
+
+func (r *Registry) putImport(instance *Instance, source Source) {
+	now, old, metadata := time.Now(), r.imports[instance.Key], instance.Metadata
+	if r.opts.Label != nil {
+		metadata = r.opts.Label(instance)
+	}
+	if old != nil && *old.entry.Instance == *instance && old.entry.Metadata == metadata {
 		return
 	}
 	entry := &Entry{
-		Instance: instance, Status: instance.Status, Metadata: instance.Metadata,
+		Instance: instance, Status: instance.Status, Metadata: metadata,
 		Services: r.opts.Naming.Services(instance), Imported: source, RegisteredAt: now, UpdatedAt: now,
 	}
 	if old != nil {

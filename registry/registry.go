@@ -33,7 +33,7 @@ type Committer interface {
 // Options configure a Registry. The zero value is a registry in memory with no self-preservation.
 type Options struct {
 	Naming Naming
-	// Label, if set, gives the metadata with which a registration is stored. It runs under the registry's lock.
+	// Label, if set, gives the metadata with which an instance is stored or imported. It runs under the registry's lock.
 	Label func(*Instance) Metadata
 	// Committer may be nil.
 	Committer Committer

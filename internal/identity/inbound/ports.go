@@ -274,7 +274,7 @@ func (p *Ports) note(before, after *registry.Entry) {
 	}
 }
 
-// Run labels the leases that began before their port was declared, or at a node that did not know of it.
+// Run labels the leases and pods that began before their port was declared, or at a node that did not know of it.
 func (p *Ports) Run(ctx context.Context, source *registry.Registry) {
 	hourly := time.NewTicker(time.Hour)
 	defer hourly.Stop()
@@ -302,6 +302,9 @@ func (p *Ports) correct(ctx context.Context, source *registry.Registry) (done bo
 		labels := p.correction(entry)
 		p.mu.Unlock()
 		if labels != nil && ctx.Err() == nil {
+			if source.RelabelImports(entry.Key); entry.Imported != "" {
+				continue
+			}
 			edits.Go(func() error {
 				err := source.EditMetadata(ctx, entry.Key, labels, registry.Origin{Source: registry.FromClient, Actor: "sidecar"})
 				if errors.Is(err, registry.ErrNotFound) {
