@@ -58,8 +58,12 @@ func (c *Catalog) Reported(o snapshot.Outcome) (Reported, bool) {
 
 func (s *service) reported(member *snapshot.Candidate) Reported {
 	label, _ := versionLabel(s.Policy)
+	version := snapshot.VersionText(member.Labels.Get(label))
+	if member.Region != "" {
+		version += "@" + member.Region // a rollout is judged by this region's instances alone
+	}
 	return Reported{
-		Service: s.Name, Instance: member.Key, Version: snapshot.VersionText(member.Labels.Get(label)),
+		Service: s.Name, Instance: member.Key, Version: version,
 		Siblings: s.siblingGroup(member), Suspicion: member.Suspicion,
 	}
 }

@@ -118,7 +118,11 @@ func (s *service) updateTraits(trustDomain string) {
 		s.TLS, s.GRPCPort = s.secure > 0, s.withGRPCPort > 0
 		s.Identities = snapshot.IdentitiesOf(trustDomain, slices.Collect(maps.Keys(s.meshed)))
 	}
-	s.HealthPath = s.HealthPathOf(s.candidates())
+	voters := s.members // or another region's path could fail every check here
+	if s.static != nil || len(voters) == 0 {
+		voters = s.candidates()
+	}
+	s.HealthPath = s.HealthPathOf(voters)
 }
 
 // candidates leaves out registered instances where there are static ones, so that none can take over the name.
