@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
+
+// withdrawFor is how long a namespace that has left the config is followed, to delete what was published there.
+const withdrawFor = 2 * overdueAfter
 
 // Options configure a Bridge. All are required.
 type Options struct {
@@ -38,12 +42,13 @@ type Bridge struct {
 
 	mu         sync.Mutex
 	namespaces map[string]*namespace
-	removed    []*namespace
+	// leaving has the namespaces that the config no longer lists, each with the time at which it is given up.
+	leaving map[string]time.Time
 }
 
 // New returns a Bridge that does nothing until Run is called.
 func New(opts Options, namespaces config.Namespaces) *Bridge {
-	b := &Bridge{opts: opts, reconfigured: make(chan struct{}, 1), namespaces: map[string]*namespace{}}
+	b := &Bridge{opts: opts, reconfigured: make(chan struct{}, 1), namespaces: map[string]*namespace{}, leaving: map[string]time.Time{}}
 	b.Configure(namespaces)
 	return b
 }
@@ -60,11 +65,12 @@ func (b *Bridge) Configure(namespaces config.Namespaces) {
 			b.namespaces[name] = newNamespace(&b.opts, name)
 		}
 		b.namespaces[name].configure(rules)
+		delete(b.leaving, name)
 	}
 	for name, n := range b.namespaces {
-		if _, stays := namespaces[name]; !stays {
-			b.removed = append(b.removed, n)
-			delete(b.namespaces, name)
+		if !hasKey(namespaces, name) && !hasKey(b.leaving, name) {
+			n.configure(config.Namespace{})
+			b.leaving[name] = time.Now().Add(withdrawFor)
 		}
 	}
 	wait.Wake(b.reconfigured)
@@ -76,18 +82,14 @@ func (b *Bridge) Run(ctx context.Context) {
 	defer running.Wait()
 	stops := map[*namespace]func(){}
 	for wait.Until(ctx, b.reconfigured) {
-		b.mu.Lock()
-		removed, current := b.removed, slices.Collect(maps.Values(b.namespaces))
-		b.removed = nil
-		b.mu.Unlock()
-		for _, n := range removed {
+		for _, n := range b.dropWithdrawn() {
 			if stop := stops[n]; stop != nil {
 				stop()
 			}
 			delete(stops, n)
 			n.unlist()
 		}
-		for _, n := range current {
+		for _, n := range b.sorted() {
 			if stops[n] != nil {
 				continue
 			}
@@ -103,6 +105,28 @@ func (b *Bridge) Run(ctx context.Context) {
 			})
 		}
 	}
+}
+
+// dropWithdrawn forgets, and returns, the leaving namespaces in which nothing more is published or can be deleted.
+func (b *Bridge) dropWithdrawn() (dropped []*namespace) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for name, deadline := range b.leaving {
+		n := b.namespaces[name]
+		if left := n.published(); len(left) > 0 && time.Now().Before(deadline) {
+			continue
+		} else if len(left) > 0 {
+			b.opts.Log.Warn("cannot delete the Services published in a namespace that has left the config; their addresses will go out of date",
+				zap.String("namespace", name), zap.Strings("services", left))
+		}
+		dropped = append(dropped, n)
+		delete(b.namespaces, name)
+		delete(b.leaving, name)
+	}
+	if len(b.leaving) > 0 {
+		time.AfterFunc(publishInterval, func() { wait.Wake(b.reconfigured) })
+	}
+	return dropped
 }
 
 // AwaitLoad reports whether every namespace that may serve a name was imported before ctx was done.

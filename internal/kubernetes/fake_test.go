@@ -168,14 +168,18 @@ func simulate(t *testing.T, test func(s *scene)) {
 	})
 }
 
+func listedBy(b *Bridge) (listed []string) {
+	for _, e := range b.opts.Registry.Entries() {
+		listed = append(listed, fmt.Sprintf("%s %s:%d %s", e.Key, e.IPAddr, e.Port.Number, e.Status))
+	}
+	slices.Sort(listed)
+	return listed
+}
+
 func (s *scene) expect(want ...string) {
 	s.t.Helper()
 	synctest.Wait()
-	var got []string
-	for _, e := range s.opts.Registry.Entries() {
-		got = append(got, fmt.Sprintf("%s %s:%d %s", e.Key, e.IPAddr, e.Port.Number, e.Status))
-	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	if got := listedBy(s.Bridge); !slices.Equal(got, want) {
 		s.t.Fatalf("listed = %q, want %q", got, want)
 	}
 }

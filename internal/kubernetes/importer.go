@@ -13,6 +13,13 @@ import (
 // distrustFor is how long a cluster whose history has gone back gets to put its objects right.
 const distrustFor = 10 * time.Minute
 
+// update is what a Service should now list.
+type update struct {
+	imported
+	// only, unless nil, names the members that it speaks of. The rest stay as they are.
+	only map[string]bool
+}
+
 // runImporter lists what has changed, until ctx is done.
 func (n *namespace) runImporter(ctx context.Context) {
 	for {
@@ -37,14 +44,14 @@ func (n *namespace) runImporter(ctx context.Context) {
 
 // workOutImports returns what the Services that have changed should now list. whole says that the copy has been
 // filled. distrusted, if above 0, is how much longer some Services keep what the cluster has lost.
-func (n *namespace) workOutImports() (next map[string]imported, whole bool, distrusted time.Duration) {
+func (n *namespace) workOutImports() (next map[string]update, whole bool, distrusted time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	next = map[string]imported{}
+	next = map[string]update{}
 	if len(n.unlisted) > 0 {
 		for name, last := range n.imported {
 			if !n.rules.Covers(last.Name) {
-				next[name] = imported{}
+				next[name] = update{}
 			}
 		}
 		return next, false, 0
@@ -56,16 +63,35 @@ func (n *namespace) workOutImports() (next map[string]imported, whole bool, dist
 	}
 	maps.Copy(n.toImport, n.kept)
 	clear(n.kept)
+	for name, members := range n.changedMembers {
+		if p := n.plans[name]; n.toImport[name] || p == (plan{}) || p.loadBalancer || time.Now().Before(n.distrustUntil) {
+			n.toImport[name] = true
+		} else {
+			next[name] = n.updateOf(name, members)
+		}
+	}
 	for name := range n.toImport {
 		result, last := n.importOf(name), n.imported[name]
 		if time.Now().Before(n.distrustUntil) && last.serving() && !result.serving() && n.rules.Covers(last.Name) {
 			n.kept[name], distrusted = true, time.Until(n.distrustUntil)
 		} else {
-			next[name] = result
+			next[name] = update{imported: result}
 		}
 	}
-	n.toImport = map[string]bool{}
+	n.toImport, n.changedMembers = map[string]bool{}, map[string]map[string]bool{}
 	return next, true, distrusted
+}
+
+// updateOf works out some members of a Service whose pods are imported, and whose plan has not changed.
+func (n *namespace) updateOf(service string, members map[string]bool) update {
+	u := update{n.imported[service], members}
+	u.Members = map[string]member{}
+	for name := range members {
+		if m, found := n.memberOf(n.services[service], n.plans[service].port.Name, name); found {
+			u.Members[name] = m
+		}
+	}
+	return u
 }
 
 // importOf follows a Service's last good plan while its annotations are wrong, so that a slip empties nothing.
@@ -88,7 +114,7 @@ func (n *namespace) importOf(name string) imported {
 
 // list brings the registry up to date with some Services. What takes instances out of service comes last, so that no
 // read finds a service empty between two states in which it is not.
-func (n *namespace) list(next map[string]imported) {
+func (n *namespace) list(next map[string]update) {
 	var down []*registry.Instance
 	var gone []registry.Key
 	changes := 0
@@ -105,8 +131,12 @@ func (n *namespace) list(next map[string]imported) {
 				down = append(down, is.instanceOf(n.name, service, name))
 			}
 		}
-		for name := range was.Members {
-			if _, stays := is.Members[name]; !stays || was.Name != is.Name {
+		doubted := maps.Keys(was.Members)
+		if is.only != nil {
+			doubted = maps.Keys(is.only)
+		}
+		for name := range doubted {
+			if hasKey(was.Members, name) && (!hasKey(is.Members, name) || was.Name != is.Name) {
 				gone = append(gone, was.keyOf(n.name, service, name))
 			}
 		}
@@ -119,8 +149,17 @@ func (n *namespace) list(next map[string]imported) {
 	}
 	n.mu.Lock()
 	for service, is := range next {
-		if n.imported[service] = is; is.Name == "" {
+		switch {
+		case is.only != nil:
+			members := n.imported[service].Members
+			for name := range is.only {
+				delete(members, name)
+			}
+			maps.Copy(members, is.Members)
+		case is.Name == "":
 			delete(n.imported, service)
+		default:
+			n.imported[service] = is.imported
 		}
 	}
 	n.mu.Unlock()
@@ -133,9 +172,9 @@ func (n *namespace) list(next map[string]imported) {
 func (n *namespace) unlist() {
 	n.listing.Lock()
 	defer n.listing.Unlock()
-	nothing := map[string]imported{}
+	nothing := map[string]update{}
 	for service := range n.imported {
-		nothing[service] = imported{}
+		nothing[service] = update{}
 	}
 	n.list(nothing)
 	n.loaded.Reach()
@@ -145,9 +184,13 @@ func (n *namespace) unlist() {
 func (n *namespace) recall(last map[string]imported) {
 	n.listing.Lock()
 	defer n.listing.Unlock()
-	rules := n.currentRules()
-	maps.DeleteFunc(last, func(_ string, i imported) bool { return !rules.Covers(i.Name) })
+	rules, allowed := n.currentRules(), map[string]update{}
+	for service, i := range last {
+		if rules.Covers(i.Name) {
+			allowed[service] = update{imported: i}
+		}
+	}
 	if !wait.Closed(n.loaded.Reached) {
-		n.list(last)
+		n.list(allowed)
 	}
 }

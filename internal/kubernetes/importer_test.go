@@ -1,13 +1,17 @@
 package kubernetes
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollcall-mesh/rollcall/internal/config"
+	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -34,6 +38,8 @@ func TestOnlyReadyPodsAreUp(t *testing.T) {
 		s.expect(down, "ORDERS/b.orders.shop 127.0.0.2:8080 UP")
 		if b := s.opts.Registry.Get(registry.NewKey("orders", "b.orders.shop")); b.Zone() != "a" || b.Metadata.Get("version") != "v2" {
 			s.t.Errorf("metadata = %s", b.Metadata)
+		} else if !IsImported(b.Instance) || IsImported(&registry.Instance{Key: registry.NewKey("orders", "own"), Metadata: b.Metadata}) {
+			s.t.Error("a pod is not told from a registration that has its labels")
 		}
 	})
 }
@@ -163,6 +169,44 @@ func TestTheLastViewStandsInUntilTheAPIServerAnswers(t *testing.T) {
 			s.t.Fatal(err)
 		}
 		s.expect()
+	})
+}
+
+func TestChangesOneByOneListWhatAFreshStartDoes(t *testing.T) {
+	random := seed.Rand(0)
+	simulate(t, func(s *scene) {
+		s.putService("cart", "import", "true")
+		pick := func(names ...string) string { return names[random.IntN(len(names))] }
+		for range 100 {
+			var endpoints []endpoint
+			for range random.IntN(4) {
+				e := podAt(pick("a", "b", "c", ""), pick("127.0.0.1", "127.0.0.2"))
+				e.Conditions.Terminating = random.IntN(3) == 0
+				endpoints = append(endpoints, e)
+			}
+			slice := s.putSlice(pick("orders", "cart"), pick("x", "y", "z"), endpoints...)
+			switch pod := s.putPod(pick("a", "b", "c"), pick("v1", "v2")); random.IntN(4) {
+			case 0:
+				s.send("pods", "DELETED", pod)
+			case 1:
+				s.send("endpointslices", "DELETED", slice)
+			}
+			synctest.Wait()
+			fresh := s.bridge(nil)
+			ctx, stop := context.WithCancel(s.t.Context())
+			go fresh.Run(ctx)
+			synctest.Wait()
+			stop()
+			s.fakeAPI.mu.Lock()
+			for kind, watches := range s.watches {
+				s.watches[kind] = watches[:1] // nothing reads the others now
+			}
+			s.fakeAPI.mu.Unlock()
+			s.expect(listedBy(fresh)...)
+			if !bytes.Equal(s.LastView(), fresh.LastView()) {
+				s.t.Fatal("the saved views differ")
+			}
+		}
 	})
 }
 

@@ -22,7 +22,11 @@ func (b *Bridge) LastView() []byte {
 	all := map[string]map[string]imported{}
 	for _, n := range b.sorted() {
 		n.mu.Lock()
-		all[n.name] = maps.Clone(n.imported)
+		all[n.name] = map[string]imported{}
+		for service, i := range n.imported {
+			i.Members = maps.Clone(i.Members)
+			all[n.name][service] = i
+		}
 		n.mu.Unlock()
 	}
 	// None of these can fail: the values are plain, and the writer is memory.

@@ -7,12 +7,13 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-// imported is all that one Service adds to the registry. Nothing modifies it. Its JSON form is stored.
+// imported is all that one Service adds to the registry. Its JSON form is stored.
 type imported struct {
 	// Name is the service that it serves.
 	Name   string          `json:"name"`
@@ -45,7 +46,14 @@ func (c *objectCopy) carryOut(p plan, s *service) (imported, error) {
 	if p == (plan{}) {
 		return imported{}, nil
 	}
-	result := imported{Name: p.name, TLS: p.tls(), Labels: workload.LabelsOf(s.Labels), Members: c.endpointsOf(s, p.port.Name)}
+	result := imported{Name: p.name, TLS: p.tls(), Labels: workload.LabelsOf(s.Labels), Members: map[string]member{}}
+	for _, slice := range c.slicesOf[s.Name] {
+		for name := range slice.members {
+			if m, found := c.memberOf(s, p.port.Name, name); found {
+				result.Members[name] = m
+			}
+		}
+	}
 	if !p.loadBalancer {
 		return result, nil
 	}
@@ -62,42 +70,41 @@ func (c *objectCopy) carryOut(p plan, s *service) (imported, error) {
 	return result, nil
 }
 
-// endpointsOf takes only the Service's first IP family, so that a pod with two addresses counts once.
-func (c *objectCopy) endpointsOf(s *service, portName string) map[string]member {
-	all, size := slices.Collect(maps.Values(c.slicesOf[s.Name])), 0
-	slices.SortFunc(all, func(a, b *endpointSlice) int { return cmp.Compare(a.Name, b.Name) })
-	for _, slice := range all {
-		size += len(slice.Endpoints)
-	}
-	members, family := make(map[string]member, size), cmp.Or(cmp.Or(s.Spec.IPFamilies...), ipv4)
-	for _, slice := range all {
-		at := slices.IndexFunc(slice.Ports, func(p port) bool { return p.Name == portName && p.Port != 0 })
-		if at < 0 || slice.AddressType != family || slice.publisher() != "" {
+// memberOf takes only the Service's first IP family, so that a pod with two addresses counts once.
+func (c *objectCopy) memberOf(s *service, portName, name string) (best member, found bool) {
+	family, bestSlice := cmp.Or(cmp.Or(s.Spec.IPFamilies...), ipv4), ""
+	for _, at := range c.placesOf[name] {
+		slice := at.slice
+		i := slices.IndexFunc(slice.Ports, func(p port) bool { return p.Name == portName && p.Port != 0 })
+		if i < 0 || slice.service() != s.Name || slice.AddressType != family || slice.publisher() != "" {
 			continue
 		}
-		for _, e := range slice.Endpoints {
-			if len(e.Addresses) == 0 {
-				continue
-			}
-			m := member{Host: e.Addresses[0], Port: slice.Ports[at].Port, Up: e.ready(), Zone: e.Zone}
-			if e.pod() != "" {
-				// A pod whose labels have yet to come might belong to a subset that must get no traffic.
-				state, known := c.pods[e.pod()]
-				m.Labels, m.Up = state.labels, m.Up && known && !state.deleting
-			}
-			// An endpoint that moves between slices is in both for a moment.
-			name := cmp.Or(e.pod(), m.Host)
-			if other, twice := members[name]; !twice || !other.Up {
-				members[name] = m
-			}
+		m := member{Host: at.Addresses[0], Port: slice.Ports[i].Port, Up: at.ready(), Zone: at.Zone}
+		if at.pod() != "" {
+			// A pod whose labels have yet to come might belong to a subset that must get no traffic.
+			state, known := c.pods[name]
+			m.Labels, m.Up = state.labels, m.Up && known && !state.deleting
+		}
+		// An endpoint that moves between slices is in both for a moment.
+		if !found || m.Up && !best.Up || m.Up == best.Up && slice.Name < bestSlice {
+			best, bestSlice, found = m, slice.Name, true
 		}
 	}
-	return members
+	return best, found
 }
 
 // keyOf is unique to a member, since neither a Service's name nor a namespace's has a dot.
 func (i imported) keyOf(namespace, service, member string) registry.Key {
 	return registry.NewKey(i.Name, member+"."+service+"."+namespace)
+}
+
+// The metadata keys that say where an instance is imported from.
+const namespaceKey, serviceKey = "k8s_namespace", "k8s_service"
+
+// IsImported recognises an imported instance in another server's list, even once its pod has gone.
+func IsImported(instance *registry.Instance) bool {
+	service := instance.Metadata.Get(serviceKey)
+	return service != "" && strings.HasSuffix(instance.ID, "."+service+"."+instance.Metadata.Get(namespaceKey))
 }
 
 // instanceOf gives the address as the host name too, since callers outside the cluster cannot resolve a pod's.
@@ -111,7 +118,7 @@ func (i imported) instanceOf(namespace, service, name string) *registry.Instance
 	if m.Zone != "" {
 		labels["zone"] = m.Zone
 	}
-	labels["k8s_namespace"], labels["k8s_service"] = namespace, service
+	labels[namespaceKey], labels[serviceKey] = namespace, service
 	instance := &registry.Instance{
 		Key: i.keyOf(namespace, service, name), HostName: m.Host, IPAddr: m.Host, Status: registry.Down, CountryID: 1,
 		DataCenter: registry.DataCenter{Name: "MyOwn"}, Metadata: registry.MetadataOf(labels), VIPAddress: i.Name, SecureVIPAddress: i.Name,

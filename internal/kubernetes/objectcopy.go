@@ -11,11 +11,19 @@ type objectCopy struct {
 	services map[string]*service
 	slices   map[string]*endpointSlice
 	pods     map[string]podState
-	// slicesOf is by Service and then by name. servicesOf has a pod's Service once for each endpoint that it is.
-	slicesOf   map[string]map[string]*endpointSlice
-	servicesOf map[string][]string
+	// slicesOf is by Service and then by name. placesOf is by member name.
+	slicesOf map[string]map[string]*endpointSlice
+	placesOf map[string][]place
 	// toImport and toPublish are the Services that have changed since each was last worked out.
 	toImport, toPublish map[string]bool
+	// changedMembers is by Service. It spares one that is not in toImport from being worked out whole.
+	changedMembers map[string]map[string]bool
+}
+
+// place is one endpoint of a slice.
+type place struct {
+	slice *endpointSlice
+	*endpoint
 }
 
 // podState is all that matters of a pod.
@@ -27,12 +35,19 @@ type podState struct {
 func newObjectCopy() objectCopy {
 	return objectCopy{
 		services: map[string]*service{}, slices: map[string]*endpointSlice{}, pods: map[string]podState{},
-		slicesOf: map[string]map[string]*endpointSlice{}, servicesOf: map[string][]string{},
-		toImport: map[string]bool{}, toPublish: map[string]bool{},
+		slicesOf: map[string]map[string]*endpointSlice{}, placesOf: map[string][]place{},
+		toImport: map[string]bool{}, toPublish: map[string]bool{}, changedMembers: map[string]map[string]bool{},
 	}
 }
 
 func (c *objectCopy) touch(service string) { c.toImport[service], c.toPublish[service] = true, true }
+
+func (c *objectCopy) touchMember(service, name string) {
+	if c.changedMembers[service] == nil {
+		c.changedMembers[service] = map[string]bool{}
+	}
+	c.changedMembers[service][name] = true
+}
 
 func (c *objectCopy) touchAll() {
 	for name := range c.services {
@@ -60,12 +75,11 @@ func (c *objectCopy) putSlice(slice *endpointSlice) {
 		c.slicesOf[service] = map[string]*endpointSlice{}
 	}
 	c.slices[slice.Name], c.slicesOf[service][slice.Name] = slice, slice
-	for _, e := range slice.Endpoints {
-		if pod := e.pod(); pod != "" {
-			c.servicesOf[pod] = append(c.servicesOf[pod], service)
-		}
+	for name, e := range slice.members {
+		c.placesOf[name] = append(c.placesOf[name], place{slice, e})
+		c.touchMember(service, name)
 	}
-	c.touch(service)
+	c.toPublish[service] = true
 }
 
 func (c *objectCopy) removeSlice(name string) {
@@ -78,15 +92,13 @@ func (c *objectCopy) removeSlice(name string) {
 	if delete(c.slicesOf[service], name); len(c.slicesOf[service]) == 0 {
 		delete(c.slicesOf, service)
 	}
-	for _, e := range slice.Endpoints {
-		if all := c.servicesOf[e.pod()]; len(all) > 1 {
-			at := slices.Index(all, service)
-			c.servicesOf[e.pod()] = slices.Delete(all, at, at+1)
-		} else {
-			delete(c.servicesOf, e.pod())
+	for name := range slice.members {
+		if c.placesOf[name] = slices.DeleteFunc(c.placesOf[name], func(at place) bool { return at.slice == slice }); len(c.placesOf[name]) == 0 {
+			delete(c.placesOf, name)
 		}
+		c.touchMember(service, name)
 	}
-	c.touch(service)
+	c.toPublish[service] = true
 }
 
 func (c *objectCopy) putPod(p *pod) {
@@ -103,7 +115,7 @@ func (c *objectCopy) removePod(name string) {
 }
 
 func (c *objectCopy) touchPod(name string) {
-	for _, service := range c.servicesOf[name] {
-		c.toImport[service] = true
+	for _, at := range c.placesOf[name] {
+		c.touchMember(at.slice.service(), name)
 	}
 }

@@ -1,6 +1,8 @@
 package kubernetes
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -104,6 +106,15 @@ type endpointSlice struct {
 func (s *endpointSlice) DeepCopyObject() runtime.Object { return new(*s) }
 func (s *endpointSlice) trim()                          { s.ManagedFields, s.Annotations = nil, nil }
 func (s *endpointSlice) service() string                { return s.Labels[serviceNameLabel] }
+
+// members yields each endpoint that has an address, under its pod's name or else that address.
+func (s *endpointSlice) members(yield func(string, *endpoint) bool) {
+	for i := range s.Endpoints {
+		if e := &s.Endpoints[i]; len(e.Addresses) > 0 && !yield(cmp.Or(e.pod(), e.Addresses[0]), e) {
+			return
+		}
+	}
+}
 
 // publisher is the fleet that has published the slice, if any.
 func (s *endpointSlice) publisher() string {

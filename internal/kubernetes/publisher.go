@@ -127,6 +127,24 @@ func (p *publisher) ownSlices(service string) map[string]*endpointSlice {
 	return own
 }
 
+// published names the Services for which this fleet has an object in the namespace.
+func (n *namespace) published() (names []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for name, s := range n.services {
+		if s.publisher() == n.Owner {
+			names = append(names, name)
+		}
+	}
+	for _, slice := range n.slices {
+		if slice.publisher() == n.Owner {
+			names = append(names, slice.service())
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (p *publisher) campaign(ctx context.Context) {
 	if tried, err := p.election.campaign(ctx); tried && ctx.Err() == nil {
 		p.report(p.election.seen.Spec.HolderIdentity, err)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -109,6 +110,14 @@ func (r *Region) Listed() eureka.RemoteRegion {
 		listed.Includes = func(app string) bool { return apps[app] }
 	}
 	return listed
+}
+
+// Hold reports whether an instance is a copy of one of a region's. Ids and addresses alone may repeat across regions.
+func (all Regions) Hold(instance *registry.Instance) bool {
+	return slices.ContainsFunc(all, func(r *Region) bool {
+		held := r.registry.Registered(instance.Key)
+		return held != nil && held.IPAddr == instance.IPAddr && held.LastDirty == instance.LastDirty
+	})
 }
 
 // Status is a region at one moment.

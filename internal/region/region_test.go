@@ -280,3 +280,20 @@ func TestFallbackCanBeSwitchedOffAndSetsOfRegionsAreBounded(t *testing.T) {
 		expect("apps?regions=abroad", http.StatusOK, 1)
 	})
 }
+
+func TestOnlyACopyOfARemoteInstanceIsTakenForOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		us := &remote{}
+		us.start(1, nil)
+		us.register(1)
+		r := followAs(t, "eu", us)
+		r.after(time.Second, "", 1)
+		all, sent := region.Regions{r.Region}, *r.Listed().Get(key(1)).Instance
+		if !all.Hold(&sent) {
+			t.Error("a copy is not recognised")
+		}
+		if sent.LastDirty++; all.Hold(&sent) {
+			t.Error("a local instance with the same id and address is taken for a copy")
+		}
+	})
+}

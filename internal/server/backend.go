@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
+	"github.com/rollcall-mesh/rollcall/internal/kubernetes"
 	"github.com/rollcall-mesh/rollcall/internal/migration/views"
 	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -46,10 +47,20 @@ func (n *node) openBackend() (b backend, err error) {
 		b.Backend, err = n.openStore(b.dir)
 	}
 	if err == nil && len(s.Peer) > 0 {
-		cluster := peer.New(peer.Options{Peers: n.others.servers, Wait: s.PeerWait, Log: n.log})
+		cluster := peer.New(peer.Options{Peers: n.others.servers, Wait: s.PeerWait, Unregistered: n.unregistered(), Log: n.log})
 		b.Backend, b.replicate, b.replicas = cluster.Over(b.Backend), cluster.Serve, cluster.Replicas
 	}
 	return b, err
+}
+
+// unregistered recognises pods and other regions' instances. It is nil on a node that lists neither.
+func (n *node) unregistered() func(*registry.Instance) bool {
+	if !n.settings.Kubernetes && len(n.loader.Current().RemoteRegions()) == 0 {
+		return nil
+	}
+	return func(instance *registry.Instance) bool {
+		return kubernetes.IsImported(instance) || n.regions.Hold(instance)
+	}
 }
 
 func (n *node) openStore(dir string) (registry.Backend, error) {

@@ -45,6 +45,7 @@ func TestKubernetes(t *testing.T) {
 		{"a service moves from VMs to pods", func(t *testing.T, r *release) { move(t, r, envoy, caller) }},
 		{"pods are drained, and count once", podsAsInstances},
 		{"services are published", publish},
+		{"a namespace leaves the config", withdraw},
 		{"the roles allow no more", rolesAllowNoMore},
 		{"a node outside the cluster", nodeOutsideTheCluster},
 		{"the chart takes other values", otherValues},
@@ -271,6 +272,18 @@ func publish(t *testing.T, r *release) {
 	if now := r.get(core("front", "services/taken")); now.Body != taken.Body {
 		t.Errorf("another's Service was %s and is %s", taken.Body, now.Body)
 	}
+}
+
+func withdraw(t *testing.T, r *release) {
+	node := harness.NewServer(t, "--kubernetes", "--kubeconfig", r.kubeconfig, "--kubernetes-owner=second")
+	node.WriteConfig("namespaces: {front: {publish: {ledger: 80}}}").Start()
+	node.Eureka().Register(harness.Instance{App: "ledger", Addr: "10.9.1.5:8080"})
+	r.publishes("ledger", "10.9.1.5:8080")
+	node.WriteConfig("namespaces: {other: {names: [search]}}")
+	r.publishes("ledger")
+	harness.Must(t, r.get(core("front", "services/ledger")).HasStatus(http.StatusNotFound))
+	harness.Eventually(t, func() error { return says(t, node, "status", "from 1 namespace") })
+	node.Stop()
 }
 
 func freeze(t *testing.T, r *release, envoy *harness.Envoy) {

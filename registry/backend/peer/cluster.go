@@ -58,7 +58,9 @@ type Options struct {
 	Peers []*client.Client
 	// Wait is how long a starting node withholds reads for peers that do not answer.
 	Wait time.Duration
-	Log  *zap.Logger
+	// Unregistered, if set, recognises an instance that this cluster lists and that never registered with it, such as a pod.
+	Unregistered func(*registry.Instance) bool
+	Log          *zap.Logger
 }
 
 // Local is the node that a Cluster replicates.
@@ -76,6 +78,8 @@ type Local struct {
 type Cluster struct {
 	Local
 	log *zap.Logger
+	// isUnregistered is Options.Unregistered.
+	isUnregistered func(*registry.Instance) bool
 	// id tells this process from its peers, under whatever address it is listed.
 	id        string
 	links     []*link
@@ -90,7 +94,7 @@ type Cluster struct {
 
 // New returns a cluster, which needs Attach and then Run.
 func New(opts Options) *Cluster {
-	c := &Cluster{log: cmp.Or(opts.Log, zap.NewNop()), id: rand.Text()[:12], index: newIndex()}
+	c := &Cluster{log: cmp.Or(opts.Log, zap.NewNop()), isUnregistered: opts.Unregistered, id: rand.Text()[:12], index: newIndex()}
 	c.refusals.Log = c.log
 	c.start = newStartup(len(opts.Peers), cmp.Or(opts.Wait, DefaultWait))
 	for _, server := range opts.Peers {

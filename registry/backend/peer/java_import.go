@@ -43,6 +43,7 @@ func (l *link) pullJava(ctx context.Context) error {
 		} else if found != java {
 			return errReplaced
 		}
+		l.cancelUnregistered(ctx)
 	}
 }
 
@@ -65,6 +66,9 @@ func (l *link) copyJava(ctx context.Context) (serving bool, err error) {
 func (c *Cluster) importList(list codec.List, origin registry.Origin) {
 	listed := make(map[registry.Key]bool, len(list.Instances))
 	for _, sent := range list.Instances {
+		if c.unregistered(sent.Instance) {
+			continue
+		}
 		listed[sent.Instance.Key] = true
 		own := c.Registry.State(sent.Instance.Key)
 		if own.Lapsed {

@@ -33,7 +33,7 @@ func (j *scriptedJava) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ReplicationList []struct{ Action, ID, Status string }
 	}
 	switch {
-	case r.URL.Path == "/eureka/apps/":
+	case r.URL.Path == "/eureka/apps/", r.URL.Path == "/eureka/apps/delta":
 		_, _ = w.Write(asJSON.AppendList(nil, codec.Header{}, j.list))
 	case r.URL.Path == "/eureka/peerreplication/batch" && json.NewDecoder(r.Body).Decode(&batch) == nil:
 		var results []string
@@ -319,5 +319,17 @@ func TestAJavaNodeOnThisHostMakesNoRegistrantLocal(t *testing.T) {
 		if entry := rollcall.Get(key); entry.LastDirty != time.Now().UnixMilli() || entry.Registrant != fromClient.Addr {
 			t.Errorf("the registration of %d is from %s", entry.LastDirty, entry.Registrant)
 		}
+	})
+}
+
+func TestAPodThatJavaCopiedIsCancelledThereAndGetsNoLeaseHere(t *testing.T) {
+	withPod := func() []codec.Item { return append(oneOther(), shown(instance("pod"), "")) }
+	withJava(t, withPod, func(t *testing.T, _ *network, rollcall *node, java *scriptedJava) {
+		if rollcall.Registered(instance("pod").Key) != nil || rollcall.Registered(instance("other").Key) == nil {
+			t.Errorf("copied %d instances, want only the one that registered", rollcall.Len())
+		}
+		java.expect(t, "Cancel pod")
+		pass(30 * time.Second)
+		java.expect(t, "Cancel pod") // as if Java had started again
 	})
 }

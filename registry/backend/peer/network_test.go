@@ -84,7 +84,7 @@ func (n *network) start(node *node, stored []registry.State, downtime time.Durat
 		state.Ago += downtime
 		must(n.t, reg.Adopt(state, registry.Origin{Source: registry.FromStore}))
 	}
-	cluster := peer.New(peer.Options{Peers: peers})
+	cluster := peer.New(peer.Options{Peers: peers, Unregistered: func(i *registry.Instance) bool { return i.ID == "pod" }})
 	node.Registry, node.gate, node.cluster = reg, new(readiness.Gate), cluster
 	node.handler = eureka.NewHandler(eureka.Options{Registry: reg, Gate: node.gate, Replication: cluster.Serve})
 	cluster.Attach(peer.Local{Registry: reg, Gate: node.gate, Downtime: downtime})
@@ -137,7 +137,9 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if handler == nil || down {
 		return nil, errors.New("unreachable")
 	}
-	httptrace.ContextClientTrace(r.Context()).GotConn(httptrace.GotConnInfo{Conn: connTo{ip: r.URL.Host}})
+	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
+		trace.GotConn(httptrace.GotConnInfo{Conn: connTo{ip: r.URL.Host}})
+	}
 	received, recorder := r.Clone(r.Context()), httptest.NewRecorder()
 	received.RemoteAddr = t.from + ":1"
 	handler.ServeHTTP(recorder, received)
