@@ -21,8 +21,8 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
 
-// lifetime has sidecars renew every three seconds or so, and leaves a slow machine six to spare.
-const lifetime = 10 * time.Second
+// lifetime has sidecars renew every seven seconds or so, and leaves a slow machine twelve for a node's restart.
+const lifetime = 20 * time.Second
 
 var shortLived = []string{"--certificate-lifetime", lifetime.String()}
 

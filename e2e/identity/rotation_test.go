@@ -3,6 +3,7 @@ package identity
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -60,7 +61,8 @@ func rotatesUnderLoad(t *testing.T, nodes ...*harness.Server) {
 		return handshakes(orders.inbound, func() (tls.Certificate, []*x509.Certificate, error) { return pair, newRoots, nil }).Send().OK()
 	}
 	harness.Must(t, with(newPair))
-	if err := with(oldPair); err == nil || !strings.Contains(err.Error(), "unknown certificate authority") && !strings.Contains(err.Error(), "reset") {
+	// In TLS 1.3 the client writes before it learns of a refusal, so it may miss the alert.
+	if err := with(oldPair); err == nil || !regexp.MustCompile("unknown certificate authority|reset|broken pipe").MatchString(err.Error()) {
 		t.Errorf("a certificate under the old root got: %v", err)
 	}
 	load.Next(8)

@@ -28,7 +28,7 @@ func coversEveryNode(t *testing.T, join func(nodes []*harness.Server) []string, 
 			harness.Object{"key": "authorization", "value": "Bearer " + token},
 		}
 	}}, there.XDSAddr)
-	await(t, here, "explain a", "It gets traffic from 1 proxy", "remote", "there yes in-sync")
+	await(t, here, "explain a", "It gets traffic from 1 proxy", "remote", "sidecar - there", "yes in-sync")
 
 	envoy.Freeze()
 	drain := startCLI(t, here, "drain", "a", "--wait")
