@@ -110,13 +110,18 @@ func TestCallsOutlastTheLossOfARegionAndThenOfTheLink(t *testing.T) {
 
 	t.Log("the server restarts while its proxy is failing over")
 	w.eu.Restart()
-	awaitStatus(t, w.eu, "1 connected, all in sync")
+	awaitStatus(t, w.eu, "1 (all in sync)")
 	harness.Must(t, answeredBy(load.Next(30), "us1", "us2"))
 
 	t.Log("the link breaks")
 	w.link.Cut()
 	awaitStatus(t, w.eu, "region problem", "us: keeping its 2 instances from")
 	us2.Cancel()
+	harness.Must(t, answeredBy(load.Next(30), "us1", "us2"))
+
+	t.Log("the server restarts behind the broken link")
+	w.eu.Restart()
+	awaitStatus(t, w.eu, "1 (all in sync)", "us: keeping its 2 instances from")
 	harness.Must(t, answeredBy(load.Next(30), "us1", "us2"))
 	eu3 := add(t, w.eu, "orders", "eu3", nil)
 	awaitAnswers(t, load, "eu3")

@@ -53,23 +53,37 @@ type Region struct {
 	inbound atomic.Int64
 	// tried is called once the first poll has ended.
 	tried func()
+	// unreported is set by a change to the copy, until the poll that made it has ended.
+	unreported atomic.Bool
+	onChange   func()
 }
 
 // New returns a region that has not been asked anything yet.
 func New(opts Options) *Region {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
-	r := &Region{opts: opts, lists: lists.New()}
+	r := &Region{opts: opts, lists: lists.New(), onChange: func() {}}
 	r.registry = registry.New(registry.Options{Naming: opts.Naming, NoLeases: true, Log: opts.Log})
+	r.unreported.Store(true) // an empty first copy replaces a saved one too
 	r.lists.Follow(r.registry, time.Time{})
-	r.registry.Follow(nil, func(event registry.Event) { r.inbound.Add(countInbound(event.After) - countInbound(event.Before)) })
+	r.registry.Follow(nil, func(event registry.Event) {
+		r.inbound.Add(countInbound(event.After) - countInbound(event.Before))
+		r.unreported.Store(true)
+	})
 	for _, server := range opts.Servers {
 		server.ListOwnRegionOnly()
 	}
 	r.follower = follow.New(r.registry, follow.Options{
 		Servers: opts.Servers, Subject: "region " + opts.Name, UseCursor: true, Check: r.checkServer, Log: opts.Log,
-		Owner: follow.Owner{Polled: func(context.Context, error) { r.tried() }},
+		Owner: follow.Owner{Polled: r.polled},
 	})
 	return r
+}
+
+func (r *Region) polled(_ context.Context, err error) {
+	if err == nil && r.unreported.Swap(false) {
+		r.onChange()
+	}
+	r.tried()
 }
 
 func countInbound(entry *registry.Entry) int64 {

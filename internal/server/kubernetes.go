@@ -18,7 +18,7 @@ import (
 const (
 	// kubernetesWait is how long a starting node waits for the API server before it turns to what it last imported.
 	kubernetesWait = 10 * time.Second
-	// lastViewPerSecond limits, in bytes, what pods that keep changing add to etcd's history.
+	// lastViewPerSecond limits, in bytes, what pods or regions that keep changing add to etcd's history.
 	lastViewPerSecond = 16 << 10
 	// maxWarningLines keeps a status readable when hundreds of Services are wrong. The log has them all.
 	maxWarningLines = 10

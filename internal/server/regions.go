@@ -2,10 +2,15 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/config"
@@ -14,6 +19,9 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry/eureka"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/client"
 )
+
+// recallWait keeps an etcd that does not answer from holding up a start for a region's sake.
+const recallWait = 3 * time.Second
 
 // followRegions starts to copy each of the other regions. It must come before serveRegistry.
 func (n *node) followRegions() error {
@@ -34,10 +42,42 @@ func (n *node) followRegions() error {
 			n.trustedRegions[name] = reach
 		}
 		release := n.gate.Hold("copying region " + name)
-		n.spawn(func(ctx context.Context) { followed.Run(ctx, release) })
+		recall := n.keepRegion(name, followed)
+		n.spawn(func(ctx context.Context) {
+			followed.Run(ctx, func() {
+				recall(ctx)
+				release()
+			})
+		})
 		n.regions = append(n.regions, followed)
 	}
 	return nil
+}
+
+// keepRegion makes a region's copy outlast a restart. recall puts the saved one in force, if there is no other.
+func (n *node) keepRegion(name string, followed *region.Region) (recall func(context.Context)) {
+	slot, err := n.slot("region-" + name)
+	if err != nil {
+		return func(context.Context) {} // a mirror with no data directory, which has been logged
+	}
+	lastView := n.keep(slot)
+	lastView.BytesPerSecond = lastViewPerSecond
+	lastView.Set(followed.LastView)
+	followed.OnChange(lastView.Rewrite)
+	return func(ctx context.Context) {
+		if !followed.Status().SyncedAt.IsZero() {
+			return
+		}
+		ctx, cancel := context.WithTimeout(ctx, recallWait)
+		defer cancel()
+		text, err := lastView.Read(ctx)
+		if err == nil {
+			err = followed.Recall(text)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			n.log.Warn("cannot read the last copy of region "+name, zap.Stringer("in", lastView), zap.Error(err))
+		}
+	}
 }
 
 // serveRegions shows the regions to operators, and copies the roots of the trusted ones. It must come after serveIdentity.

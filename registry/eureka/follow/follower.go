@@ -91,6 +91,7 @@ type Follower struct {
 	current  int
 	health   []client.Health
 	syncedAt time.Time
+	from     string
 }
 
 // New returns a follower that has asked nothing yet. The registry must have NoLeases.
@@ -126,6 +127,16 @@ func (f *Follower) Run(ctx context.Context) {
 		case <-time.After(interval):
 		}
 	}
+}
+
+// Seed fills the copy with a list that a server gave earlier, unless one has been fetched.
+func (f *Follower) Seed(list codec.List, from string, syncedAt time.Time) {
+	if !f.copy.seed(list, registry.Origin{Source: registry.FromMirror, Addr: from}) {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.syncedAt = wait.Later(f.syncedAt, syncedAt)
 }
 
 // Wake brings the next poll forward.
@@ -230,6 +241,9 @@ func (f *Follower) reconcile(ctx context.Context, server *client.Client, delta c
 		noteSharedPorts(f.copy.registry, full.Instances)
 	}
 	f.copied = true
+	f.mu.Lock()
+	f.from = serverIP()
+	f.mu.Unlock()
 	if f.opts.Owner.Copied != nil {
 		f.opts.Owner.Copied(len(full.Instances), afterDelta)
 	}
@@ -263,6 +277,8 @@ type Status struct {
 	Current int
 	// SyncedAt is when the copy last matched the server. It is zero until there is a copy.
 	SyncedAt time.Time
+	// From is the IP address that sent the last full list. It is empty until one has been fetched.
+	From string
 	// Kept counts the instances that have vanished from the server and are still in the copy.
 	Kept int
 }
@@ -274,5 +290,5 @@ func (s Status) Problem() string { return s.Servers[s.Current].Problem }
 func (f *Follower) Status() Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return Status{Servers: slices.Clone(f.health), Current: f.current, SyncedAt: f.syncedAt, Kept: int(f.copy.keptCount.Load())}
+	return Status{Servers: slices.Clone(f.health), Current: f.current, SyncedAt: f.syncedAt, From: f.from, Kept: int(f.copy.keptCount.Load())}
 }

@@ -28,6 +28,8 @@ type replica struct {
 
 	mu     sync.Mutex
 	listed listing
+	// filled is set by the first full list.
+	filled bool
 	// kept says when each instance vanished that is in the registry but no longer listed.
 	kept map[registry.Key]time.Time
 }
@@ -53,13 +55,25 @@ func (r *replica) advance(delta codec.List, ignoreHash bool, origin registry.Ori
 	return true
 }
 
+// seed applies a full list, unless there has been one.
+func (r *replica) seed(full codec.List, origin registry.Origin) (applied bool) {
+	r.mu.Lock()
+	defer r.unlock()
+	if r.filled {
+		return false
+	}
+	r.write(changesOf(full), origin)
+	noteSharedPorts(r.registry, full.Instances)
+	return true
+}
+
 // reset applies a full list. The delta explains what the list lacks. The server caches the two apart, so where
 // the delta's hash fits the list it is applied too, lest an older list undo it.
 func (r *replica) reset(full, delta codec.List, complete bool, origin registry.Origin) {
 	r.mu.Lock()
 	defer r.unlock()
 	before, wanted, latest := r.listed, changes{}, changesOf(delta)
-	r.listed = newListing()
+	r.listed, r.filled = newListing(), true
 	for _, sent := range full.Instances {
 		sent.Action = codec.Added
 		wanted[sent.Instance.Key] = sent
