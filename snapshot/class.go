@@ -97,6 +97,7 @@ type Class struct {
 	adminPort       uint16
 	noExtraPorts    bool
 	limitsStats     bool
+	holdsUpgrades   bool
 }
 
 // ClassOf reads a node, or says what is wrong with its metadata.
@@ -129,6 +130,7 @@ func ClassOf(node *corev3.Node) (Class, error) {
 		}
 	}
 	class.Reports, class.limitsStats = reportingOf(node)
+	class.holdsUpgrades = node.GetUserAgentBuildVersion().GetVersion().GetMinorNumber() >= holdsUpgradesSince
 	listen := DefaultListen(class.Role)
 	class.Listen = netip.AddrPortFrom(cmp.Or(class.Listen.Addr(), listen.Addr()), cmp.Or(class.Listen.Port(), listen.Port()))
 	return class, nil

@@ -45,8 +45,14 @@ func IsInbound(ref Ref) bool {
 	return ref.Type.RoutesTraffic() && ref.Name == InboundListener
 }
 
-// identityHeader tells the application who is calling.
-const identityHeader = "x-forwarded-client-cert"
+// forgedIdentity removes a caller's X-Forwarded-Client-Cert, with the spellings that CGI, WSGI or PHP take for it.
+var forgedIdentity = &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_RemoveOnMatch_{
+	RemoveOnMatch: &mutationv3.HeaderMutation_RemoveOnMatch{KeyMatcher: matching(`x.forwarded.client.cert`)},
+}}
+
+// holdsUpgradesSince is the minor version from which Envoy holds a caller's bytes back until any upgrade is accepted.
+// Earlier ones do so only for a WebSocket.
+const holdsUpgradesSince = 39
 
 // longestConnection bounds how long a caller goes on with a certificate that has expired or lost its root.
 const longestConnection = time.Hour
@@ -163,8 +169,9 @@ func (in Inbound) httpChain() filterChain {
 	manager.ForwardClientCertDetails = hcmv3.HttpConnectionManager_SANITIZE_SET
 	manager.SetCurrentClientCertDetails = &hcmv3.HttpConnectionManager_SetCurrentClientCertDetails{Uri: true}
 	manager.HttpFilters = slices.Insert(manager.HttpFilters, len(manager.HttpFilters)-1, httpFilter("protect-identity", &mutationfilterv3.HeaderMutation{
-		Mutations: &mutationfilterv3.Mutations{RequestTrailersMutations: []*mutationv3.HeaderMutation{removeHeader(identityHeader)}},
+		Mutations: &mutationfilterv3.Mutations{RequestTrailersMutations: []*mutationv3.HeaderMutation{forgedIdentity}},
 	}))
+	mutateEarly(manager, "protect-identity", forgedIdentity)
 	manager.StreamIdleTimeout = durationpb.New(0) // the caller's proxy keeps the policy's limits
 	manager.CommonHttpProtocolOptions.MaxConnectionDuration = durationpb.New(longestConnection)
 	manager.Http1SafeMaxConnectionDuration = true
@@ -204,7 +211,7 @@ func (in Inbound) routes() *Resource {
 			},
 		}}}
 	}
-	routes := in.checkRoutes()
+	routes := append(in.checkRoutes(), in.refusedUpgrades())
 	switch {
 	case in.awaitsRules():
 		routes = append(routes, &routev3.Route{
@@ -223,23 +230,22 @@ func (in Inbound) routes() *Resource {
 	return envoyTable(&routev3.RouteConfiguration{
 		Name:                            InboundListener,
 		VirtualHosts:                    []*routev3.VirtualHost{host},
-		RequestHeadersToRemove:          withUnderscores(identityHeader),
 		ResponseHeadersToRemove:         []string{failureHeader},
 		MostSpecificHeaderMutationsWins: true,
 	})
 }
 
-// withUnderscores returns the other spellings of a header that CGI, WSGI and PHP cannot tell from it.
-func withUnderscores(header string) []string {
-	spellings := []string{header}
-	for i := range header {
-		if header[i] == '-' {
-			for _, spelling := range spellings {
-				spellings = append(spellings, spelling[:i]+"_"+spelling[i+1:])
-			}
-		}
+// refusedUpgrades answers the upgrades that would carry requests past the rules, under any identity: those to HTTP/2,
+// and those whose bytes would reach an application that has declined, and so reads them as its next request.
+func (in Inbound) refusedUpgrades() *routev3.Route {
+	offer, text := headerIs(savedPrefix+"upgrade", matching(`(?i)\C*(?:h2|http/)\C*`)), "takes no upgrade to another version of HTTP"
+	if !in.Class.holdsUpgrades {
+		offer, text = headerIs(savedPrefix+"upgrade", matching(`(?i)`+websocket)), "takes only upgrades to WebSocket, since its Envoy is older than 1.39"
+		offer.InvertMatch = true
 	}
-	return spellings[1:]
+	route := &routev3.Route{Match: prefixMatch("/"), Action: reply(http.StatusBadRequest, "the sidecar of "+in.App+" "+text)}
+	route.Match.Headers = []*routev3.HeaderMatcher{{Name: "upgrade"}, offer}
+	return route
 }
 
 // cluster leads to one of the application's ports, or with 0 to its main one.

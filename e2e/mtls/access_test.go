@@ -1,12 +1,15 @@
 package mtls
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
@@ -62,6 +65,8 @@ services:
 		{"reports", "GET", "/api/totals/..", false},
 		{"reports", "GET", "/api/totals/../admin", false},
 		{"reports", "GET", "/api/totals/%2E%2e/admin", false},
+		{"reports", "GET", "/api/totals/%252e%252e/admin", false},
+		{"reports", "GET", "/api/totals/x%252f..%252f..%252fadmin", false},
 		{"reports", "GET", "/api/totals/..;/admin", false},
 		{"reports", "GET", "/api/totals/x%2f..%2f..%2fadmin", false},
 		{"reports", "GET", `/api/totals/x\..\..\admin`, false},
@@ -75,6 +80,8 @@ services:
 			t.Errorf("%v: explain would disagree with the sidecar", call)
 		}
 	}
+
+	t.Run("past an upgrade", func(t *testing.T) { carriesNoRequestInAnUpgrade(t, m, payments, backend) })
 
 	// A refused caller's checks pass, so that it is told why. They show it nothing but the status.
 	stranger := m.server.StartProxy("--name", "stranger", "--identity-dir", m.ca.IdentityDir("stranger"))
@@ -98,6 +105,26 @@ services:
 	awaitStatus(t, m.as("checkout", payments, "GET", "/"), http.StatusForbidden)
 	m.server.WriteConfig("{}")
 	awaitStatus(t, m.as("stranger", payments, "GET", "/"), http.StatusOK)
+}
+
+// carriesNoRequestInAnUpgrade follows each offer with a request that the list refuses. The backend accepts no offer.
+func carriesNoRequestInAnUpgrade(t *testing.T, m mesh, to *harness.Inbound, backend *harness.Backend) {
+	for _, offer := range []string{"websocket", "tcp", "h2c", "websocket, h2c", "tcp\r\nUpgrade: H2C", "\r\nX-Rollcall-Saved-Upgrade: h2c"} {
+		conn, err := tls.Dial("tcp", to.MeshAddr, harness.Presenting(m.ca.Issue(harness.AppID("stranger"))))
+		harness.Must(t, err)
+		harness.Must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+		fmt.Fprintf(conn, "GET /public HTTP/1.1\r\nHost: payments\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n"+
+			"DELETE /hidden HTTP/1.1\r\nHost: payments\r\nConnection: close\r\n\r\n", offer)
+		if answer, err := io.ReadAll(conn); len(answer) == 0 {
+			t.Errorf("%q got no answer: %v", offer, err)
+		}
+		conn.Close()
+	}
+	for _, got := range backend.Received() {
+		if got.URI == "/hidden" || strings.Contains(strings.ToLower(fmt.Sprint(got.Header["Upgrade"])), "h2c") {
+			t.Errorf("the application got %s %v", got.URI, got.Header)
+		}
+	}
 }
 
 func TestRateLimit(t *testing.T) {

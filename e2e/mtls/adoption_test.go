@@ -100,7 +100,7 @@ func TestOnlyTheRightCertificatesAreBelieved(t *testing.T) {
 	t.Run("in the header", func(t *testing.T) {
 		forged := "URI=" + harness.AppID("admin")
 		request := m.checkout.Request("payments", "/")
-		request.Header = http.Header{identityHeader: {forged, forged}, "X_forwarded-client_cert": {forged}, "Connection": {identityHeader}}
+		request.Header = http.Header{identityHeader: {forged, forged}, "X_forwarded-client.cert": {forged}, "Connection": {identityHeader}}
 		awaitCaller(t, request, "checkout")
 		if all := backend.Received(); harness.Contains(fmt.Sprint(all[len(all)-1].Header), "admin") == nil {
 			t.Errorf("a forged identity arrived: %v", all[len(all)-1].Header)

@@ -40,6 +40,8 @@ type path struct {
 	log string
 	// mutual says that the backend is behind an inbound sidecar.
 	mutual bool
+	// holdsUpgrades says that the inbound sidecar is Envoy 1.39 or later.
+	holdsUpgrades bool
 }
 
 // startPaths leaves the view's Envoy with the default settings.
@@ -57,10 +59,10 @@ gateways: {edge: {access-log: {path: %q}, expose: [{service: orders, prefix: /}]
 	startEnvoy(t, server)
 	viewAddr := loopback(viewPort)
 	paths := []path{
-		{view, viewAddr, viewAddr, "", false},
-		{sidecar, startEnvoy(t, server, "--name", "logged", "--views", "none").Addr, "orders", sidecarLog, false},
-		{gateway, startEnvoy(t, server, "--role", "gateway", "--name", "edge").Addr, gatewayHost, gatewayLog, false},
-		{tcp, loopback(tcpPort), b.addr, "", false},
+		{kind: view, addr: viewAddr, host: viewAddr},
+		{kind: sidecar, addr: startEnvoy(t, server, "--name", "logged", "--views", "none").Addr, host: "orders", log: sidecarLog},
+		{kind: gateway, addr: startEnvoy(t, server, "--role", "gateway", "--name", "edge").Addr, host: gatewayHost, log: gatewayLog},
+		{kind: tcp, addr: loopback(tcpPort), host: b.addr},
 	}
 	paths = append(paths, startMutualPaths(t, b)...)
 	for _, p := range paths {
@@ -82,7 +84,11 @@ services:
 		server.Eureka().Register(server.StartInbound(ca.IdentityDir(app), harness.Instance{App: app, Addr: addr}).Instance)
 	}
 	caller := startEnvoy(t, server, "--name", "checkout", "--identity-dir", ca.IdentityDir("checkout"))
-	return []path{{sidecar, caller.Addr, "orders", "", true}, {tcp, loopback(tcpPort), b.addr, "", true}}
+	version := harness.Run(t, harness.Command{Name: "envoy", Path: harness.EnvoyBinary(t), Args: []string{"--version"}}).Stdout
+	return []path{
+		{kind: sidecar, addr: caller.Addr, host: "orders", mutual: true, holdsUpgrades: !regexp.MustCompile(`/1\.3[6-8]\.`).MatchString(version)},
+		{kind: tcp, addr: loopback(tcpPort), host: b.addr, mutual: true},
+	}
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }

@@ -186,7 +186,7 @@ func oddities() []oddity {
 	for _, part := range []string{"a%2Fb", "a%5cb", "a//b", "a/../b", "a/./b", "%41%7e", "%zz%", "%00", `a\b`, "{a}|^[b]", "é", "?q=é", "a#b"} {
 		all = append(all, oddity{"target " + part, false, func(_ generator, x *exchange) { x.request.Target = "/x/" + part }})
 	}
-	for _, protocol := range []string{"websocket", "WebSocket", "SPDY/3.1", "tcp", "h2c", "TLS/1.2"} {
+	for _, protocol := range []string{"websocket", "WebSocket", "SPDY/3.1", "tcp", "h2", "h2c", "TLS/1.2"} {
 		for _, switches := range slices.Compact([]bool{!isIgnoredUpgrade(protocol), false}) {
 			all = append(all, oddity{fmt.Sprint("upgrade to ", protocol, ", accepted: ", switches), true, func(g generator, x *exchange) {
 				g.setBody(&x.request, 0)

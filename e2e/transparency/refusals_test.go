@@ -49,6 +49,12 @@ var refusals = []refusal{
 
 	{"No reply", http.StatusServiceUnavailable, `\{(connection_termination|remote_reset)\}`, func(c *comparison) bool { return c.ending == unanswered }},
 
+	{"Upgrades", http.StatusBadRequest, "direct_response", func(c *comparison) bool {
+		offer := strings.ToLower(c.request.Fields.get("Upgrade"))
+		return c.path.mutual && c.request.Fields.lists("Connection", "upgrade") &&
+			(offer == "h2" || (offer == "tcp" || offer == "spdy/3.1") && !c.path.holdsUpgrades)
+	}},
+
 	{"Gateway refusals", http.StatusBadRequest, "http1.content_length_and_chunked_not_allowed", func(c *comparison) bool {
 		return c.path.kind == gateway && c.request.Fields.has("Transfer-Encoding") && c.request.Fields.has("Content-Length")
 	}},

@@ -77,7 +77,7 @@ func (a Allowed) Covers(method, path string) bool {
 }
 
 // ParentSegment matches within a path that some server would resolve to one outside its prefix.
-const ParentSegment = `(?i)(/|\\|%2f|%5c)(\.|%2e){2}([/\\;%]|$)`
+const ParentSegment = `(?i)(/|\\|%(25)*(2f|5c))(\.|%(25)*2e){2}([/\\;%]|$)`
 
 var parentSegment = regexp.MustCompile(ParentSegment)
 
