@@ -70,7 +70,11 @@ func rotatesUnderLoad(t *testing.T, nodes ...*harness.Server) {
 	stopHandshakes()
 	allEncrypted(t, backend)
 
-	seen := first[0].Get("/api/v1/backup").Body + first[0].Get("/api/v1/identity").Body + first[0].Get("/api/v1/local/identity").Body
+	backup := first[0].Get("/api/v1/backup").Body
+	if strings.Contains(backup, "CERTIFICATE") {
+		t.Error("a cluster that restored the backup would trust this one's roots")
+	}
+	seen := backup + first[0].Get("/api/v1/identity").Body + first[0].Get("/api/v1/local/identity").Body
 	if strings.Contains(seen+first[0].Log()+orders.Log(), "PRIVATE KEY") || strings.Contains(orders.Log()+checkout.Log(), "restarting") {
 		t.Error("a key has left its host, or Envoy was restarted")
 	}

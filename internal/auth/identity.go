@@ -12,10 +12,10 @@ func (c *Caller) MayActAs(app string) error {
 	if c.anonymous() {
 		return c.refused(unauthorized("beyond loopback, a certificate needs a credential with the register role"))
 	}
-	// A peer can replicate a root, and an operator can restore one.
+	// A peer can replicate a root, and an operator can retire the roots and withdraw inbound ports.
 	if anonymous := c.guard.policy.Load().anonymous; anonymous.has(Peer) || anonymous.has(Operate) {
 		return c.refused(forbidden("no certificate is issued while anonymous callers have the peer or operate role, " +
-			"with which anyone could add a root; narrow access.anonymous"))
+			"with which anyone could change the roots; narrow access.anonymous"))
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +44,9 @@ type Server struct {
 	Complete func(context.Context) error
 	// Writable returns nil if a restore can be stored. It may be while the registry is not complete.
 	Writable func(context.Context) error
-	Log      *zap.Logger
+	// LeftOut starts the names of the decisions that are neither saved nor restored.
+	LeftOut []string
+	Log     *zap.Logger
 
 	// restoring bounds the memory that restores take to one request's.
 	restoring atomic.Bool
@@ -60,6 +64,12 @@ type Restored struct {
 	Decisions int `json:"decisions,omitempty"`
 }
 
+func (s *Server) portable(decisions []registry.Decision) []registry.Decision {
+	return slices.DeleteFunc(slices.Clone(decisions), func(decision registry.Decision) bool {
+		return slices.ContainsFunc(s.LeftOut, func(prefix string) bool { return strings.HasPrefix(decision.Name, prefix) })
+	})
+}
+
 // ServeBackup answers with a backup of one moment.
 func (s *Server) ServeBackup(w http.ResponseWriter, r *http.Request) {
 	if err := cmp.Or(s.Complete(r.Context()), quota.Reserve(w, s.Registry.Len()*stateBytes)); err != nil {
@@ -69,7 +79,7 @@ func (s *Server) ServeBackup(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Cache-Control", "no-store")
 	states, now := s.Registry.States(), time.Now().UTC()
-	if err := write(w, now, s.Registry.Decisions().List(""), len(states), func(i int) item {
+	if err := write(w, now, s.portable(s.Registry.Decisions().List("")), len(states), func(i int) item {
 		return item{Record: states[i].Record, HeardAt: now.Add(-states[i].Ago), Lapsed: states[i].Lapsed}
 	}); err == nil { // otherwise the caller has gone, or finds no checksum
 		s.Log.Info("sent a backup", zap.String("by", auth.CallerOf(r.Context()).Actor()), zap.Int("instances", len(states)))
@@ -101,7 +111,7 @@ func (s *Server) ServeRestore(w http.ResponseWriter, r *http.Request) {
 		}
 		caller := auth.CallerOf(ctx)
 		// Decisions come first, so that no instance of a version that was rolled back gets a request.
-		decisions, err := s.Registry.Decisions().Adopt(header.decisions...)
+		decisions, err := s.Registry.Decisions().Adopt(s.portable(header.decisions)...)
 		if err == nil && len(header.decisions) > 0 {
 			err = s.Registry.Decisions().Commit(ctx)
 		}

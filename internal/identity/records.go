@@ -11,11 +11,13 @@ import (
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
-// The names of the decisions that the nodes share. None holds a private key.
+// DecisionPrefix starts the names of the decisions that the nodes share. None holds a private key.
+const DecisionPrefix = "identity/"
+
 const (
-	rootPrefix   = "identity/root/"
-	regionPrefix = "identity/region/"
-	rotationName = "identity/rotation"
+	rootPrefix   = DecisionPrefix + "root/"
+	regionPrefix = DecisionPrefix + "region/"
+	rotationName = DecisionPrefix + "rotation"
 
 	recordFormat = 1
 	// nameRest is how long a lapsed root keeps its name, in case its node is only cut off.

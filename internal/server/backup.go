@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/auth"
 	"github.com/rollcall-mesh/rollcall/internal/backup"
+	"github.com/rollcall-mesh/rollcall/internal/identity"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 )
 
@@ -19,6 +20,8 @@ func (n *node) serveBackups() {
 	}
 	server := &backup.Server{
 		Registry: n.registry, Log: n.log, Writable: writable,
+		// A restore would have sidecars trust another cluster's roots, or one that has since been retired.
+		LeftOut:  []string{identity.DecisionPrefix},
 		Complete: func(ctx context.Context) error { return cmp.Or(writable(ctx), n.gate.Err()) },
 	}
 	n.handle("GET "+jsonapi.Prefix+backup.BackupRoute, auth.Operate, http.HandlerFunc(server.ServeBackup))
