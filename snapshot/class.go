@@ -23,6 +23,10 @@ const (
 	ViewsKey     = keyPrefix + "views"
 	DiscoveryKey = keyPrefix + "discovery"
 
+	// InboundAddressesKey lists the addresses under which an inbound sidecar's application may register. For its
+	// prefix, a server that has no inbound listener to give refuses the node, which keeps its own and tries another.
+	InboundAddressesKey = keyPrefix + "inbound-addresses"
+
 	keyPrefix = "rollcall."
 
 	// AdminPortKey turns passthrough on, by saying which port it must not reach.
@@ -76,8 +80,10 @@ type Profile struct {
 	Reports Reporting
 	// Identified is set for a proxy that has a certificate of the mesh.
 	Identified bool
-	// InboundPort is where a sidecar takes mutual TLS. It is 0 in a Class, which sidecars share whatever their ports.
-	InboundPort uint16
+	// InboundPort is where a sidecar takes mutual TLS, and InboundAddresses is as in Local. They are zero in a Class,
+	// which sidecars share wherever they are.
+	InboundPort      uint16
+	InboundAddresses string
 }
 
 // Class is all that a proxy's resources depend on. Proxies with equal classes share them.
@@ -151,6 +157,7 @@ func (c *Class) set(key, text string) (err error) {
 		c.services, err = nameList(text)
 	case ViewsKey:
 		c.views, err = nameList(text)
+	case InboundAddressesKey: // LocalOf reads it
 	case AddressKey:
 		host, _ := address.ParseHost(text)
 		if !host.IP.IsValid() {

@@ -250,15 +250,20 @@ func (in Inbound) refusedUpgrades() *routev3.Route {
 
 // cluster leads to one of the application's ports, or with 0 to its main one.
 func (in Inbound) cluster(name string, port uint16, protocol string) *Resource {
-	settings := in.policies()[0]
+	settings, port := in.policies()[0], cmp.Or(port, in.Forward.Port())
 	cluster := &clusterv3.Cluster{
 		Name:            name,
 		ConnectTimeout:  durationpb.New(*settings.Timeouts.Connect),
 		CircuitBreakers: circuitBreakers(policy.Default().Defaults().Limits),
-		LoadAssignment:  oneEndpoint(name, netip.AddrPortFrom(in.Forward.Addr(), cmp.Or(port, in.Forward.Port()))),
+		LoadAssignment:  oneEndpoint(name, netip.AddrPortFrom(in.Forward.Addr(), port)),
 		TypedExtensionProtocolOptions: map[string]*anypb.Any{
 			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(httpOptions(protocol, Sidecar, *settings.Timeouts.IdleConnection)),
 		},
+	}
+	// Envoy tries the next address at once if a connection is refused.
+	endpoint := cluster.LoadAssignment.Endpoints[0].LbEndpoints[0].GetEndpoint()
+	for _, ip := range in.AppAddresses()[1:] {
+		endpoint.AdditionalAddresses = append(endpoint.AdditionalAddresses, &endpointv3.Endpoint_AdditionalAddress{Address: socketAddress(ip.String(), port)})
 	}
 	if in.TLS {
 		// The application is on the sidecar's own machine, under an address that its certificate does not name.

@@ -28,6 +28,17 @@ type Local struct {
 	// App is the lower-case name of the application behind an inbound sidecar. It is empty for other proxies.
 	App             string
 	Listen, Forward netip.AddrPort
+	// Addresses is the value of InboundAddressesKey, joined by commas.
+	Addresses string
+}
+
+// AppAddresses are those at which an inbound sidecar looks for its application, in order. One that does not listen on
+// loopback is at the address that it registers, which is the sidecar's too.
+func (l Local) AppAddresses() []netip.Addr {
+	if own := l.Listen.Addr(); !own.IsUnspecified() && own != l.Forward.Addr() {
+		return []netip.Addr{l.Forward.Addr(), own}
+	}
+	return []netip.Addr{l.Forward.Addr()}
 }
 
 // LocalOf reads a node of the class, or says what is wrong with its metadata.
@@ -42,7 +53,7 @@ func LocalOf(fields map[string]*structpb.Value, class Class) (local Local, err e
 	if fields[InboundListenKey] == nil && fields[InboundAppKey] == nil {
 		return local, nil
 	}
-	local.App = class.Name
+	local.App, local.Addresses = class.Name, metadataText(fields[InboundAddressesKey])
 	for key, into := range map[string]*netip.AddrPort{InboundListenKey: &local.Listen, InboundAppKey: &local.Forward} {
 		if *into, err = netip.ParseAddrPort(metadataText(fields[key])); err != nil {
 			return local, fmt.Errorf("node metadata %q: %q is not IP:port", key, metadataText(fields[key]))

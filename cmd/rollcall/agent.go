@@ -42,7 +42,7 @@ and which takes their calls with mutual TLS.`,
 			options.Command = args
 			if withSidecar {
 				if !*noInbound && !options.Secure {
-					beside.Port, beside.InboundOptional = uint16(options.Port), beside.InboundPort == 0
+					beside.Port, beside.ForAgent = uint16(options.Port), true
 				} else if beside.InboundPort != 0 {
 					return exitError{exitUsage, errors.New("--inbound-port cannot be combined with --no-inbound or --secure")}
 				}
@@ -125,9 +125,7 @@ func runAgent(ctx context.Context, options agent.Options, beside *sidecar.Option
 		return exitWith(a.Run(nil, stop))
 	}
 	return exitWith(sidecar.Around(*beside, options.Command, stop, func(ready sidecar.Ready) (int, error) {
-		if ready.ForwardsTo.IsValid() {
-			a.HealthIP = ready.ForwardsTo.String() // the service may listen nowhere else
-		}
+		a.InboundPort, a.HealthIPs = ready.InboundPort, ready.ForwardsTo
 		return a.Run(ready.Env, stop)
 	}))
 }

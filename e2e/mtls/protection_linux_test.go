@@ -2,7 +2,9 @@ package mtls
 
 import (
 	"fmt"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -48,8 +50,33 @@ func TestRulesAreShownAsEnforcedOnlyWhileNothingGoesAroundThem(t *testing.T) {
 	wantGap("the latest rules are not confirmed by the sidecar of 1 of 1 instance")
 	closed.Resume()
 	await("Its rules are enforced", "explain", "payments")
+
+	// Another machine's sidecar, on the same port, does not stand in for one that is missing.
+	_, inboundPort := harness.SplitAddr(t, closed.MeshAddr)
+	m.server.StartProxy("--name", "payments", "--identity-dir", m.ca.IdentityDir("payments"),
+		"--inbound-listen", fmt.Sprint("127.0.0.3:", inboundPort), "--inbound-app", fmt.Sprint("127.0.0.1:", port))
+	cutOff := m.server.Eureka().Register(harness.Instance{App: "payments", ID: "cut-off", Addr: fmt.Sprint("127.0.0.4:", port)}.WithInboundPort(inboundPort))
+	await("not confirmed by the sidecar of 1 of 2 instances (cut-off)", "explain", "payments")
+	cutOff.Cancel()
 	m.protect(harness.Instance{App: "payments", ID: "open", Addr: harness.StartBackend(t, "open").Addr})
 	wantGap("the application's own port accepts connections on 1 of 2 instances (open)")
+}
+
+func TestAnApplicationThatIsNotOnLoopbackIsReachedAtItsSidecarsAddress(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, "{}")
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.2:", harness.FreePort(t)))
+	harness.Must(t, err)
+	application := &httptest.Server{Listener: listener, Config: &http.Server{Handler: tellCaller}}
+	application.Start()
+	t.Cleanup(application.Close)
+	orders := m.protect(harness.Instance{App: "orders", Addr: listener.Addr().String()})
+	awaitCaller(t, m.checkout.Request("orders", "/"), "checkout")
+
+	application.Close()
+	harness.Eventually(t, func() error {
+		return harness.Contains(m.as("checkout", orders, "GET", "/").Send().Header.Get("X-Rollcall-Failure"), "connect")
+	})
 }
 
 func TestADryRunCountsAndProposes(t *testing.T) {

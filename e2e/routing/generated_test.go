@@ -26,7 +26,7 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 	subsets := []string{"a", "A", "b.c"}
 	tokens := []string{"", "X-User", "x-bin", "grpc-timeout", "_.-", "Host", ":path"}
 	texts := map[string][]string{
-		"services": services, "service": services, "collector": services,
+		"services": services, "service": services, "collector": services, "app": append(services, "*"),
 		"subsets": subsets, "split": subsets, "to": append(subsets, "", "", ""),
 		"balancing": {"hash", "hash", "round-robin", "least-request", "random"},
 		"header":    tokens, "cookie": tokens, "headers": tokens, "hint-header": tokens,
@@ -46,7 +46,8 @@ func TestNoValidPolicyIsRejected(t *testing.T) {
 	m.Eureka().Register(harness.Instance{App: "all", VIP: all, Addr: a.addr, Metadata: metadata{"zone": "a", "a": "a", "hint": "a", "weight": "2147483647"}})
 	m.Eureka().Register(harness.Instance{App: "all", VIP: all, Addr: harness.FreeAddr(t), Metadata: b.portMetadata(t)})
 	m.addSecure("a_b", "secure", "localhost", ca.Issue("localhost"), nil) // a policy may have it looked up
-	proxies := []*harness.Envoy{m.proxy("--zone", "a"), m.proxy("--state-of-the-world"), m.gateway()}
+	inbound := m.StartInbound(ca.IdentityDir("orders"), harness.Instance{App: "orders", Addr: a.addr})
+	proxies := []*harness.Envoy{inbound.Envoy, m.proxy("--zone", "a"), m.proxy("--state-of-the-world"), m.gateway()}
 	proxyless := bootstrap(t, "--role", "proxyless", "--zone", "a", "--xds-addr", m.XDSAddr)
 
 	for round := range *policyCount {

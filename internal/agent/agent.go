@@ -79,7 +79,7 @@ func (a Agent) stayRegistered(ctx, running context.Context) (wasUp bool, err err
 		}
 	}
 	l := &lease{instance: a.instance(ip), servers: a.Servers, log: a.Log}
-	if err := l.keep(ctx, a.health(cmp.Or(a.HealthIP, ip)).watch(ctx, a.Log)); err != nil {
+	if err := l.keep(ctx, a.health(ip).watch(ctx, a.Log)); err != nil {
 		return false, err
 	}
 	l.cancel(running)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -59,6 +60,18 @@ func answers(url string) func(context.Context) error {
 			return fmt.Errorf("the health URL answered %s", response.Status)
 		}
 		return nil
+	}
+}
+
+// firstListening returns a check that goes on to the next only after a refused connection, as a sidecar does.
+func firstListening(checks []func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) (err error) {
+		for _, check := range checks {
+			if err = check(ctx); !errors.Is(err, syscall.ECONNREFUSED) {
+				break
+			}
+		}
+		return err
 	}
 }
 

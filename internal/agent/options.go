@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
@@ -27,9 +29,11 @@ type Options struct {
 	VIP      string
 	Zone     string
 	Metadata []string // key=value
+	// InboundPort is where the agent's own sidecar takes mutual TLS, or 0.
+	InboundPort uint16
 
-	Health         string // a URL, or a path on the service's own port
-	HealthIP       string // where to check the port or the path, if not at IP
+	Health         string       // a URL, or a path on the service's own port
+	HealthIPs      []netip.Addr // where to check the port or the path, in order, if not at IP
 	HealthInterval time.Duration
 	HealthTimeout  time.Duration
 
@@ -93,11 +97,21 @@ func (o Options) healthURL(ip string) string {
 }
 
 func (o Options) health(ip string) health {
-	h := health{check: connects(o.addr(ip)), interval: o.HealthInterval, timeout: o.HealthTimeout}
-	if o.Health != "" {
-		h.check = answers(o.healthURL(ip))
+	var checks []func(context.Context) error
+	for _, at := range o.HealthIPs {
+		checks = append(checks, o.checkAt(at.String()))
 	}
-	return h
+	if checks == nil {
+		checks = append(checks, o.checkAt(ip))
+	}
+	return health{check: firstListening(checks), interval: o.HealthInterval, timeout: o.HealthTimeout}
+}
+
+func (o Options) checkAt(ip string) func(context.Context) error {
+	if o.Health != "" {
+		return answers(o.healthURL(ip))
+	}
+	return connects(o.addr(ip))
 }
 
 func (o Options) instance(ip string) registry.Instance {
@@ -133,6 +147,9 @@ func (o Options) instance(ip string) registry.Instance {
 	}
 	if o.Zone != "" {
 		metadata["zone"] = o.Zone
+	}
+	if o.InboundPort != 0 {
+		metadata[workload.InboundPortLabel] = strconv.Itoa(int(o.InboundPort))
 	}
 	instance.Metadata = registry.MetadataOf(metadata)
 	return instance

@@ -67,13 +67,8 @@ func judge(service catalog.Guarded, connected *proxies, exposureOf func(catalog.
 }
 
 func gaps(service catalog.Guarded, connected *proxies, exposureOf func(catalog.GuardedInstance) exposure) (gaps []string) {
-	var bare []string
-	type sidecar struct {
-		app  string
-		port uint16
-	}
-	var byExposure [exposures][]string
-	bySidecar := map[sidecar]int{}
+	var bare, unconfirmed []string
+	byExposure := map[exposure][]string{}
 	for _, i := range service.Instances {
 		if i.Inbound == 0 {
 			bare = append(bare, i.ID)
@@ -81,12 +76,9 @@ func gaps(service catalog.Guarded, connected *proxies, exposureOf func(catalog.G
 		}
 		found := exposureOf(i)
 		byExposure[found] = append(byExposure[found], i.ID)
-		bySidecar[sidecar{i.App, i.Inbound}]++
-	}
-	unconfirmed := 0
-	for key, instances := range bySidecar {
-		sidecars := connected.rules[sidecarKey(key.app, key.port)]
-		unconfirmed += min(max(instances-sidecars.With, sidecars.Without), instances)
+		if sidecars := connected.rules[sidecarKey(i.App, processOf(i).inbound)]; sidecars.With == 0 || sidecars.Without > 0 {
+			unconfirmed = append(unconfirmed, i.ID)
+		}
 	}
 	note := func(format string, instances []string) {
 		if len(instances) > 0 {
@@ -97,13 +89,20 @@ func gaps(service catalog.Guarded, connected *proxies, exposureOf func(catalog.G
 	note("the application's own port accepts connections on %s", byExposure[open])
 	note("this node cannot reach the sidecar's port, and so cannot check the application's, on %s", byExposure[outOfReach])
 	note("the application's own port is not yet checked on %s", byExposure[unchecked])
-	if unconfirmed > 0 {
-		gaps = append(gaps, "the latest rules are not confirmed by the sidecar of "+words.Share(unconfirmed, len(service.Instances), "instance"))
+	note("the latest rules are not confirmed by the sidecar of %s", unconfirmed)
+	if lenders := allowedAmong(connected.lenders, service.Policy.Allow); len(lenders) > 0 {
+		gaps = append(gaps, "other machines can call as "+words.Examples(lenders)+", through a sidecar that listens beyond loopback")
 	}
 	if service.Policy.RateLimit != nil && isTCP(service) {
 		gaps = append(gaps, "rate-limit does not apply to TCP")
 	}
 	return gaps
+}
+
+func allowedAmong(apps map[string]bool, list policy.AllowList) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(apps)), func(app string) bool {
+		return !slices.ContainsFunc(list, func(entry policy.Allowed) bool { return entry.Names(app) })
+	})
 }
 
 func isTCP(service catalog.Guarded) bool {

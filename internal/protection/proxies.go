@@ -2,8 +2,8 @@ package protection
 
 import (
 	"context"
+	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/internal/cluster"
@@ -35,11 +35,28 @@ type nodeProxies struct {
 	Rules map[string]tally `json:"rules"`
 	// Certificates counts each app's proxies by whether they have one.
 	Certificates map[string]tally `json:"certificates"`
+	// Lenders are the apps with a sidecar that makes calls for other machines, under the app's certificate.
+	Lenders []string `json:"lenders,omitempty"`
 }
 
-// sidecarKey has no address, since a sidecar may reach Rollcall from another than the one that its app registers.
-func sidecarKey(app string, port uint16) string {
-	return strings.ToLower(app) + ":" + strconv.Itoa(int(port))
+func sidecarKey(app string, at netip.AddrPort) string {
+	return strings.ToLower(app) + " " + at.String()
+}
+
+// inboundAddresses are where callers may reach a proxy. One that names no address is at the one that it connects from.
+func inboundAddresses(p xds.Identity) (all []netip.AddrPort) {
+	if p.Profile.InboundPort == 0 {
+		return nil
+	}
+	for text := range strings.SplitSeq(p.Profile.InboundAddresses, ",") {
+		ip, err := netip.ParseAddr(text)
+		if err != nil || ip.IsUnspecified() {
+			peer, _ := netip.ParseAddrPort(p.Address) // one that is no address matches no instance
+			ip = peer.Addr()
+		}
+		all = append(all, netip.AddrPortFrom(ip.Unmap(), p.Profile.InboundPort))
+	}
+	return all
 }
 
 func (i *Inspector) localProxies(context.Context, url.Values) (nodeProxies, error) {
@@ -53,9 +70,12 @@ func (i *Inspector) localProxies(context.Context, url.Values) (nodeProxies, erro
 	for _, p := range i.opts.XDS.Proxies() {
 		app := strings.ToLower(p.Cluster)
 		node.Certificates[app] = node.Certificates[app].plus(one(p.Profile.Identified))
-		if port := p.Profile.InboundPort; port != 0 {
-			isBehind, asked := behind[p.ID]
-			node.Rules[sidecarKey(app, port)] = node.Rules[sidecarKey(app, port)].plus(one(asked && !isBehind))
+		if p.Profile.Identified && p.Profile.Role == snapshot.Sidecar && !p.Profile.Listen.Addr().IsLoopback() {
+			node.Lenders = append(node.Lenders, app)
+		}
+		isBehind, asked := behind[p.ID]
+		for _, at := range inboundAddresses(p.Identity) {
+			node.Rules[sidecarKey(app, at)] = node.Rules[sidecarKey(app, at)].plus(one(asked && !isBehind))
 		}
 	}
 	return node, nil
@@ -65,11 +85,12 @@ func (i *Inspector) localProxies(context.Context, url.Values) (nodeProxies, erro
 type proxies struct {
 	policy              *policy.Policy
 	rules, certificates map[string]tally
+	lenders             map[string]bool
 	unanswered          []cluster.Unanswered
 }
 
 func (i *Inspector) survey(ctx context.Context) *proxies {
-	all := &proxies{policy: i.opts.Policy(), rules: map[string]tally{}, certificates: map[string]tally{}}
+	all := &proxies{policy: i.opts.Policy(), rules: map[string]tally{}, certificates: map[string]tally{}, lenders: map[string]bool{}}
 	var nodes []nodeProxies
 	nodes, all.unanswered, _ = i.askProxies(ctx, nil) // this node's own answer cannot fail
 	for _, node := range nodes {
@@ -78,6 +99,9 @@ func (i *Inspector) survey(ctx context.Context) *proxies {
 				sidecars = tally{Without: sidecars.With + sidecars.Without}
 			}
 			all.rules[key] = all.rules[key].plus(sidecars)
+		}
+		for _, app := range node.Lenders {
+			all.lenders[app] = true
 		}
 		for app, count := range node.Certificates {
 			all.certificates[app] = all.certificates[app].plus(count)

@@ -92,7 +92,7 @@ func (s *sidecar) obtainIdentity(ctx context.Context) error {
 		return fmt.Errorf("no place for the key and the certificate; choose one with --identity-dir: %w", err)
 	}
 	s.releases = append(s.releases, directory.Close)
-	optional := (s.opts.Port == 0 || s.opts.InboundOptional) && s.opts.IdentityDir == "" && s.opts.Supplied == keeper.SuppliedFiles{}
+	optional := (s.opts.Port == 0 || s.opts.ForAgent && s.opts.InboundPort == 0) && s.opts.IdentityDir == "" && s.opts.Supplied == keeper.SuppliedFiles{}
 	k := keeper.New(keeper.Options{
 		App: s.node.Name, Name: fmt.Sprint(keeper.HostName(), ":", cmp.Or(s.opts.Port, s.listen.Port())), Directory: directory, Servers: servers,
 		Supplied: s.opts.Supplied, Loaded: s.envoy.hasReloaded, Log: s.opts.Log,
@@ -109,7 +109,7 @@ func (s *sidecar) obtainIdentity(ctx context.Context) error {
 	}
 	s.keeper, s.node.IdentityDir = k, directory.Path
 	if s.opts.Port != 0 {
-		s.node.InboundListen, s.node.InboundApp = s.inbound.AddrPort, s.application()
+		s.node.InboundListen, s.node.InboundApp, s.node.InboundAddresses = s.inbound.AddrPort, s.application(), s.listener().Addresses
 	}
 	return nil
 }
@@ -145,7 +145,7 @@ func (s *sidecar) keepIdentity() {
 // declareInbound comes once the listener is open and before the command starts, so that the application's first
 // registration has the port.
 func (s *sidecar) declareInbound(ctx context.Context) error {
-	if !s.node.InboundListen.IsValid() {
+	if !s.node.InboundListen.IsValid() || s.opts.ForAgent {
 		return nil
 	}
 	if err := s.keeper.Declare(ctx, s.listener); err != nil {

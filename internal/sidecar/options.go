@@ -38,10 +38,12 @@ type Options struct {
 	// IP is the address under which it registers, if known.
 	Port, InboundPort uint16
 	IP                netip.Addr
-	// InboundOptional lets the sidecar run with no inbound port if it is refused a certificate.
-	InboundOptional bool
-	IdentityDir     string
-	Supplied        keeper.SuppliedFiles
+	// ForAgent says that whoever runs the sidecar registers the application, and puts the inbound port in that
+	// registration. Rollcall then keeps no port that would outlast them both. Unless InboundPort is set, the sidecar
+	// runs with none if it is refused a certificate.
+	ForAgent    bool
+	IdentityDir string
+	Supplied    keeper.SuppliedFiles
 
 	Envoy     string
 	Listen    netip.AddrPort

@@ -9,14 +9,16 @@ import (
 	"syscall"
 
 	"github.com/rollcall-mesh/rollcall/internal/child"
+	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
 // Ready describes a sidecar to what runs beside it.
 type Ready struct {
 	// Env holds the proxy variables, if there is a command.
 	Env []string
-	// ForwardsTo is the address at which the application gets inbound calls. It is zero without an inbound port.
-	ForwardsTo netip.Addr
+	// InboundPort is 0 if there is none. ForwardsTo are the addresses at which the application may get its calls.
+	InboundPort uint16
+	ForwardsTo  []netip.Addr
 }
 
 // Around calls run once a sidecar is ready, and stops the sidecar afterwards. The
@@ -42,7 +44,10 @@ func Around(opts Options, command []string, stop <-chan os.Signal, run func(Read
 		return 0, err
 	}
 	defer s.stop(stop)
-	ready := Ready{ForwardsTo: s.node.InboundApp.Addr()}
+	ready := Ready{InboundPort: s.node.InboundListen.Port()}
+	if ready.InboundPort != 0 {
+		ready.ForwardsTo = snapshot.Local{Listen: s.node.InboundListen, Forward: s.node.InboundApp}.AppAddresses()
+	}
 	if len(command) > 0 {
 		ready.Env = s.environment()
 	}

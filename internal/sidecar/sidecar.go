@@ -90,6 +90,9 @@ func start(opts Options, anyPort bool, stop <-chan os.Signal) (*sidecar, error) 
 	fields := []zap.Field{zap.String("proxy", "http://"+s.proxy().String()), zap.Stringer("admin", s.admin)}
 	if s.node.InboundListen.IsValid() {
 		fields = append(fields, zap.Stringer("inbound", s.inbound))
+		if !s.inbound.Addr().IsLoopback() {
+			opts.Log.Info(fmt.Sprintf("other sidecars will call this one on TCP port %d, so firewalls and containers must let that through", s.inbound.Port()))
+		}
 	}
 	opts.Log.Info("the sidecar is ready", append(fields, zap.String("node", s.node.ID), zap.String("envoy", version))...)
 	return s, nil

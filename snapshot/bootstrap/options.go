@@ -51,6 +51,8 @@ type Options struct {
 	IdentityDir string
 	// A sidecar takes mutual TLS at InboundListen, and forwards it to InboundApp. Its Name is then the app's.
 	InboundListen, InboundApp netip.AddrPort
+	// InboundAddresses are those under which the application may register. The default is that of InboundListen.
+	InboundAddresses []netip.Addr
 }
 
 // Render returns YAML for Envoy, or JSON for proxyless gRPC.
@@ -61,6 +63,9 @@ func Render(options Options) ([]byte, error) {
 	}
 	options.Name = cmp.Or(options.Name, options.Role)
 	options.ID = cmp.Or(options.ID, options.Name)
+	if len(options.InboundAddresses) == 0 {
+		options.InboundAddresses = []netip.Addr{options.InboundListen.Addr()}
+	}
 	if len(options.Servers) == 0 {
 		options.Servers = []string{DefaultServer}
 	}

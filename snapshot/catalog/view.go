@@ -72,7 +72,7 @@ func (c *Catalog) changeViews(change func()) {
 
 func (v *view) Profile() snapshot.Profile {
 	profile := v.class.Profile
-	profile.InboundPort = v.local.Listen.Port()
+	profile.InboundPort, profile.InboundAddresses = v.local.Listen.Port(), v.local.Addresses
 	return profile
 }
 
