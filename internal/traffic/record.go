@@ -23,10 +23,13 @@ type Sender struct {
 	Node, Caller string
 }
 
-// id tells proxies apart in the same way on every node.
-func (s Sender) id() uint64 {
+func (s Sender) voice() voice {
+	return voice{Proxy: hashOf(s.Credential, s.Address.String(), s.Node, s.Caller), Caller: hashOf(s.Caller)}
+}
+
+func hashOf(parts ...string) uint64 {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(strings.Join([]string{s.Credential, s.Address.String(), s.Node, s.Caller}, "\x00"))) // a hash takes everything
+	_, _ = hash.Write([]byte(strings.Join(parts, "\x00"))) // a hash takes everything
 	return hash.Sum64()
 }
 
@@ -55,7 +58,7 @@ func (t *Traffic) Record(from Sender, samples []snapshot.Sample) {
 			t.ignored++
 		}
 	}
-	proxy := from.id()
+	proxy := from.voice()
 	for i := range r.testimonies {
 		s := &r.testimonies[i]
 		s.about.report = nil

@@ -137,7 +137,7 @@ func (t *Traffic) localFindings(_ context.Context, query url.Values) (map[string
 				if doubtful[addr] {
 					group.Doubtful[addr] = append(group.Doubtful[addr], said)
 				} else {
-					group.Rest.merge(&said.testimony)
+					group.Rest.add(said.Caller, said.testimony)
 				}
 			}
 		}
@@ -148,7 +148,7 @@ func (t *Traffic) localFindings(_ context.Context, query url.Values) (map[string
 
 func (f findings) group(name string) *siblings {
 	if f.Siblings[name] == nil {
-		f.Siblings[name] = &siblings{Doubtful: map[netip.AddrPort][]statement{}}
+		f.Siblings[name] = &siblings{Doubtful: map[netip.AddrPort][]statement{}, Rest: byCaller{}}
 	}
 	return f.Siblings[name]
 }

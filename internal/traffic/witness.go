@@ -43,6 +43,9 @@ func (t *testimony) merge(other *testimony) {
 
 func (t *testimony) isFailing() bool { return t.Failed > 0 && t.Failed >= t.Succeeded }
 
+// isSound is what siblings must be for an instance to stand out.
+func (t *testimony) isSound() bool { return t.Succeeded > 0 && t.Failed <= t.Succeeded/9 }
+
 func (t *testimony) isHanging() bool { return t.Waiting > 0 && t.Succeeded == 0 }
 
 func (t *testimony) agreesWith(other *testimony) bool {
@@ -54,18 +57,24 @@ func (t *testimony) agreesWith(other *testimony) bool {
 	return max(ours, theirs) < slowFloor || min(ours, theirs) >= slowFloor && max(ours, theirs) <= min(ourLimit, theirLimit)
 }
 
+// voice tells a proxy and its app from others, in the same way on every node.
+type voice struct {
+	Proxy  uint64 `json:"proxy,string"`
+	Caller uint64 `json:"caller,string"`
+}
+
 // witness is a proxy's latest testimony. It spans several reports while they agree, so rare calls add up.
 type witness struct {
 	testimony
-	proxy       uint64
+	voice
 	since, last time.Time
 }
 
-func (i *instance) hear(proxy uint64, said *testimony, now time.Time) {
+func (i *instance) hear(from voice, said *testimony, now time.Time) {
 	if said.Succeeded+said.Failed+said.Waiting == 0 {
 		return
 	}
-	at := slices.IndexFunc(i.witnesses, func(w witness) bool { return w.proxy == proxy })
+	at := slices.IndexFunc(i.witnesses, func(w witness) bool { return w.voice == from })
 	if at < 0 && len(i.witnesses) < maxWitnesses {
 		at, i.witnesses = len(i.witnesses), append(i.witnesses, witness{})
 	} else if at < 0 {
@@ -77,8 +86,8 @@ func (i *instance) hear(proxy uint64, said *testimony, now time.Time) {
 		}
 	}
 	w := &i.witnesses[at]
-	if w.proxy != proxy || now.Sub(w.last) > witnessLife || !said.agreesWith(&w.testimony) {
-		*w = witness{proxy: proxy, since: now}
+	if w.voice != from || now.Sub(w.last) > witnessLife || !said.agreesWith(&w.testimony) {
+		*w = witness{voice: from, since: now}
 	} else if w.Succeeded >= enoughCalls {
 		w.testimony = testimony{}
 	}
@@ -112,7 +121,7 @@ func (s *signs) note(t *testimony, now time.Time) {
 // statement is a witness as nodes pass it on.
 type statement struct {
 	testimony
-	Proxy uint64 `json:"proxy,string"`
+	voice
 	// Oldest and Newest are the ages of its reports.
 	Oldest time.Duration `json:"oldest"`
 	Newest time.Duration `json:"newest"`
@@ -122,7 +131,7 @@ func (i *instance) statements(now time.Time) func(func(statement) bool) {
 	return func(yield func(statement) bool) {
 		for j := range i.witnesses {
 			w := &i.witnesses[j]
-			if age := now.Sub(w.last); age <= witnessLife && !yield(statement{w.testimony, w.proxy, now.Sub(w.since), age}) {
+			if age := now.Sub(w.last); age <= witnessLife && !yield(statement{w.testimony, w.voice, now.Sub(w.since), age}) {
 				return
 			}
 		}
