@@ -99,18 +99,19 @@ func (s Service) Shares(endpoints []Endpoint) *Shares {
 		plan.Step = 1
 	}
 
+	// Capacity goes by leases alone. A report may be one proxy's word, and must not give a bad version more calls.
 	var sound, capacity [roleCount]float64
 	for _, e := range endpoints {
 		role := sh.roleOf(e)
-		if sh.weight[role] += uint64(e.Weight); !e.IsChecked() {
+		if sh.weight[role] += uint64(e.Weight); !e.Suspect {
 			sound[role] += float64(e.Weight)
 		}
 	}
-	// Instances that are all in doubt may only be cut off from the registry. Proxies skip those that do not answer.
+	// Instances that are all silent may only be cut off from the registry. Proxies skip those that do not answer.
 	for role := range capacity {
 		capacity[role] = cmp.Or(sound[role], float64(sh.weight[role]))
 	}
-	sh.stableInDoubt = sound[StableVersion] == 0
+	sh.stableInDoubt = !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return sh.roleOf(e) == StableVersion && !e.IsChecked() })
 	sh.fraction, sh.overflows = divide(capacity, float64(plan.Capacity), float64(sh.rollout.Percent(plan.Step))/100)
 	return sh
 }
