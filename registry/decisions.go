@@ -21,6 +21,8 @@ const (
 	maxDecisionValue = 64 << 10
 	// maxDecisionBytes lets all decisions share one file, one request between peers and one line of a backup.
 	maxDecisionBytes = 4 << 20
+	// maxKindBytes is where a kind may take no new name. The rest is for its decisions to grow, and for other kinds.
+	maxKindBytes = 3 << 20
 	// decisionOverhead is about what a decision's JSON adds to its name and value.
 	decisionOverhead = 128
 )
@@ -44,6 +46,11 @@ type Decision struct {
 // so a node merges and passes on kinds that its release does not know.
 func (d Decision) Supersedes(other Decision) bool {
 	return d.Rank > other.Rank || d.Rank == other.Rank && d.Version.After(other.Version)
+}
+
+func (d Decision) kind() string {
+	kind, _, _ := strings.Cut(d.Name, "/")
+	return kind
 }
 
 func (d Decision) size() int {
@@ -83,6 +90,7 @@ type Decisions struct {
 	mu        sync.Mutex
 	byName    map[string]Decision
 	bytes     int
+	kindBytes map[string]int
 	sum       uint64
 	changed   wait.Broadcast
 	observers []func(Decision)
@@ -144,6 +152,10 @@ func (d *Decisions) Decide(ctx context.Context, decisions ...Decision) error {
 	var refused error
 	d.mu.Lock()
 	for _, decision := range decisions {
+		if _, known := d.byName[decision.Name]; !known && d.kindBytes[decision.kind()] >= maxKindBytes {
+			refused = cmp.Or(refused, fmt.Errorf("decisions of the kind %.80q have filled their %d MiB", decision.kind(), maxKindBytes>>20))
+			continue
+		}
 		decision.Version = Version{Time: max(d.now().UnixNano(), d.byName[decision.Name].Version.Time+1), Node: d.node}
 		_, err := d.merge(decision)
 		refused = cmp.Or(refused, err)
@@ -189,6 +201,7 @@ func (d *Decisions) merge(next Decision) (applied bool, err error) {
 	if bytes > maxDecisionBytes {
 		return false, fmt.Errorf("decision %.80q: all decisions together may take %d MiB", next.Name, maxDecisionBytes>>20)
 	}
+	d.kindBytes[next.kind()] += bytes - d.bytes
 	d.byName[next.Name], d.bytes, d.sum = next, bytes, d.sum^current.sum()^next.sum()
 	for _, observer := range d.observers {
 		observer(next)

@@ -113,7 +113,7 @@ func New(opts Options) *Registry {
 		fragileApps:  map[string]bool{},
 		capacity:     newCapacity(opts.MaxInstances, quota.Memory()),
 	}
-	r.decisions = Decisions{node: r.node, now: r.Now, commit: opts.CommitDecisions, byName: map[string]Decision{}}
+	r.decisions = Decisions{node: r.node, now: r.Now, commit: opts.CommitDecisions, byName: map[string]Decision{}, kindBytes: map[string]int{}}
 	r.ended.capacity = &r.capacity
 	r.guard.probe = r.probe
 	return r
