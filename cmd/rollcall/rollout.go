@@ -131,10 +131,10 @@ func newRolloutWaitCommand() *cobra.Command {
 		Short: "Wait until a rollout has ended, and say how in the exit code",
 		Long: "The exit code is 0 if the version was promoted, and 6 if it was rolled back or a later one replaced it.\n" +
 			"It is 4 if the time ran out, or if the version took over unjudged because no old instance was left.\n" +
-			"Give --version in a script: without it, a deploy whose instances have yet to register gets the last one's result.",
+			"Without --version it follows the rollout that is in progress or has just ended, or else waits for the next.",
 		Args: cobra.ExactArgs(1),
 	}
-	given := versionFlag(command, "wait for this `VERSION`, even if it has yet to register (default: the one last tried)")
+	given := versionFlag(command, "wait for this `VERSION`, even if it has yet to register (default: the one on trial, or the next)")
 	timeout := command.Flags().Duration("timeout", time.Hour, "give up after this long; 0 never does")
 	newRemoteCommand(command, func(ctx context.Context, r *remote, args []string) error {
 		version, err := given()

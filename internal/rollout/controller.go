@@ -190,20 +190,33 @@ func (c *Controller) decide(ctx context.Context) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	var decisions []registry.Decision
+	wanted := map[string]registry.Decision{}
 	for _, service := range c.services() {
 		c.visit(service, func(w *watch, r record) {
 			next, name := w.next(r, c.opts.Catalog.Fleet(service), c.opts.Now()), decisionName(service, w.policy.By)
 			if decision := next.decision(name); next.Stable != nil && !bytes.Equal(decision.Value, r.decision(name).Value) {
-				decisions = append(decisions, decision)
-				c.logChange(service, r, next)
+				if decisions, wanted[service] = append(decisions, decision), decision; w.refused == nil {
+					c.logChange(service, r, next)
+				}
+			} else {
+				w.refused = nil
 			}
 		})
 	}
 	if len(decisions) == 0 {
 		return
 	}
-	if err := c.opts.Decisions.Decide(ctx, decisions...); err != nil && ctx.Err() == nil {
+	err := c.opts.Decisions.Decide(ctx, decisions...)
+	if err != nil && ctx.Err() == nil {
 		c.opts.Log.Warn("cannot store the state of a rollout", zap.Error(err))
+	}
+	for service, decision := range wanted {
+		held, found := c.opts.Decisions.Get(decision.Name)
+		c.visit(service, func(w *watch, _ record) {
+			if w.refused = nil; !found || held.Rank < decision.Rank {
+				w.refused = err
+			}
+		})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -97,10 +98,14 @@ func (n *node) must(err error) {
 
 // serve reports 100 calls a second to v1 and to another version, of which some fail.
 func (n *node) serve(period time.Duration, version string, failing uint64) {
+	n.report(period, version, 100-failing, failing)
+}
+
+func (n *node) report(period time.Duration, version string, succeeding, failing uint64) {
 	for range period / time.Second {
 		n.mu.Lock()
 		old, fresh := n.calls["v1"], n.calls[version]
-		old.Succeeded, fresh.Succeeded = old.Succeeded+100, fresh.Succeeded+100-failing
+		old.Succeeded, fresh.Succeeded = old.Succeeded+100, fresh.Succeeded+succeeding
 		fresh.FailedAttempts[traffic.Application] += failing
 		n.calls["v1"], n.calls[version] = old, fresh
 		n.mu.Unlock()
@@ -173,6 +178,8 @@ func TestAGoodVersionStepsUpOnlyWithTimeAndCalls(t *testing.T) {
 		pass(time.Hour)
 		n.is("v2 step 1 of 3, waiting for traffic", "Too little traffic")
 		n.serve(3*time.Second, "v2", 0)
+		n.is("v2 step 1 of 3", "latency has yet to be compared")
+		n.serve(time.Minute, "v2", 0)
 		n.splits(75, 25)
 		n.serve(4*time.Minute, "v2", 0)
 		n.is("v2 step 2 of 3", "No worse so far")
@@ -308,5 +315,104 @@ func TestARollbackBeatsALaterPromotionOnAnotherNode(t *testing.T) {
 		synctest.Wait()
 		b.is("v2 rolled back")
 		b.splits(100, 0)
+	})
+}
+
+func TestAProxysReportMovesNoShare(t *testing.T) {
+	withOld(t, 4, func(n *node) {
+		n.start(2, 0, 4)
+		pass(2 * time.Second)
+		for i := range 3 {
+			stable := netip.MustParseAddrPort(fmt.Sprintf("127.0.1.%d:1", i+1))
+			if !n.catalog.Suspect(catalog.Evidence{Cluster: "orders", Endpoint: stable, Suspicion: snapshot.Unreachable}) {
+				n.t.Fatal("the report was not heeded")
+			}
+		}
+		n.splits(95, 5)
+		n.must(n.overrule(rollout.Abort))
+		n.splits(100, 0)
+	})
+}
+
+// await says how a wait ends that begins now, if a deploy follows it.
+func (n *node) await(version *string, deploy func()) string {
+	ctx, cancel := context.WithTimeout(n.t.Context(), time.Hour)
+	defer cancel()
+	ended := make(chan string, 1)
+	go func() {
+		last, _, err := rollout.Wait(ctx, version, func(context.Context) (rollout.Status, error) { return n.Status("orders") }, func(string) {})
+		ended <- fmt.Sprint(last.Subject(), " ", last.Verdict, ": ", err)
+	}()
+	pass(5 * time.Second)
+	deploy()
+	return <-ended
+}
+
+func TestAWaitDoesNotGiveAnEarlierDeploysResult(t *testing.T) {
+	withOld(t, 2, func(n *node) {
+		deploy := func(version int, action rollout.Action) func() {
+			return func() {
+				n.start(version, 0, 2)
+				pass(2 * time.Second)
+				n.must(n.overrule(action))
+			}
+		}
+		want := func(got, want string) {
+			if n.t.Helper(); got != want {
+				n.t.Fatalf("the wait ended with %q, want %q", got, want)
+			}
+		}
+		want(n.await(nil, deploy(2, rollout.Promote)), "v2 promoted: <nil>")
+		want(n.await(nil, func() {}), "v2 promoted: <nil>")
+		n.stop(1, 0, 2)
+		want(n.await(nil, deploy(3, rollout.Abort)), "v3 rolled back: v3 was rolled back")
+		n.stop(3, 0, 2)
+		want(n.await(new("v3"), func() {}), "v3 rolled back: v3 was rolled back")
+		pass(2 * time.Minute)
+		want(n.await(nil, deploy(4, rollout.Promote)), "v4 promoted: <nil>")
+
+		n.start(5, 0, 2)
+		want(n.await(new("v5"), func() { n.stop(5, 0, 2) }), "v5 rolled back: v5 was rolled back")
+		want(n.await(new("v5"), deploy(5, rollout.Promote)), "v5 promoted: <nil>")
+	})
+}
+
+func TestWhenDecisionsAreFullRolloutsGoOnAndNewOnesSayWhyNot(t *testing.T) {
+	fill := func(n *node) {
+		for i, size := 0, 1<<15; size > 0; i++ {
+			filler := registry.Decision{Name: fmt.Sprint("rollout/", i), Value: []byte(strings.Repeat("1", size))}
+			if n.reg.Decisions().Decide(n.t.Context(), filler) != nil {
+				size /= 2
+			}
+		}
+	}
+	withOld(t, 2, func(n *node) {
+		fill(n)
+		n.start(2, 0, 1)
+		pass(2 * time.Second)
+		n.serve(time.Second, "v2", 100)
+		n.splits(100, 0)
+		n.must(n.reg.Decisions().Decide(n.t.Context(), registry.Decision{Name: "identity/root/1", Value: []byte("1")}))
+
+		late := newNode(n.t, policy.Settings{})
+		fill(late)
+		late.start(1, 0, 2)
+		pass(2 * time.Second)
+		late.is("v1 not judged", "have filled their 3 MiB")
+	})
+}
+
+func TestAVersionThatProxiesKeepAwayFromPassesNoStepAndIsRolledBack(t *testing.T) {
+	withOld(t, 2, func(n *node) {
+		n.start(2, 0, 2)
+		n.serve(2*time.Minute, "v2", 0)
+		n.report(time.Second, "v2", 0, 2)
+		n.report(40*time.Second, "v2", 0, 0) // a restart
+		n.serve(time.Minute, "v2", 0)
+		n.report(5*time.Minute, "v2", 0, 0)
+		n.is("v2 step 1 of 3", "v2 has answered none of the last")
+		n.report(time.Second, "v2", 0, 2)
+		n.report(61*time.Second, "v2", 0, 0)
+		n.is("v2 rolled back", "It failed 2 calls")
 	})
 }

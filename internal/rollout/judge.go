@@ -31,6 +31,8 @@ const (
 	passMargin = 0.05
 	// minOldCalls is enough to estimate the old version's rate.
 	minOldCalls = 50
+	// minWarmCalls keeps a step from passing before latency has been compared.
+	minWarmCalls = 20
 )
 
 // finding is what the evidence says.
@@ -38,6 +40,7 @@ type finding uint8
 
 const (
 	tooFewCalls finding = iota
+	warmingUp
 	// undecided has enough calls for a version that fails none, but this one leans towards harm.
 	undecided
 	passed
@@ -52,6 +55,8 @@ type judge struct {
 	// oldLatency covers all steps, and says what is slow.
 	oldLatency     traffic.Latency
 	failures, slow harmTest
+	// warmCalls counts the new version's calls after its warm-up, over all steps.
+	warmCalls uint64
 }
 
 type sides struct{ new, old traffic.Counts }
@@ -67,7 +72,9 @@ func (j *judge) observe(calls sides, warm bool) {
 	for i, n := range calls.old.Latency {
 		j.oldLatency[i] += n
 	}
-	if !warm {
+	if warm {
+		j.warmCalls += calls.new.Attempts()
+	} else {
 		calls.new.Latency, calls.old.Latency = traffic.Latency{}, traffic.Latency{}
 	}
 	if j.batch.add(calls); j.batch.old.Attempts() < batchCalls {
@@ -93,6 +100,8 @@ func (j *judge) finding() finding {
 		return tooFewCalls
 	case j.passEvidence(failuresOf(j.step.new)) < math.Log(passOdds) || j.failures.odds > 1 || j.slow.odds > 1:
 		return undecided
+	case j.warmCalls < minWarmCalls:
+		return warmingUp
 	default:
 		return passed
 	}

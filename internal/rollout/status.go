@@ -47,7 +47,7 @@ func (c *Controller) Status(service string) (Status, error) {
 	r, err := c.read(service, w)
 	fleet, now := c.opts.Catalog.Fleet(service), c.opts.Now()
 	status := w.status(service, r.withArrivals(fleet, now), fleet, now)
-	if err != nil {
+	if err = cmp.Or(err, w.refused); err != nil {
 		status.Tone, status.Verdict, status.Actions = admin.Bad, "not judged", []Action{}
 		status.Reason = "This node cannot follow the rollout: " + err.Error() + "."
 	}
@@ -110,7 +110,8 @@ func (w *watch) status(service string, r record, fleet catalog.Fleet, now time.T
 }
 
 func (w *watch) describeTrial(s *Status, r record, fleet catalog.Fleet, now time.Time) {
-	j := &w.trialOf(r).judge
+	t := w.trialOf(r)
+	j := &t.judge
 	s.Tone, s.Verdict, s.Evidence = admin.Info, fmt.Sprintf("step %d of %d", s.Step, len(s.Steps)), j.evidence()
 	left := *w.policy.StepTime - now.Sub(r.Since)
 	switch finding := j.finding(); {
@@ -119,6 +120,8 @@ func (w *watch) describeTrial(s *Status, r record, fleet catalog.Fleet, now time
 	case weightOf(fleet, r.Stable...) == 0:
 		s.Tone, s.Reason = admin.Caution, fmt.Sprintf("No instance of %s is UP, so there is nothing to compare %s with.", names(r.Stable), Name(r.Version))
 		return
+	case t.outage.isSuspicious():
+		s.Tone, s.Reason = admin.Caution, t.outage.describe(r)
 	case finding == tooFewCalls:
 		s.Reason = fmt.Sprintf("Too little traffic to judge yet: %s has had %d of the %d calls that it needs, and %s %d of %d.",
 			Name(r.Version), min(s.Evidence.New.Calls, j.callsNeeded()), j.callsNeeded(), names(r.Stable), min(s.Evidence.Old.Calls, minOldCalls), minOldCalls)
@@ -130,6 +133,8 @@ func (w *watch) describeTrial(s *Status, r record, fleet catalog.Fleet, now time
 		if left < 0 {
 			s.Tone, s.Verdict = admin.Caution, s.Verdict+", waiting for traffic"
 		}
+	case finding == warmingUp:
+		s.Reason = "Its latency has yet to be compared, since its first calls do not count. So far " + j.describeFailures(r)
 	case finding == passed:
 		s.Reason = fmt.Sprintf("No worse so far, with %s of the step left: %s", words.Span(left), j.describeFailures(r))
 	case j.slow.odds > j.failures.odds && j.slow.odds > 1:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
+	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
 
@@ -15,6 +16,8 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// repeatInterval is how often a wait says again what it waits for, so that a pipeline's log shows it is alive.
 	repeatInterval = 30 * time.Second
+	// justEnded is how long before a wait began its rollout may have ended.
+	justEnded = time.Minute
 )
 
 // Outcome is how a wait ended.
@@ -37,13 +40,13 @@ func (s Status) Subject() string {
 	return Name(s.Version)
 }
 
-// Wait polls until the rollout of a version has ended. With nil it follows the one last tried. It outlasts a server's
-// restart, but fails at once if the first request does. An error says why the version is not In.
+// Wait polls until the rollout of a version has ended. With nil it follows the present rollout, or else the next. It
+// outlasts a server's restart, but fails at once if the first request does. An error says why the version is not In.
 func Wait(ctx context.Context, version *string, get func(context.Context) (Status, error), tell func(news string)) (Status, Outcome, error) {
 	if version != nil {
 		version = new(snapshot.VersionText(*version))
 	}
-	var last Status
+	var first, last Status
 	var told string
 	var toldAt time.Time
 	tried := false
@@ -52,11 +55,19 @@ func Wait(ctx context.Context, version *string, get func(context.Context) (Statu
 		var topic, news string
 		switch {
 		case err == nil:
-			if last = status; version == nil && status.State == InProgress {
-				version = &status.Version
+			if last = status; first.Service == "" {
+				first = status
+			}
+			if version == nil {
+				version = status.awaitedSince(first)
+			}
+			if version == nil {
+				topic = "Waiting for a new version to be UP. To ask about an earlier one, give --version"
+				news = topic
+				break
 			}
 			var outcome Outcome
-			if outcome, topic, err = status.outcomeOf(version, tried); topic == "" {
+			if outcome, topic, err = status.outcomeOf(*version, tried); topic == "" {
 				return last, outcome, err
 			}
 			if news = topic; status.State == InProgress && status.Version == *version {
@@ -77,34 +88,47 @@ func Wait(ctx context.Context, version *string, get func(context.Context) (Statu
 	}
 }
 
+// awaitedSince is the version that a wait which names none is about, or nil if that has yet to come. The result of an
+// earlier deploy must not pass for that of one whose instances are still starting.
+func (s Status) awaitedSince(first Status) *string {
+	runs := func(role snapshot.VersionRole) bool {
+		return slices.ContainsFunc(s.Versions, func(v Version) bool { return v.Role == role.String() })
+	}
+	changed := s.State != first.State || s.Subject() != first.Subject()
+	// A deploy that has stopped the old version has had its result.
+	unclaimed := s.Ago <= words.SecondsOf(justEnded) && (s.State != Promoted || runs(snapshot.RetiredVersion))
+	switch {
+	case s.State == InProgress:
+		return &s.Version
+	case runs(snapshot.NewVersion): // it is not UP yet
+		return nil
+	case s.State == Steady && changed && len(s.From) > 0:
+		return &s.From[0]
+	case s.State != Steady && (changed || unclaimed):
+		return &s.Version
+	}
+	return nil
+}
+
 // outcomeOf says what a wait must still wait for, or else how it ends. tried says that it has seen the version on trial.
-func (s Status) outcomeOf(version *string, tried bool) (outcome Outcome, awaited string, err error) {
-	role := func(version string) string {
-		if i := slices.IndexFunc(s.Versions, func(v Version) bool { return v.Version == version }); i >= 0 {
-			return s.Versions[i].Role
-		}
-		return ""
+func (s Status) outcomeOf(version string, tried bool) (outcome Outcome, awaited string, err error) {
+	var role string
+	if i := slices.IndexFunc(s.Versions, func(v Version) bool { return v.Version == version }); i >= 0 {
+		role = s.Versions[i].Role
 	}
-	if version == nil {
-		if i := slices.IndexFunc(s.Versions, func(v Version) bool { return v.Role == snapshot.NewVersion.String() }); i >= 0 {
-			return Unknown, fmt.Sprintf("Waiting for an instance of %s to be UP", Name(s.Versions[i].Version)), nil
-		} else if s.State == Steady && len(s.From) == 0 {
-			return Unknown, "Waiting for a first instance to be UP", nil
-		} else if version = &s.Version; s.State == Steady {
-			version = &s.From[0]
-		}
-	}
-	latest, name := s.State != Steady && s.Version == *version, Name(*version)
+	latest, name := s.State != Steady && s.Version == version, Name(version)
+	// A version that lost only its instances needs no retry, since it is tried again when they return.
+	isOut := latest && s.State == RolledBack && (tried || slices.Contains(s.Actions, Retry))
 	switch {
 	case latest && s.State == InProgress:
 		return Unknown, fmt.Sprintf("%s: %s", name, s.Verdict), nil
 	case latest && s.State == Unjudged:
 		return Unknown, "", fmt.Errorf("%s took over without being judged", name)
-	case role(*version) == snapshot.StableVersion.String():
+	case role == snapshot.StableVersion.String():
 		return In, "", nil
-	case latest && s.State == RolledBack, role(*version) == snapshot.RolledBackVersion.String():
+	case isOut, role == snapshot.RolledBackVersion.String():
 		return Out, "", fmt.Errorf("%s was rolled back", name)
-	case tried, role(*version) == snapshot.RetiredVersion.String():
+	case tried, role == snapshot.RetiredVersion.String():
 		return Out, "", fmt.Errorf("%s was replaced by %s", name, s.Subject())
 	default:
 		return Unknown, fmt.Sprintf("Waiting for an instance of %s to be UP", name), nil

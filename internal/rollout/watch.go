@@ -35,6 +35,8 @@ type watch struct {
 	peakAt time.Time
 
 	trial trial
+	// refused is why the last round's decision does not apply.
+	refused error
 	// decoded spares each round and each status from parsing every record again.
 	decoded struct {
 		version registry.Version
@@ -49,6 +51,7 @@ type trial struct {
 	version string
 	step    int
 	judge   judge
+	outage  outage
 	// totals is the last reading, and firstCall is when the new version was first seen to be called.
 	totals    traffic.Totals
 	firstCall time.Time
@@ -81,8 +84,11 @@ func (w *watch) observe(r record, totals traffic.Totals, now time.Time) {
 	if t.totals = totals; t.firstCall.IsZero() && calls.new.Attempts() > 0 {
 		t.firstCall = now
 	}
-	t.judge.observe(calls, !t.firstCall.IsZero() && now.Sub(t.firstCall) >= min(*w.policy.StepTime/5, maxWarmUp))
+	t.judge.observe(calls, !t.firstCall.IsZero() && now.Sub(t.firstCall) >= w.warmUp())
+	t.outage.observe(calls, w.policy.Percent(r.Step), now)
 }
+
+func (w *watch) warmUp() time.Duration { return min(*w.policy.StepTime/5, maxWarmUp) }
 
 // next is the record as it should be now.
 func (w *watch) next(r record, fleet catalog.Fleet, now time.Time) record {
@@ -136,7 +142,8 @@ func (w *watch) gone(period time.Duration, now time.Time, versions ...string) bo
 
 // conclude moves a trial on, if the evidence or the instances call for it.
 func (w *watch) conclude(r record, absence time.Duration, now time.Time) record {
-	j := &w.trialOf(r).judge
+	t := w.trialOf(r)
+	j := &t.judge
 	ended := r
 	ended.Evidence = j.evidence()
 	switch finding := j.finding(); {
@@ -156,7 +163,9 @@ func (w *watch) conclude(r record, absence time.Duration, now time.Time) record 
 	case w.gone(absence, now, r.Stable...):
 		return ended.accept(Unjudged, now, fmt.Sprintf("%s gets every call, since no instance of %s is left. They went before the comparison was done.",
 			Name(r.Version), names(r.From)))
-	case finding != passed || now.Sub(r.Since) < *w.policy.StepTime:
+	case t.outage.isConclusive(max(w.warmUp(), maxAbsence), now):
+		return ended.rollBack(now, t.outage.describe(r))
+	case finding != passed || t.outage.isSuspicious() || now.Sub(r.Since) < *w.policy.StepTime:
 		return r
 	case r.Step >= len(w.policy.Steps):
 		return ended.accept(Promoted, now, "It passed every step. In the last, "+j.describeFailures(r))
