@@ -34,8 +34,15 @@ func TestAnAgentsInboundPortEndsWithItsSidecar(t *testing.T) {
 	}
 
 	flags := strings.Fields("--app orders --ip 127.0.0.2 --drain 0s --port " + port)
-	agent := newSidecar(t, "agent --sidecar", server, append(flags, "--inbound-port", strconv.Itoa(harness.FreePort(t)))...).start(t)
+	earlier := newSidecar(t, "sidecar", server, "--app", "orders", "--ip", "127.0.0.2", "--port", port, "--inbound-port", strconv.Itoa(harness.FreePort(t)))
+	expectCode(t, earlier.start(t).Stop(), 0)
+	inboundPort := strconv.Itoa(harness.FreePort(t))
+	agent := newSidecar(t, "agent --sidecar", server, append(flags, "--inbound-port", inboundPort)...).start(t)
 	await(true)
+	status := server.Get("/api/v1/identity").Body
+	if harness.Contains(status, inboundPort) != nil || strings.Contains(status, `"unregistered"`) {
+		t.Errorf("the agent's sidecar is listed as: %s", status)
+	}
 	expectCode(t, agent.Stop(), 0)
 	harness.Start(t, harness.Command{Name: "agent", Path: harness.Binary(t), Args: append([]string{"agent", "--server", server.URL}, flags...)})
 	await(false)

@@ -118,7 +118,7 @@ func (a *Authority) Status(ctx context.Context, _ url.Values) (Status, error) {
 	}
 	trustedBy, certificates := map[string]int{}, map[string]int{}
 	for i, h := range status.Sidecars {
-		status.Sidecars[i].Unregistered = h.Inbound != nil && !a.holders.serves(h)
+		status.Sidecars[i].Unregistered = h.Inbound != nil && !h.Inbound.SelfRegistered && !a.holders.serves(h)
 		if h.Kind == Issued {
 			certificates[h.Root]++
 			for _, id := range h.Roots {

@@ -73,7 +73,8 @@ func (s *sidecar) listener() inbound.Sidecar {
 	if !s.opts.IP.IsValid() {
 		addresses = slices.DeleteFunc(keeper.HostAddresses(), func(ip netip.Addr) bool { return ip.Is4() != s.inbound.Addr().Is4() })
 	}
-	return inbound.Sidecar{Addresses: addresses[:min(len(addresses), inbound.MaxAddresses)], AppPort: s.opts.Port, Port: s.inbound.Port()}
+	addresses = addresses[:min(len(addresses), inbound.MaxAddresses)]
+	return inbound.Sidecar{Addresses: addresses, AppPort: s.opts.Port, Port: s.inbound.Port(), SelfRegistered: s.opts.ForAgent}
 }
 
 // obtainIdentity writes the files that Envoy starts with. A sidecar that is refused a certificate, and has been asked
@@ -145,7 +146,7 @@ func (s *sidecar) keepIdentity() {
 // declareInbound comes once the listener is open and before the command starts, so that the application's first
 // registration has the port.
 func (s *sidecar) declareInbound(ctx context.Context) error {
-	if !s.node.InboundListen.IsValid() || s.opts.ForAgent {
+	if !s.node.InboundListen.IsValid() {
 		return nil
 	}
 	if err := s.keeper.Declare(ctx, s.listener); err != nil {

@@ -46,6 +46,9 @@ type Sidecar struct {
 	Addresses []netip.Addr `json:"addresses"`
 	AppPort   uint16       `json:"appPort"`
 	Port      uint16       `json:"port"`
+	// SelfRegistered says that the application's registration has Port already, as an agent's does. Such a port is not
+	// kept, so that it ends with the sidecar.
+	SelfRegistered bool `json:"selfRegistered,omitempty"`
 }
 
 // Targets are the places where an app's instance behind it may register.
@@ -110,8 +113,12 @@ func (p *Ports) Declare(app string, sidecar Sidecar) (changed []Declaration, err
 	if len(p.declared) >= maxDeclarations {
 		return nil, fmt.Errorf("the server holds %d inbound ports, and takes no more", maxDeclarations)
 	}
+	kept := sidecar.Port
+	if sidecar.SelfRegistered {
+		kept = 0 // an earlier sidecar's port would replace the one that is registered
+	}
 	for _, target := range sidecar.Targets(app) {
-		if d, isNew := p.set(target, sidecar.Port); isNew {
+		if d, isNew := p.set(target, kept); isNew {
 			changed = append(changed, d)
 		}
 	}
@@ -137,6 +144,8 @@ func (p *Ports) set(target Target, port uint16) (d Declaration, isNew bool) {
 		d = Declaration{Target: target, Port: port, Since: max(time.Now().UnixMilli(), d.Since+1)}
 		wait.Wake(p.stale)
 		p.onChange()
+	} else if port == 0 {
+		return d, false
 	}
 	d.Used = time.Now()
 	p.declared[target] = d
