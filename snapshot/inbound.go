@@ -183,8 +183,9 @@ func (in Inbound) httpChain() filterChain {
 }
 
 // tcpChain refuses callers in the handshake, since a filter would judge them only after a server that speaks first
-// had done so. With TLS 1.2 the caller's handshake cannot end before the application has accepted the connection, so
-// a dead application is a failed connection, which the caller retries. With 1.3 the caller would be done too early.
+// had done so. With TLS 1.2 the caller's handshake waits for the application to accept the connection, unless this
+// Envoy stalls between its write and its next read. So a dead application is a failed connection, which the caller
+// retries. With 1.3 the caller would always be done too early.
 func (in Inbound) tcpChain() filterChain {
 	chain := newFilterChain("envoy.filters.network.tcp_proxy", &tcpproxyv3.TcpProxy{
 		StatPrefix:       InboundListener,

@@ -135,13 +135,41 @@ func greeting(conn net.Conn, err error) error {
 	return errors.Join(err, harness.Contains(line, "hello"))
 }
 
+// atADistance returns an address that leads to another, and whose answers take a while to begin.
+func atADistance(t *testing.T, addr string) string {
+	listener, err := net.Listen("tcp", harness.FreeAddr(t))
+	harness.Must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	relay := func(caller net.Conn) {
+		defer caller.Close()
+		server, err := net.Dial("tcp", addr)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(server, caller) }()
+		time.Sleep(200 * time.Millisecond)
+		_, _ = io.Copy(caller, server)
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go relay(conn)
+		}
+	}()
+	return listener.Addr().String()
+}
+
 func TestTCP(t *testing.T) {
 	t.Parallel()
 	port := harness.FreePort(t)
 	m := startMesh(t, fmt.Sprintf("services: {db: {protocol: tcp, local-port: %d, allow: [checkout]}}", port))
 	db := m.protect(harness.Instance{App: "db", Addr: serveGreeter(t)})
-	dead := m.protect(harness.Instance{App: "db", Addr: harness.FreeAddr(t)})
-	m.checkout.WaitHosts("db", db.MeshAddr, dead.MeshAddr)
+	dead := m.server.StartInbound(m.ca.IdentityDir("db"), harness.Instance{App: "db", Addr: harness.FreeAddr(t)})
+	// On one busy machine, a caller can end its handshake while the sidecar waits for the processor.
+	far := atADistance(t, dead.MeshAddr)
+	_, farPort := harness.SplitAddr(t, far)
+	m.server.Eureka().Register(harness.Instance{App: "db", Addr: dead.Instance.Addr}.WithInboundPort(farPort))
+	m.checkout.WaitHosts("db", db.MeshAddr, far)
 	for range 40 {
 		harness.Must(t, greeting(net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))))
 	}
