@@ -106,6 +106,7 @@ func (n *node) report(period time.Duration, version string, succeeding, failing 
 		n.mu.Lock()
 		old, fresh := n.calls["v1"], n.calls[version]
 		old.Succeeded, fresh.Succeeded = old.Succeeded+100, fresh.Succeeded+succeeding
+		old.Latency[0], fresh.Latency[0] = old.Succeeded, fresh.Succeeded
 		fresh.FailedAttempts[traffic.Application] += failing
 		n.calls["v1"], n.calls[version] = old, fresh
 		n.mu.Unlock()

@@ -100,7 +100,7 @@ func (j *judge) finding() finding {
 		return tooFewCalls
 	case j.passEvidence(failuresOf(j.step.new)) < math.Log(passOdds) || j.failures.odds > 1 || j.slow.odds > 1:
 		return undecided
-	case j.warmCalls < minWarmCalls:
+	case j.warmCalls < minWarmCalls && j.step.new.Latency.Total() > 0: // some proxies report none
 		return warmingUp
 	default:
 		return passed
