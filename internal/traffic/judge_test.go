@@ -3,6 +3,7 @@ package traffic_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -103,5 +104,15 @@ func TestOneUnansweredCallReachesEveryNodeAndOnlyLaterTimeoutsMakeItWorse(t *tes
 		pass(snapshot.ReportInterval)
 		rounds(1, timeouts)
 		f.wantSuspects("1 failing")
+	})
+}
+
+func TestAServiceIsNotOKWhileAVersionFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 2, "subsets: {canary: {version: v2}}", "v2", "v1")
+		rounds(1, func() { f.report("a", failed(1, 6), answered(2, 5000, time.Millisecond)) })
+		if row := f.rows(traffic.ByService)[0]; row.Health != traffic.Degraded || !strings.HasPrefix(row.Trouble, "version v2: ") {
+			t.Errorf("its row is %q: %s", row.Health, row.Trouble)
+		}
 	})
 }

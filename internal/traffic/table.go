@@ -124,7 +124,12 @@ func (t *Traffic) Table(ctx context.Context, q Query) (Table, error) {
 	}
 	table.Rows = make([]Row, 0, len(all))
 	for key, r := range all {
-		table.Rows = append(table.Rows, newRow(q.By, key, r))
+		row := newRow(q.By, key, r)
+		// A service's row must not be OK while its health says that a version or an instance is not.
+		if health, reason := t.Trouble(key.Service); q.By == ByService && q.Caller == "" && row.Health == OK && health != "" {
+			row.Health, row.Trouble = Degraded, reason
+		}
+		table.Rows = append(table.Rows, row)
 	}
 	if q.By == ByInstance {
 		table.Rows = t.withSuspects(q.Service, table.Rows)

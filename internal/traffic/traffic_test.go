@@ -45,7 +45,7 @@ func TestAFailingVersionShowsThoughRetriesHideItAndItHasGone(t *testing.T) {
 		f.cancel(1)
 		f.report("a", retried(1, 39))
 		pass(3 * time.Second)
-		if row := f.rows(traffic.ByService)[0]; row.Errors != 0 || row.Trouble != "retries hid 69 failed attempts: the application's own 5xx" {
+		if row := f.rows(traffic.ByCaller)[0]; row.Errors != 0 || row.Trouble != "retries hid 69 failed attempts: the application's own 5xx" {
 			t.Errorf("callers saw %+v", row)
 		}
 		if health, reason := f.nodes[0].Trouble("orders"); health != traffic.Degraded || !strings.HasPrefix(reason, "version v2: 69 of 69 attempts failed") {
