@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A service has instances and none gets traffic. Run rollcall instances --only unrouted.
+      - alert: RollcallServiceWithoutInstances
+        expr: rollcall_services_without_instances > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A service has no instance, so proxies answer 503. Run rollcall services.
       - alert: RollcallEmptySubset
         expr: rollcall_empty_subsets > 0
         for: 5m

@@ -40,6 +40,9 @@ func TestMetricsCountWhatHappensInAFixedSetOfSeries(t *testing.T) {
 	if !slices.Equal(series(empty), series(busy)) {
 		t.Errorf("the series went from %v to %v", series(empty), series(busy))
 	}
+	o.LeaseA.Cancel()
+	harness.Expect(t, CLI(t, server, "evict", "b"), 0)
+	harness.Must(t, harness.Contains(server.Get("/metrics").Body, "rollcall_services_without_instances 1"))
 	if reply := server.Get("/debug/pprof/"); reply.Status != http.StatusNotFound {
 		t.Errorf("profiles without --pprof: %d", reply.Status)
 	}

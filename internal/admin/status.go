@@ -30,8 +30,9 @@ type Status struct {
 	Instances int `json:"instances"`
 	Services  int `json:"services"`
 	Endpoints int `json:"endpoints"`
-	// Unserved counts the services that have instances and no endpoint.
+	// Unserved counts the services that have instances and no endpoint, and Empty those that have neither.
 	Unserved int `json:"unserved"`
+	Empty    int `json:"empty"`
 	// Lapsed counts the overrides that have outlasted their leases.
 	Lapsed       int           `json:"lapsed"`
 	EmptySubsets []EmptySubset `json:"emptySubsets"`
@@ -86,7 +87,7 @@ func (a *API) status(ctx context.Context) Status {
 		status.Endpoints += service.Endpoints
 		healths[service.Health]++
 	}
-	status.Unserved = healths[Unserved]
+	status.Unserved, status.Empty = healths[Unserved], healths[Empty]
 	if a.views != nil {
 		status.Views = a.views.Summary()
 	}

@@ -67,6 +67,7 @@ func (out scrape) node(s admin.Status) {
 	out.gauge("rollcall_config_problems", "Mistakes in the files, for which their last good versions stay in force.", len(s.ConfigProblems))
 	out.gauge("rollcall_services", "Names that traffic can be routed by.", s.Services)
 	out.gauge("rollcall_services_without_endpoints", "Services that have instances, none of which gets traffic.", s.Unserved)
+	out.gauge("rollcall_services_without_instances", "Services that have no instance, though they lately had one or the policy names them.", s.Empty)
 	out.gauge("rollcall_empty_subsets", "Subsets that routes give requests, and that have no endpoint though their service has.", len(s.EmptySubsets))
 	out.gauge("rollcall_endpoints", "Endpoints, summed over services.", s.Endpoints)
 }

@@ -33,6 +33,7 @@ tests:
       - {series: 'rollcall_self_preservation_active{job="rollcall"}', values: 0x20}
       - {series: 'rollcall_self_preservation_held_leases{job="rollcall", reason="few-renewing"}', values: 12x20}
       - {series: 'rollcall_services_without_endpoints{job="rollcall"}', values: 1x20}
+      - {series: 'rollcall_services_without_instances{job="rollcall"}', values: 1x20}
       - {series: 'rollcall_empty_subsets{job="rollcall"}', values: 1x20}
       - {series: 'rollcall_config_problems{job="rollcall"}', values: 1x20}
       - {series: 'rollcall_xds_proxies{job="rollcall", state="rejecting"}', values: 1x20}
@@ -53,6 +54,7 @@ tests:
           - {labels: '{alertname="RollcallStoreFailing"}', value: 1}
           - {labels: '{alertname="RollcallSelfPreservation"}', value: 1}
           - {labels: '{alertname="RollcallServiceWithoutEndpoints"}', value: 1}
+          - {labels: '{alertname="RollcallServiceWithoutInstances"}', value: 1}
           - {labels: '{alertname="RollcallEmptySubset"}', value: 1}
           - {labels: '{alertname="RollcallConfigNotInForce"}', value: 1}
           - {labels: '{alertname="RollcallProxyRejecting"}', value: 1}
