@@ -7,9 +7,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/reflect/protodesc"
-	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
@@ -21,23 +18,6 @@ const (
 	stoppedService, stoppedMethod = "rollcall.Supervisor", "ReportStopped"
 	fullStoppedMethod             = "/" + stoppedService + "/" + stoppedMethod
 )
-
-// Reflection lists every service, and tools such as grpcurl fail on one that has no descriptor.
-func init() {
-	file, err := protodesc.NewFile(&descriptorpb.FileDescriptorProto{
-		Name: new("rollcall/supervisor.proto"), Package: new("rollcall"), Syntax: new("proto3"),
-		Dependency: []string{"google/protobuf/wrappers.proto", "google/protobuf/empty.proto"},
-		Service: []*descriptorpb.ServiceDescriptorProto{{Name: new("Supervisor"), Method: []*descriptorpb.MethodDescriptorProto{
-			{Name: new(stoppedMethod), InputType: new(".google.protobuf.StringValue"), OutputType: new(".google.protobuf.Empty")},
-		}}},
-	}, protoregistry.GlobalFiles)
-	if err == nil {
-		err = protoregistry.GlobalFiles.RegisterFile(file)
-	}
-	if err != nil {
-		panic(err)
-	}
-}
 
 // ReportStopped tells a server that the process with a node id has ended, and that it ran on the caller's host.
 func ReportStopped(ctx context.Context, server grpc.ClientConnInterface, node string) error {

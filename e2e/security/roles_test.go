@@ -155,7 +155,7 @@ func TestARegistrantCannotReachAnothersService(t *testing.T) {
 	expect(t, "its own names", client.Post(own), http.StatusNoContent)
 }
 
-// The methods come from reflection, so one that is added later is tested too.
+// Most methods come from reflection, so one that is added later is tested too.
 func TestEachRoleOnEveryXDSMethod(t *testing.T) {
 	t.Parallel()
 	server, callers := startWithEveryRole(t)
@@ -164,7 +164,8 @@ func TestEachRoleOnEveryXDSMethod(t *testing.T) {
 	if !slices.Contains(methods, "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources") {
 		t.Fatalf("reflection lists only %v", methods)
 	}
-	for _, method := range methods {
+	unlisted := []string{"/rollcall.Supervisor/ReportStopped", "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export"}
+	for _, method := range append(methods, unlisted...) {
 		allowed := readers
 		if strings.Contains(method, "ClientStatus") {
 			allowed = "operate"
