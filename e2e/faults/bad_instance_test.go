@@ -78,16 +78,15 @@ var (
 
 const canaryRoutes = "subsets: {stable: {version: v1}, canary: {version: v2}}, routes: [{to: stable}]"
 
-// It does not run beside other tests, which would stall it.
+// It does not run beside other tests, nor its paths beside each other, since they would stall it.
 func TestABadInstanceLosesItsTraffic(t *testing.T) {
-	var ready sync.WaitGroup // no instance goes bad while another case is being set up
-	onEachPath(t, func(t *testing.T, p path) { aBadInstanceLosesItsTraffic(t, p, &ready) })
+	for _, p := range []path{direct, inbound} {
+		t.Run(string(p), func(t *testing.T) { aBadInstanceLosesItsTraffic(t, p) })
+	}
 }
 
-func aBadInstanceLosesItsTraffic(t *testing.T, p path, ready *sync.WaitGroup) {
-	ready.Add(1)
-	listed := sync.OnceFunc(ready.Done)
-	defer listed()
+func aBadInstanceLosesItsTraffic(t *testing.T, p path) {
+	var ready sync.WaitGroup // no instance goes bad while another case is being set up
 	var subsets, exposed, ports []string
 	viewAddrs := map[string]string{}
 	for _, f := range usualFaults {
@@ -146,7 +145,6 @@ func aBadInstanceLosesItsTraffic(t *testing.T, p path, ready *sync.WaitGroup) {
 			}
 		}
 	}
-	listed()
 	together(t, cases)
 }
 
