@@ -109,12 +109,16 @@ services:
 
 // carriesNoRequestInAnUpgrade follows each offer with a request that the list refuses. The backend accepts no offer.
 func carriesNoRequestInAnUpgrade(t *testing.T, m mesh, to *harness.Inbound, backend *harness.Backend) {
+	conns := map[string]*tls.Conn{}
 	for _, offer := range []string{"websocket", "tcp", "h2c", "websocket, h2c", "tcp\r\nUpgrade: H2C", "\r\nX-Rollcall-Saved-Upgrade: h2c"} {
 		conn, err := tls.Dial("tcp", to.MeshAddr, harness.Presenting(m.ca.Issue(harness.AppID("stranger"))))
 		harness.Must(t, err)
 		harness.Must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
 		fmt.Fprintf(conn, "GET /public HTTP/1.1\r\nHost: payments\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n"+
 			"DELETE /hidden HTTP/1.1\r\nHost: payments\r\nConnection: close\r\n\r\n", offer)
+		conns[offer] = conn
+	}
+	for offer, conn := range conns {
 		if answer, err := io.ReadAll(conn); len(answer) == 0 {
 			t.Errorf("%q got no answer: %v", offer, err)
 		}
