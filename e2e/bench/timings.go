@@ -23,7 +23,7 @@ var springDefaults = []string{
 }
 
 // departures is a registry, a caller that follows it, and one-instance services that are about to leave.
-// Their backend keeps answering, so every attempt to call one shows.
+// Their backends keep answering, so every attempt to call one shows.
 type departures struct {
 	cancelling, crashing []*harness.Lease
 	call                 func(service string) harness.Reply
@@ -32,9 +32,9 @@ type departures struct {
 }
 
 func (b *bench) newDepartures(registry *harness.Eureka) *departures {
-	d, addr := &departures{}, harness.StartBackend(b, "backend").Addr
+	d := &departures{}
 	register := func(kind string, i int) *harness.Lease {
-		interval := max(b.seconds(30), time.Second)
+		addr, interval := harness.StartBackend(b, "backend").Addr, max(b.seconds(30), time.Second)
 		return registry.Register(harness.Instance{App: fmt.Sprint(kind, "-", i), Addr: addr, Interval: interval, Duration: 3 * interval})
 	}
 	for i := range b.repeats {

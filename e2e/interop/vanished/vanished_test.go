@@ -79,10 +79,9 @@ func startFleet(t *testing.T, size int, lease time.Duration) (*harness.Envoy, []
 	return envoy, machines
 }
 
-func (m machine) vanish(t *testing.T) (deadline time.Time) {
+func (m machine) vanish(t *testing.T) {
 	ip(t, "route del "+m.route)
-	_, deadline = m.lease.Pause()
-	return deadline
+	m.lease.Pause()
 }
 
 func pooledConnections(t *testing.T) {
@@ -112,8 +111,12 @@ func pooledConnections(t *testing.T) {
 func heldLeases(t *testing.T) {
 	envoy, machines := startFleet(t, 18, 8*time.Second)
 	var deadline time.Time
+	// Removing twelve routes takes long enough on a slow machine that the leases would not fall silent together.
 	for _, m := range machines[:12] {
-		deadline = m.vanish(t)
+		_, deadline = m.lease.Pause()
+	}
+	for _, m := range machines[:12] {
+		m.vanish(t)
 	}
 	time.Sleep(time.Until(deadline))
 
