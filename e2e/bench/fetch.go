@@ -36,7 +36,11 @@ func (b *bench) startChurn(s *server) *churn {
 	change := func(int) {
 		mu.Lock()
 		next := s.Next()
-		mu.Unlock()
+		if next.Cancel {
+			mu.Unlock()
+		} else {
+			defer mu.Unlock() // or its cancel could overtake it
+		}
 		s.Do(next.Request(b))
 		if next.Cancel {
 			c.cancelled.Store(&next.ID)
