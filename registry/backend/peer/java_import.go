@@ -106,7 +106,7 @@ func (c *Cluster) importNew(own registry.State, sent codec.Decoded, origin regis
 		record.Override = registry.Override{Version: version, Status: sent.Override, By: origin}
 	}
 	// Java lists an instance for minutes after its lease has lapsed here. Its RenewedAt is ahead only while heartbeats come.
-	if own.Registered() && !version.After(own.Registration.Version) && !sent.RenewedAt.After(time.Now()) {
+	if own.Registered() && sent.Instance.LastDirty <= own.Registration.Instance.LastDirty && !sent.RenewedAt.After(time.Now()) {
 		return nil
 	}
 	return c.Registry.Adopt(registry.State{Record: record, Liveness: registry.Liveness{Assumed: true}}, origin)
