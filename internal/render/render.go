@@ -26,7 +26,7 @@ func Resources(c *config.Config, instances []codec.Decoded, node *corev3.Node, d
 	for _, item := range instances {
 		reg.Replace(item.Instance, item.Override, registry.Origin{Source: registry.FromMirror})
 	}
-	source := catalog.New(catalog.Options{Policy: c.Policy, TrustDomain: c.Settings.TrustDomain}, reg)
+	source := catalog.New(catalog.Options{Policy: c.Policy, TrustDomain: c.TrustDomain}, reg)
 	source.SetViewPorts(c.Views.Ports())
 	scope, err := source.Open(node)
 	if err != nil {
