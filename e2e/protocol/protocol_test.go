@@ -194,7 +194,7 @@ func TestARouteDoesNotWaitForTheCheckOfASuspectThatHangs(t *testing.T) {
 	frozen, err := net.Listen("tcp", harness.FreeAddr(t))
 	harness.Must(t, err)
 	defer frozen.Close()
-	silent := harness.Instance{App: "orders", Addr: frozen.Addr().String(), Interval: time.Second, Duration: 5 * time.Minute}
+	silent := harness.Instance{App: "orders", Addr: frozen.Addr().String(), Interval: time.Second, Duration: 30 * time.Second}
 	harness.Must(t, server.Eureka().Post(silent).OK())
 	harness.Eventually(t, func() error { return statIs(envoy, `^cluster\.orders\.health_check\.attempt$`, 1) })
 
