@@ -44,6 +44,8 @@ func (l loadReports) StreamLoadStats(stream lrsv3.LoadReportingService_StreamLoa
 	if class.Reports == snapshot.ReportsCounts {
 		read := l.intake.reader(stream.Context(), clip(first.node.Id), clip(first.node.Cluster), (*samples).addLoad)
 		go func() { failed <- follow(stream, read) }()
+	} else {
+		go func() { failed <- stream.RecvMsg(&nodeReader{node: &corev3.Node{}}) }() // only to learn of its end
 	}
 	select {
 	case err := <-failed:
