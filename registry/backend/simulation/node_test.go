@@ -38,13 +38,15 @@ func (n *node) inSync() bool {
 	return n.stop != nil && n.gate.Ready() && n.backend.Status().Problem == ""
 }
 
-func (w *world) start(n *node) {
+func (w *world) start(n *node) { w.startWith(n, new(readiness.Gate)) }
+
+func (w *world) startWith(n *node, gate *readiness.Gate) {
 	w.note("node %d starts", n.host)
 	var handler func() http.Handler
 	n.backend, handler = w.openBackend(n)
 	options := registry.Options{Now: func() time.Time { return time.Now().Add(n.skew) }}
 	n.backend.Configure(&options)
-	n.Registry, n.gate = registry.New(options), new(readiness.Gate)
+	n.Registry, n.gate = registry.New(options), gate
 	n.backend.Attach(n.Registry, n.gate)
 	serving := handler()
 	w.network.change(func() { w.network.handlers[n.host], w.network.down[n.host] = serving, false })

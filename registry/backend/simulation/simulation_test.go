@@ -19,6 +19,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/internal/seed"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -254,7 +255,8 @@ func (w *world) restoreEtcd(witness *node) {
 	w.note("etcd goes back to %.0f%% of its history", 100*share)
 	w.etcd.restore(share)
 	if n := pick(w, w.nodes); n.stop == nil && !w.skewed {
-		w.start(n)
+		// Only the default warm-up keeps it from serving an empty prefix before the others have written back.
+		w.startWith(n, &readiness.Gate{WarmUp: 90 * time.Second})
 	}
 	w.pass(repairTime)
 	w.await(inSync)
