@@ -71,7 +71,10 @@ func startFleet(t *testing.T, size int, lease time.Duration) (*harness.Envoy, []
 		backend.Addr = addrs[i]
 		backend.Serve(nil)
 		machines[i].lease = server.Eureka().Register(harness.Instance{App: "orders", Addr: addrs[i], Interval: time.Second, Duration: lease})
-		harness.Must(t, machines[i].lease.Renew().OK())
+	}
+	// An instance that registered after a lease's last heartbeat would count as its replacement.
+	for _, m := range machines {
+		harness.Must(t, m.lease.Renew().OK())
 	}
 	envoy := harness.StartEnvoy(t, harness.EnvoyOptions{XDS: []string{server.XDSAddr}})
 	envoy.WaitHosts("orders", addrs...)
