@@ -127,7 +127,8 @@ func (b *bench) timings() {
 		group.Go(func() { crash.Theirs = theirs.crash(b, apart) })
 	}
 	b.background.Go(func() {
-		crash.Ours = ours.crash(b, b.seconds(1))
+		// Leases that stop within an interval and a quarter of each other are held, since their backends still answer.
+		crash.Ours = ours.crash(b, b.seconds(40))
 		group.Wait()
 		b.add(cancel, crash)
 	})
