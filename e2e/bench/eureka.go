@@ -169,13 +169,7 @@ func (b *bench) heartbeats(ours, eureka *server) {
 
 // restarts times a start after kill -9, and checks that everything came back.
 func (b *bench) restarts(s *server) report.Series {
-	starts := b.repeat(func() float64 {
-		s.Kill()
-		return timed(func() {
-			s.rollcall.Launch()
-			load.Poll(b, time.Millisecond, "a restart", func() bool { return s.rollcall.Get("/readyz").OK() == nil })
-		})
-	})
+	starts := b.repeat(func() float64 { return b.restart(s) })
 	listed, err := s.rollcall.Eureka().Instances()
 	harness.Must(b, err)
 	if len(listed) != len(s.All()) {

@@ -13,7 +13,7 @@ import (
 const changesPerSecond = 20
 
 // propagation is how long changes took to arrive, and the servers' CPU time for each.
-type propagation struct{ p50, p99, cpu report.Series }
+type propagation struct{ p50, p99, slowest, cpu report.Series }
 
 // expectation is called before a change is sent. It returns a wait for the time of the change's arrival.
 type expectation func(load.Change) (wait func() time.Time)
@@ -47,7 +47,7 @@ func (b *bench) propagateOnce(result *propagation, s *server, expect expectation
 		time.Sleep(time.Second / time.Duration(perSecond)) // for the last acknowledgements
 	}, s)
 	result.p50, result.p99 = append(result.p50, took.Median()), append(result.p99, took.Quantile(0.99))
-	result.cpu = append(result.cpu, cpu/float64(len(changes)))
+	result.slowest, result.cpu = append(result.slowest, took.Quantile(1)), append(result.cpu, cpu/float64(len(changes)))
 }
 
 func (b *bench) connect(s *server, mesh load.Mesh, xdsAddrs ...string) *load.Proxies {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
@@ -30,6 +31,10 @@ func NewRequest(method, target, body string, headers ...string) Request {
 
 // Client sends each request on an idle connection, or on a new one. It costs a fraction of net/http's.
 type Client struct {
+	// Fallback, if set before any use, takes every request from the first that this server fails to answer.
+	Fallback *Client
+	fellBack atomic.Bool
+
 	t    harness.T
 	addr string
 
@@ -68,11 +73,27 @@ func (c *Client) take() (conn *connection) {
 
 // Exchange lends the reply's body, still compressed, to read.
 func (c *Client) Exchange(request Request, read func(status int, body []byte)) {
+	if !c.fellBack.Load() {
+		err := c.exchange(request, read)
+		if err == nil {
+			return
+		}
+		if c.Fallback == nil {
+			c.t.Fatalf("%.80q to %s: %v", request, c.addr, err)
+		}
+		c.fellBack.Store(true)
+	}
+	c.Fallback.Exchange(request, read)
+}
+
+func (c *Client) exchange(request Request, read func(status int, body []byte)) error {
 	conn := c.take()
 	reused := conn != nil
 	if !reused {
 		raw, err := net.Dial("tcp", c.addr)
-		harness.Must(c.t, err)
+		if err != nil {
+			return err
+		}
 		conn = &connection{Conn: raw, reader: bufio.NewReader(raw)}
 	}
 	status, closed, err := conn.exchange(request)
@@ -83,14 +104,13 @@ func (c *Client) Exchange(request Request, read func(status int, body []byte)) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.idle = append(c.idle, conn)
-		return
+		return nil
 	}
 	conn.Close()
 	if err != nil && reused { // Tomcat closes idle connections
-		c.Exchange(request, read)
-	} else if err != nil {
-		c.t.Fatalf("%.80q to %s: %v", request, c.addr, err)
+		return c.exchange(request, read)
 	}
+	return err
 }
 
 func (c *connection) exchange(request Request) (status int, closed bool, err error) {

@@ -64,6 +64,17 @@ func Background(perSecond int, do func(n int)) (stop func()) {
 	}
 }
 
+// Heartbeats calls send with 0, 1, 2… as often as so many instances renew, until stop is called.
+func Heartbeats(instances int, interval time.Duration, send func(n int)) (stop func()) {
+	// The open-file limit rarely allows a connection for each instance.
+	inFlight := make(chan struct{}, 1000)
+	return Background(max(instances/int(interval.Seconds()), 1), func(n int) {
+		inFlight <- struct{}{}
+		defer func() { <-inFlight }()
+		send(n)
+	})
+}
+
 // Poll waits for a condition. Unlike the harness's waits it never slows down, so it can be timed.
 func Poll(t harness.T, every time.Duration, what string, done func() bool) {
 	for start := time.Now(); !done(); time.Sleep(every) {

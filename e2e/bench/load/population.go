@@ -26,8 +26,8 @@ const longLease = time.Hour
 // Shape is the size of a fleet.
 type Shape struct {
 	Instances, Services int
-	// Lease is that of the Steady instances. By default it outlasts the run.
-	Lease time.Duration
+	// Lease is that of the Steady instances. By default it outlasts the run, and Interval is a third of it.
+	Lease, Interval time.Duration
 	// Labels is how many metadata entries of about 100 bytes each instance has beyond the usual five.
 	Labels int
 }
@@ -35,7 +35,7 @@ type Shape struct {
 // Instance is a Spring Boot service in a pod. Its address is on loopback, and nothing listens there.
 type Instance struct {
 	Service, ID, IP string
-	Lease           time.Duration
+	Lease, Interval time.Duration
 	serial, labels  int
 }
 
@@ -50,6 +50,8 @@ type Population struct {
 	Services []string
 	// Steady instances are never cancelled.
 	Steady []Instance
+	// Abandoned instances are what Abandon has set aside.
+	Abandoned []Instance
 
 	shape  Shape
 	serial int
@@ -80,7 +82,7 @@ func NewPopulation(shape Shape) *Population {
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	p.passing, p.Steady = slices.Clone(all[:len(all)/10]), all[len(all)/10:]
 	for i := range p.Steady {
-		p.Steady[i].Lease = cmp.Or(shape.Lease, longLease)
+		p.Steady[i].Lease, p.Steady[i].Interval = cmp.Or(shape.Lease, longLease), shape.Interval
 	}
 	return p
 }
@@ -100,7 +102,31 @@ func (p *Population) NewInstance(service string) Instance {
 }
 
 // All returns the instances after the changes so far.
-func (p *Population) All() []Instance { return slices.Concat(p.Steady, p.passing) }
+func (p *Population) All() []Instance { return slices.Concat(p.Steady, p.passing, p.Abandoned) }
+
+// Abandon sets aside whole services, large and small, that have half of the instances, and gives those another lease.
+// No later change touches them.
+func (p *Population) Abandon(lease time.Duration) {
+	sizes, chosen, lead := map[string]int{}, map[string]bool{}, 0
+	for _, instance := range p.All() {
+		sizes[instance.Service]++
+	}
+	for _, name := range p.Services {
+		if chosen[name] = lead <= 0; chosen[name] {
+			lead += sizes[name]
+		} else {
+			lead -= sizes[name]
+		}
+	}
+	setAside := func(instance Instance) bool {
+		if chosen[instance.Service] {
+			instance.Lease, instance.Interval = lease, 0
+			p.Abandoned = append(p.Abandoned, instance)
+		}
+		return chosen[instance.Service]
+	}
+	p.Steady, p.passing = slices.DeleteFunc(p.Steady, setAside), slices.DeleteFunc(p.passing, setAside)
+}
 
 // Next returns the next change of a rolling deployment: a new instance comes, then an old one of its service goes.
 func (p *Population) Next() Change {
@@ -134,7 +160,7 @@ func (i Instance) Registration(t harness.T) Request {
 	}
 	app := strings.ToUpper(i.Service)
 	body := harness.Instance{
-		App: app, Addr: i.IP + ":8080", ID: i.ID, VIP: i.Service, Metadata: metadata, Interval: i.Lease / 3, Duration: i.Lease,
+		App: app, Addr: i.IP + ":8080", ID: i.ID, VIP: i.Service, Metadata: metadata, Interval: cmp.Or(i.Interval, i.Lease/3), Duration: i.Lease,
 		Fields: map[string]any{
 			"homePageUrl": home, "statusPageUrl": home + "actuator/info", "healthCheckUrl": home + "actuator/health",
 			"secureVipAddress": i.Service, "overriddenStatus": "UNKNOWN", "countryId": 1, "sid": "na",

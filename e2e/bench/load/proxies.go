@@ -30,15 +30,19 @@ type Proxies struct {
 	t        harness.T
 	proxies  []*proxy
 	services map[string]*service
-	conns    []net.Conn
 	running  sync.WaitGroup
+
+	// mu guards conns, which is nil once they have been closed, and moves.
+	mu    sync.Mutex
+	conns []net.Conn
+	moves map[string][]string
 
 	unfilled, clusters atomic.Int64
 }
 
 // NewProxies deals the services out evenly and at random. It connects nothing.
 func NewProxies(t harness.T, mesh Mesh, services []string) *Proxies {
-	f := &Proxies{Mesh: mesh, t: t, services: map[string]*service{}}
+	f := &Proxies{Mesh: mesh, t: t, services: map[string]*service{}, moves: map[string][]string{}}
 	for _, name := range services {
 		f.services[name] = &service{}
 	}
@@ -65,8 +69,6 @@ func NewProxies(t harness.T, mesh Mesh, services []string) *Proxies {
 func (f *Proxies) Connect(addrs ...string) {
 	f.unfilled.Store(int64(f.Proxies * f.Each))
 	f.conns = make([]net.Conn, f.Proxies)
-	var dialled sync.WaitGroup
-	dialled.Add(f.Proxies)
 	for _, p := range f.proxies {
 		for _, w := range p.watches {
 			w.held = nil
@@ -74,24 +76,55 @@ func (f *Proxies) Connect(addrs ...string) {
 	}
 	for i, p := range f.proxies {
 		f.running.Go(func() {
-			conn, err := net.Dial("tcp", addrs[i%len(addrs)])
-			f.conns[i] = conn
-			dialled.Done()
-			if err == nil {
-				err = p.run(conn)
+			addr := addrs[i%len(addrs)]
+			err := f.serve(i, addr)
+			f.mu.Lock()
+			others := f.moves[addr]
+			f.mu.Unlock()
+			if len(others) > 0 && !errors.Is(err, net.ErrClosed) {
+				err = f.serve(i, others[i/len(addrs)%len(others)])
 			}
 			if !errors.Is(err, net.ErrClosed) {
 				f.t.Errorf("%s: %v", p.id, err)
 			}
 		})
 	}
-	dialled.Wait()
 	Poll(f.t, time.Millisecond, "every proxy to have its services", func() bool { return f.unfilled.Load() == 0 })
+}
+
+// serve runs one proxy until its connection fails.
+func (f *Proxies) serve(i int, addr string) error {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	f.mu.Lock()
+	wanted := f.conns != nil
+	if wanted {
+		f.conns[i] = conn
+	}
+	f.mu.Unlock()
+	if !wanted {
+		return net.ErrClosed
+	}
+	return f.proxies[i].run(conn)
+}
+
+// FailOver has the proxies that lose one server go to others at once, and ask for everything again.
+func (f *Proxies) FailOver(from string, to ...string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.moves[from] = to
 }
 
 // Disconnect closes every connection.
 func (f *Proxies) Disconnect() {
-	for _, conn := range f.conns {
+	f.mu.Lock()
+	conns := f.conns
+	f.conns = nil
+	f.mu.Unlock()
+	for _, conn := range conns {
 		if conn != nil {
 			// A reset leaves no port in TIME_WAIT. Thousands of those would slow the dials that follow.
 			_ = conn.(*net.TCPConn).SetLinger(0) // fails only if it is closed already

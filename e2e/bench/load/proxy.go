@@ -50,6 +50,10 @@ func (p *proxy) request(node *corev3.Node, typeURL, version, nonce string) proto
 // sidecarRole is in every bootstrap that Rollcall prints, and makes each endpoint a few bytes longer.
 var sidecarRole = &structpb.Struct{Fields: map[string]*structpb.Value{"rollcall.role": structpb.NewStringValue("sidecar")}}
 
+func sidecarNode(id string) *corev3.Node {
+	return &corev3.Node{Id: id, Cluster: "bench", UserAgentName: "envoy", Metadata: sidecarRole}
+}
+
 // envoyExtensions is as many and as long as those in the node of Envoy 1.40, marshalled: about 60 KB.
 var envoyExtensions = sync.OnceValue(func() []byte {
 	const extensions, withType = 516, 428
@@ -72,7 +76,7 @@ func (p *proxy) run(conn net.Conn) error {
 		method = discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResources_FullMethodName
 	}
 	s := openStream(conn, method, p.buffers)
-	node := &corev3.Node{Id: p.id, Cluster: "bench", UserAgentName: "envoy", Metadata: sidecarRole}
+	node := sidecarNode(p.id)
 	if p.fleet.ListExtensions {
 		node.ProtoReflect().SetUnknown(envoyExtensions())
 	}

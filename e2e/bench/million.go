@@ -1,0 +1,42 @@
+//go:build interop && linux
+
+package main
+
+import (
+	"time"
+
+	"github.com/rollcall-mesh/rollcall/e2e/bench/report"
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
+)
+
+// million halves the usual rate of heartbeats, at which they and their senders would take both of two cores.
+func (b *bench) million() {
+	shape := b.shape(1_000_000, 10_000)
+	shape.Interval, shape.Lease = time.Minute, 2*time.Minute
+	s := b.startRollcall()
+	stopHeartbeats := b.populate(shape, s)
+	defer stopHeartbeats()
+	proxies := b.connect(s, b.mesh(5000, 20, harness.Delta))
+	stop := b.profile("million", s)
+	var loaded propagation
+	b.propagateOnce(&loaded, s, atLastOf(proxies), busyChanges, b.seconds(125))
+	stop()
+	stopHeartbeats()
+	b.noneEvicted(s)
+	peak := b.mebibytes(s, residentPeak)
+	harness.Must(b, proxies.Hold(s.All()))
+	proxies.Disconnect()
+
+	start := b.restart(s)
+	proxies.Connect(s.xdsAddr)
+	peakAfterRestart := b.mebibytes(s, residentPeak)
+	b.dismiss(s, proxies)
+	b.add(
+		report.Line{Work: "Change to last proxy, p50", Unit: report.Seconds, Ours: loaded.p50},
+		report.Line{Work: "Change to last proxy, p99", Unit: report.Seconds, Ours: loaded.p99, Under: 0.05},
+		report.Line{Work: "Share of one core, heartbeats included", Unit: report.Percent, Ours: report.Series{100 * loaded.cpu[0] * busyChanges}},
+		report.Line{Work: "Peak memory", Unit: report.MiB, Ours: report.Series{peak}, Under: 4096},
+		report.Line{Work: "Start to serving, registry restored", Unit: report.Seconds, Ours: report.Series{start}, Under: 10},
+		report.Line{Work: "Peak memory of that start, with every proxy back", Unit: report.MiB, Ours: report.Series{peakAfterRestart}, Under: 4096},
+	)
+}
