@@ -13,36 +13,46 @@ import (
 // trimPeriod outlasts the lulls in a rolling deployment, after which the memory would only be taken again.
 const trimPeriod = 5 * time.Second
 
-// trimMemory gives memory back while the node allocates little. Go lets a heap double between collections, which suits a
-// burst of reconnects or registrations, but a registry mostly holds much and allocates little.
+// Go lets a heap double between collections. A large one gets spareHeap, or leastSparePercent of itself if that is more.
+const (
+	spareHeap         = 512 << 20
+	leastSparePercent = 20
+)
+
+func sparePercent(live uint64) int {
+	return int(min(max(100*spareHeap/max(live, 1), leastSparePercent), 100))
+}
+
+// trimMemory bounds the heap's spare room, and gives it back while the node allocates little. That room suits a burst of
+// reconnects or registrations, but a registry mostly holds much and allocates little.
 func trimMemory(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return // the operator has chosen
 	}
 	var trimmed, before memoryUse
-	for wait.For(ctx, trimPeriod) {
+	defer debug.SetGCPercent(debug.SetGCPercent(sparePercent(readMemoryUse().live)))
+	for wasBusy := false; wait.For(ctx, trimPeriod); {
 		now := readMemoryUse()
-		if now.worthTrimming(before, trimmed) {
+		debug.SetGCPercent(sparePercent(now.live))
+		busy := now.allocated-before.allocated >= now.held/2
+		if !busy && (wasBusy || now.held > trimmed.held+trimmed.held/3) {
 			debug.FreeOSMemory()
 			trimmed = readMemoryUse()
 		}
-		before = now
+		before, wasBusy = now, busy
 	}
 }
 
-// memoryUse is what the runtime holds of the system's memory, and all that it has ever allocated.
-type memoryUse struct{ held, allocated uint64 }
-
-// worthTrimming compares with a period ago, and with the end of the last trim.
-func (now memoryUse) worthTrimming(before, trimmed memoryUse) bool {
-	quiet := now.allocated-before.allocated < now.held/2
-	return quiet && now.held > trimmed.held+trimmed.held/3
-}
+// memoryUse is what the runtime holds of the system's memory, all that it has ever allocated, and what its last
+// collection kept.
+type memoryUse struct{ held, allocated, live uint64 }
 
 func readMemoryUse() memoryUse {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/heap/allocs:bytes"},
+		{Name: "/gc/heap/live:bytes"},
 	}
 	metrics.Read(samples)
-	return memoryUse{held: samples[0].Value.Uint64() - samples[1].Value.Uint64(), allocated: samples[2].Value.Uint64()}
+	read := func(i int) uint64 { return samples[i].Value.Uint64() }
+	return memoryUse{held: read(0) - read(1), allocated: read(2), live: read(3)}
 }
