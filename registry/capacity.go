@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/quota"
@@ -127,6 +128,9 @@ func (c *capacity) note(event Event) {
 	if after := event.After; after != nil {
 		c.count(after, +1)
 		c.forget(c.ended[after.Key])
+		if len(c.endings) > 2*len(c.ended) { // or instances that keep returning would each leave many, charged to nobody
+			c.endings = slices.Clone(slices.DeleteFunc(c.endings, func(e *ending) bool { return c.ended[e.key] != e }))
+		}
 	}
 	if before := event.Before; before != nil {
 		if c.count(before, -1); event.After == nil {

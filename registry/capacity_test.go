@@ -103,3 +103,14 @@ func TestLapsedRecordsCountUntilTheyAreForgotten(t *testing.T) {
 	r.ended.remove(NewKey("app", "a"))
 	expectRoom(t, adopt("d"), "")
 }
+
+func TestAnInstanceThatKeepsReturningLeavesNothingBehind(t *testing.T) {
+	r, returning := New(Options{}), instance("app", "1")
+	for range 100 {
+		expectRoom(t, r.Register(t.Context(), returning, "", client), "")
+		expectRoom(t, r.Cancel(t.Context(), returning.Key, client), "")
+	}
+	if kept := len(r.capacity.endings); kept != 1 {
+		t.Errorf("%d endings are kept for one instance", kept)
+	}
+}

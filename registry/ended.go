@@ -27,7 +27,7 @@ type endedLeases struct {
 }
 
 func (e *endedLeases) queueOf(l *lease) *leaseQueue {
-	if l.record.Override.Version.IsZero() {
+	if l.record.Expand().Override.Version.IsZero() {
 		return &e.brief
 	}
 	return &e.overridden
@@ -35,14 +35,14 @@ func (e *endedLeases) queueOf(l *lease) *leaseQueue {
 
 func (e *endedLeases) add(l *lease) {
 	e.byKey[l.record.Key] = l
-	e.capacity.countLapsed(l.record, +1)
+	e.capacity.countLapsed(l.record.Expand(), +1)
 	heap.Push(e.queueOf(l), l)
 }
 
 func (e *endedLeases) remove(key Key) {
 	if l := e.byKey[key]; l != nil {
 		delete(e.byKey, key)
-		e.capacity.countLapsed(l.record, -1)
+		e.capacity.countLapsed(l.record.Expand(), -1)
 		heap.Remove(e.queueOf(l), int(l.index))
 	}
 }
@@ -65,7 +65,7 @@ func (r Record) life(tombstoneTTL time.Duration) time.Duration {
 func (r *Registry) remember(record Record, ago time.Duration) Liveness {
 	r.clock.now()
 	now := r.clock.uptime()
-	l := &lease{record: record, heard: now - max(ago, 0)}
+	l := &lease{record: record.Compact(), heard: now - max(ago, 0)}
 	if !record.Registered() {
 		l.record.Registration = Registration{Version: record.Registration.Version}
 	}
@@ -84,7 +84,7 @@ func (r *Registry) remember(record Record, ago time.Duration) Liveness {
 // rememberEnded keeps the record of a lease that has just ended here.
 func (r *Registry) rememberEnded(record Record, ago time.Duration) Liveness {
 	r.ended.remove(record.Key)
-	r.ended.add(&lease{record: record, heard: neverHeard, due: r.clock.uptime() + min(leastMemory, r.opts.TombstoneTTL)})
+	r.ended.add(&lease{record: record.Compact(), heard: neverHeard, due: r.clock.uptime() + min(leastMemory, r.opts.TombstoneTTL)})
 	return r.remember(record, ago)
 }
 
@@ -123,7 +123,7 @@ type LapsedOverride struct {
 func (r *Registry) LapsedOverrides() (list []LapsedOverride) {
 	r.mu.Lock()
 	for _, l := range r.ended.overridden {
-		if l.record.Override.Status != "" && r.imports[l.record.Key] == nil {
+		if l.record.Expand().Override.Status != "" && r.imports[l.record.Key] == nil {
 			list = append(list, r.describeOverride(l))
 		}
 	}
@@ -136,7 +136,7 @@ func (r *Registry) LapsedOverrides() (list []LapsedOverride) {
 func (r *Registry) LapsedOverride(key Key) (LapsedOverride, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if l := r.ended.byKey[key]; l != nil && l.record.Override.Status != "" {
+	if l := r.ended.byKey[key]; l != nil && l.record.Expand().Override.Status != "" {
 		return r.describeOverride(l), true
 	}
 	return LapsedOverride{}, false
@@ -144,7 +144,7 @@ func (r *Registry) LapsedOverride(key Key) (LapsedOverride, bool) {
 
 func (r *Registry) describeOverride(l *lease) LapsedOverride {
 	return LapsedOverride{
-		Key: l.record.Key, Override: l.record.Override, Instance: l.record.Registration.Instance,
+		Key: l.record.Key, Override: l.record.Expand().Override, Instance: l.record.Registration.Instance,
 		HeardAt: r.clock.wall(l.heard - r.clock.frozen), Until: r.clock.wall(l.due - r.clock.frozen),
 	}
 }

@@ -81,8 +81,9 @@ func (r *Registry) Lapse(key Key, origin Origin) {
 
 func (r *Registry) lapse(l *lease, origin Origin) {
 	r.endLease(l, true)
-	known := r.rememberEnded(l.record, r.stateOf(l).Ago)
-	r.publish(Event{Kind: Expired, Origin: origin, State: State{l.record, known}, Before: l.entry})
+	record := l.record.Expand()
+	known := r.rememberEnded(record, r.stateOf(l).Ago)
+	r.publish(Event{Kind: Expired, Origin: origin, State: State{record, known}, Before: l.entry})
 }
 
 // sweptAt is when a deadline takes effect.

@@ -107,7 +107,7 @@ func (r *Registry) renewOverrides() (renewed []Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, l := range r.ended.overridden {
-		if record := l.record; record.Override.Status != "" && r.imports[record.Key] != nil && r.stateOf(l).Ago > overrideRenewal {
+		if record := l.record.Expand(); record.Override.Status != "" && r.imports[record.Key] != nil && r.stateOf(l).Ago > overrideRenewal {
 			record.Override.Version.Time++
 			renewed = append(renewed, Record{Key: record.Key, Override: record.Override})
 		}

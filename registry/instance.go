@@ -4,6 +4,7 @@ package registry
 import (
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
@@ -91,3 +92,22 @@ type Instance struct {
 	// StatusTied marks a registration that replaced one with the same LastDirty and another status.
 	StatusTied bool `json:"statusTied,omitempty"`
 }
+
+// ShareText lets a new instance's fields share memory with each other, and its names with other instances.
+// Names are then also quick to compare.
+func (i *Instance) ShareText() {
+	for _, name := range [...]*string{&i.App, &i.VIPAddress, &i.SecureVIPAddress} {
+		*name = unique.Make(*name).Value()
+	}
+	if len(i.StatusPageURL) > maxSharedURL {
+		return
+	}
+	for _, part := range [...]*string{&i.HostName, &i.IPAddr, &i.HomePageURL} {
+		if at := strings.Index(i.StatusPageURL, *part); at >= 0 {
+			*part = i.StatusPageURL[at : at+len(*part)]
+		}
+	}
+}
+
+// maxSharedURL bounds what a copy of an instance's address can keep in memory.
+const maxSharedURL = 256

@@ -41,7 +41,7 @@ func (t Timing) silentAfter() time.Duration {
 
 // lease is a live instance's mutable state. Its times are the registry clock's.
 type lease struct {
-	record Record
+	record CompactRecord
 	entry  *Entry
 	timing Timing
 
@@ -115,13 +115,13 @@ func (r *Registry) setSilent(l *lease, silent bool) {
 	if silent {
 		kind = FellSilent
 	}
-	r.publish(Event{Kind: kind, Origin: Origin{Source: FromLease}, State: State{Record: l.record}, Before: before, After: l.entry})
+	r.publish(Event{Kind: kind, Origin: Origin{Source: FromLease}, State: State{Record: l.record.Expand()}, Before: before, After: l.entry})
 }
 
 // startLease gives a registered record a lease.
 func (r *Registry) startLease(record Record, news Liveness, origin Origin) *Entry {
 	now, ago := r.clock.now(), max(news.Ago, 0)
-	l := &lease{record: record, timing: TimingOf(record.Registration.Instance), due: now, heard: r.clock.uptime() - ago}
+	l := &lease{record: record.Compact(), timing: TimingOf(record.Registration.Instance), due: now, heard: r.clock.uptime() - ago}
 	l.entry, l.renewedAt = record.Entry(r.opts.Naming), new(atomic.Int64)
 	l.entry.renewedAt = l.renewedAt
 	r.ended.remove(record.Key)
@@ -148,7 +148,7 @@ func (r *Registry) updateLease(l *lease, record Record, news Liveness) *Entry {
 	renews := registered && at >= l.renewed
 	entry.Silent, entry.WasSilent, entry.renewedAt = l.entry.Silent && !renews, l.entry.WasSilent && !renews, l.renewedAt
 	r.guard.count(l, -1)
-	l.record, l.entry, l.timing = record, entry, TimingOf(entry.Instance)
+	l.record, l.entry, l.timing = record.Compact(), entry, TimingOf(entry.Instance)
 	r.guard.count(l, +1)
 	if renews {
 		r.guard.fallen.forget(record.Key)

@@ -50,14 +50,12 @@ func (r *Registry) Follow(start func([]*Entry), follow func(Event)) (stop func()
 }
 
 func (r *Registry) entriesLocked() []*Entry {
-	entries := make([]*Entry, 0, r.listedCount)
+	entries := r.registrations()
+	if len(r.shown) > 0 {
+		entries = slices.DeleteFunc(entries, func(entry *Entry) bool { return r.shown[entry.Key] != nil })
+	}
 	for _, entry := range r.shown {
 		entries = append(entries, entry)
-	}
-	for key, l := range r.leases {
-		if r.shown[key] == nil {
-			entries = append(entries, l.entry)
-		}
 	}
 	return entries
 }

@@ -58,7 +58,7 @@ func (r *Registry) States() []State {
 }
 
 func (r *Registry) stateOf(l *lease) State {
-	return State{l.record, Liveness{Ago: r.clock.uptime() - l.heard, Assumed: l.assumed, Lapsed: l.entry == nil}}
+	return State{l.record.Expand(), Liveness{Ago: r.clock.uptime() - l.heard, Assumed: l.assumed, Lapsed: l.entry == nil}}
 }
 
 // RenewedElsewhere records a heartbeat that another node took a given time ago, which starts a lapsed lease again.

@@ -159,7 +159,7 @@ func (r *Registry) Registrations() []*Entry {
 
 func (r *Registry) registrations() []*Entry {
 	entries := make([]*Entry, 0, len(r.leases))
-	for _, l := range r.leases {
+	for _, l := range r.queue { // after a start this is their order in memory, which the map's is not
 		entries = append(entries, l.entry)
 	}
 	return entries
@@ -174,7 +174,7 @@ func (r *Registry) Record(key Key) Record {
 
 func (r *Registry) recordLocked(key Key) Record {
 	if l := r.find(key); l != nil {
-		return l.record
+		return l.record.Expand()
 	}
 	return Record{Key: key}
 }

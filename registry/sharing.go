@@ -38,7 +38,8 @@ func (r *Registry) answerChallenge(l *lease, origin Origin) (record Record, chan
 		return Record{}, false
 	}
 	delete(r.challenged, l.record.Key)
-	sharing := Sharing{Version: r.nextVersion(l.record), Apps: l.record.Sharing.Apps}
+	current := l.record.Expand()
+	sharing := Sharing{Version: r.nextVersion(current), Apps: current.Sharing.Apps}
 	for _, rival := range rivals {
 		sharing.Apps = including(sharing.Apps, rival.App)
 	}

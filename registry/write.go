@@ -32,7 +32,7 @@ func (r *Registry) register(instance *Instance, override Status, origin Origin) 
 	if l != nil && supersedes(l.entry.Instance, instance) {
 		l.heard = r.clock.uptime()
 		r.renew(l, now)
-		return l.record, nil
+		return l.record.Expand(), nil
 	}
 	if l != nil && l.entry.LastDirty == instance.LastDirty && l.entry.Instance.Status != instance.Status && origin.Source.Local() {
 		instance.StatusTied = true

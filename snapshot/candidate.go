@@ -63,7 +63,7 @@ func NewCandidate(w *workload.Workload) *Candidate {
 	// Instances share the text, so that a rebuild does not fetch each one's own from memory.
 	c.ZoneName = unique.Make(foldZone(validText(w.Zone))).Value()
 	// As in Spring Cloud LoadBalancer, a weight that is missing, malformed or below 1 is 1.
-	weight, _ := strconv.ParseInt(strings.TrimSpace(w.Labels.Get("weight")), 10, 32)
+	weight, _ := strconv.ParseInt(cmp.Or(strings.TrimSpace(w.Labels.Get("weight")), "1"), 10, 32)
 	c.Weight = uint32(max(weight, 1))
 	c.parseHealthURL()
 	c.plain = w.Unfit == "" && c.ipAddr.IP.IsValid() && address.Check(c.ipAddr.IP, w.Registrant) == nil

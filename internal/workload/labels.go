@@ -3,6 +3,7 @@ package workload
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -129,8 +130,36 @@ func (m Labels) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads an object of strings.
 func (m *Labels) UnmarshalJSON(text []byte) error {
-	var values map[string]string
-	err := json.Unmarshal(text, &values, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	*m = LabelsOf(values)
+	return json.Unmarshal(text, m, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// UnmarshalJSONFrom makes no map, which would be a third of the work of reading a stored instance.
+func (m *Labels) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	*m = Labels{}
+	if start, err := decoder.ReadToken(); err != nil || start.Kind() == 'n' {
+		return err
+	} else if start.Kind() != '{' {
+		return errors.New("metadata must be an object")
+	}
+	pairs, texts := make([][2][]byte, 0, 8), make([]byte, 0, 256)
+	for decoder.PeekKind() != '}' {
+		var pair [2][]byte
+		for i := range pair {
+			value, err := decoder.ReadValue()
+			if err != nil {
+				return err
+			}
+			start := len(texts)
+			if value.Kind() == '"' {
+				texts, _ = jsontext.AppendUnquote(texts, value) // it replaces bytes that are not UTF-8, if the decoder allows any
+			} else if value.Kind() != 'n' {
+				return errors.New("metadata must hold only strings")
+			}
+			pair[i] = texts[start:]
+		}
+		pairs = append(pairs, pair)
+	}
+	*m = PackLabels(pairs)
+	_, err := decoder.ReadToken()
 	return err
 }

@@ -38,3 +38,15 @@ func TestLabelsBehavesAsAMap(t *testing.T) {
 		}
 	})
 }
+
+func TestLabelsAreReadOnlyFromAnObjectOfStrings(t *testing.T) {
+	for text, want := range map[string]string{
+		`null`: "map[]", `{}`: "map[]", `{"a":"1","a":"\u0032","b":null}`: "map[a:2 b:]", "{\"a\":\"\xff\"}": "map[a:\uFFFD]",
+		`[]`: "", `"a"`: "", `{"a":1}`: "", `{"a":{}}`: "", `{"a":"1"`: "", `{"a"}`: "",
+	} {
+		var got Labels
+		if err := got.UnmarshalJSON([]byte(text)); (err != nil) != (want == "") || err == nil && got.String() != want {
+			t.Errorf("%s is read as %v, %v", text, got, err)
+		}
+	}
+}

@@ -41,11 +41,13 @@ func (c *Catalog) catchUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.newBatch()
-	for _, change := range c.inbox.take() {
-		if change.resolved != "" {
-			b.touch(change.resolved, change.At).endpoints = true
-		} else {
-			b.replace(change.Change)
+	for _, run := range c.inbox.take() {
+		for _, change := range run {
+			if change.resolved != "" {
+				b.touch(change.resolved, change.At).endpoints = true
+			} else {
+				b.replace(change.Change)
+			}
 		}
 	}
 	b.publish()

@@ -8,12 +8,16 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
 
+// runLength is the most changes in one run.
+const runLength = 1024
+
 // inbox holds changes until the catalog takes them in, since they arrive under other packages' locks.
 type inbox struct {
 	filled chan struct{}
 
-	mu      sync.Mutex
-	changes []change
+	mu sync.Mutex
+	// changes are in runs, so that the million of a start are never copied to make room.
+	changes [][]change
 }
 
 // change is a workload's new state, or a service for which a host name has new addresses.
@@ -30,7 +34,13 @@ func (in *inbox) addResolved(service string) {
 
 func (in *inbox) add(c change) {
 	in.mu.Lock()
-	in.changes = append(in.changes, c)
+	if len(in.changes) == 0 {
+		in.changes = append(in.changes, nil)
+	} else if len(in.changes[len(in.changes)-1]) == runLength {
+		in.changes = append(in.changes, make([]change, 0, runLength))
+	}
+	last := &in.changes[len(in.changes)-1]
+	*last = append(*last, c)
 	in.mu.Unlock()
 	wait.Wake(in.filled)
 }
@@ -41,7 +51,7 @@ func (in *inbox) isEmpty() bool {
 	return len(in.changes) == 0
 }
 
-func (in *inbox) take() []change {
+func (in *inbox) take() [][]change {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	changes := in.changes

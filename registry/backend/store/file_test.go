@@ -133,7 +133,7 @@ func TestABadByteInEitherHeaderLosesNothing(t *testing.T) {
 		bad[offset] ^= 0xff
 		must(t, os.WriteFile(path, bad, 0o600))
 		found, err := readFile(path)
-		if err != nil || !found.headerDamaged || len(found.rows) != 1 || found.rows[0].record.Override.Status != registry.OutOfService {
+		if err != nil || !found.headerDamaged || len(found.rows) != 1 || found.rows[0].record.Expand().Override.Status != registry.OutOfService {
 			t.Errorf("offset %d: found %+v, %v", offset, found, err)
 		}
 	}

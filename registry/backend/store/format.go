@@ -34,7 +34,7 @@ type state struct {
 
 // encodedRow is a record, and this node's own note that the instance has no lease. The note is never replicated.
 type encodedRow struct {
-	*registry.Record
+	registry.Record
 	// Expired, if it is after the registration, says that the lease has lapsed.
 	Expired registry.Version `json:"expired,omitzero"`
 	// HeardAt is row.heardAt. The first release did not write it.
@@ -44,22 +44,27 @@ type encodedRow struct {
 }
 
 func (r *row) encoded() encodedRow {
-	encoded := encodedRow{Record: &r.record, HeardAt: r.heardAt, Silent: r.silent}
-	if r.heardAt != 0 && r.record.Registered() {
-		encoded.Expired.Time = max(r.heardAt, r.record.Latest().Time+1)
+	encoded := encodedRow{Record: r.record.Expand(), HeardAt: r.heardAt, Silent: r.silent}
+	if r.heardAt != 0 && encoded.Registered() {
+		encoded.Expired.Time = max(r.heardAt, encoded.Latest().Time+1)
 	}
 	return encoded
 }
 
-func (r *row) decode(payload []byte) error {
-	encoded := encodedRow{Record: &r.record}
-	err := jsonv2.Unmarshal(payload, &encoded, asWritten)
-	r.silent = encoded.Silent
+// decode borrows encoded, which would otherwise be most of a start's garbage.
+func (r *row) decode(payload []byte, encoded *encodedRow) error {
+	*encoded = encodedRow{}
+	err := jsonv2.Unmarshal(payload, encoded, asWritten)
+	if instance := encoded.Registration.Instance; instance != nil && instance.Key == encoded.Key {
+		instance.ShareText()
+		encoded.Key = instance.Key
+	}
+	r.record, r.silent = encoded.Compact(), encoded.Silent
 	switch {
 	case encoded.HeardAt != 0:
 		r.heardAt = encoded.HeardAt
-	case !r.record.Registered():
-		r.heardAt = max(r.record.Latest().Time, encoded.Expired.Time, 1)
+	case !encoded.Registered():
+		r.heardAt = max(encoded.Latest().Time, encoded.Expired.Time, 1)
 	case encoded.Expired.After(r.record.Registration.Version):
 		r.heardAt = encoded.Expired.Time - int64(registry.TimingOf(r.record.Registration.Instance).Duration)
 	}

@@ -59,7 +59,7 @@ func (s *Store) enqueue(record registry.Record) (write *batch, giveUp <-chan str
 		return nil, nil, nil // the lease has ended since, and even its tombstone is gone
 	}
 	// A registration or cancel has come through the feed already.
-	if registry.Merge(r.record, record).Same(r.record) {
+	if held := r.record.Expand(); registry.Merge(held, record).Same(held) {
 		if r.batch == nil || !r.endsStoredLease() {
 			return r.batch, s.failing, nil
 		}
@@ -87,13 +87,14 @@ func (s *Store) follow(event registry.Event) {
 		s.rows[event.Key] = r
 	}
 	// The row may hold a change that is committed but not yet applied, and the instance that a tombstone leaves out.
-	record, heardAt := registry.Merge(event.Record, r.record), int64(0)
+	held := r.record.Expand()
+	record, heardAt := registry.Merge(event.Record, held), int64(0)
 	if event.After == nil {
 		heardAt = event.At.Add(-event.Ago).UnixNano()
 	}
 	silent := event.After != nil && event.After.InDoubt()
-	if !record.Same(r.record) || (heardAt == 0) != (r.heardAt == 0) || silent != r.silent {
-		r.record, r.heardAt, r.silent = record, heardAt, silent
+	if !record.Same(held) || (heardAt == 0) != (r.heardAt == 0) || silent != r.silent {
+		r.record, r.heardAt, r.silent = record.Compact(), heardAt, silent
 		s.queue(r)
 	}
 }

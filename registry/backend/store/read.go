@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -104,11 +105,27 @@ func (c *contents) readMeta(meta *bolt.Bucket) error {
 	return json.Unmarshal(payload, &c.state)
 }
 
-func (c *contents) readRecords(records *bolt.Bucket) error {
+func (c *contents) readRecords(records *bolt.Bucket) (err error) {
 	if records == nil {
 		return errors.New("no records bucket")
 	}
+	// Decoding is much of a start, so it uses every core, and the JSON package that reads fastest.
+	var decoders errgroup.Group
+	defer func() { err = cmp.Or(err, decoders.Wait()) }() // after a panic too, since they read the mapping
 	var payloads [][]byte
+	decodeLatest := func() {
+		rows, texts := c.rows[len(c.rows)-len(payloads):], payloads
+		payloads = make([][]byte, 0, decodeShare)
+		decoders.Go(func() error {
+			var scratch encodedRow
+			for i, r := range rows {
+				if err := r.decode(texts[i], &scratch); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
 	if err := records.ForEach(func(key, sealed []byte) error {
 		payload, err := unseal(key, sealed)
 		if err != nil {
@@ -118,24 +135,16 @@ func (c *contents) readRecords(records *bolt.Bucket) error {
 			return errors.New("a record is missing from the index")
 		}
 		payloads, c.rows = append(payloads, payload), append(c.rows, &row{id: binary.BigEndian.Uint64(key)})
+		if len(payloads) == decodeShare {
+			decodeLatest()
+		}
 		return nil
 	}); err != nil {
 		return err
 	}
+	decodeLatest()
 	if uint64(len(c.rows)) != records.Sequence() {
 		return fmt.Errorf("found %d of %d records", len(c.rows), records.Sequence())
 	}
-	// Decoding is most of a start, so it uses every core, and the JSON package that reads fastest.
-	var decoders errgroup.Group
-	for first := 0; first < len(payloads); first += decodeShare {
-		decoders.Go(func() error {
-			for i := first; i < min(first+decodeShare, len(payloads)); i++ {
-				if err := c.rows[i].decode(payloads[i]); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return decoders.Wait()
+	return nil
 }

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -28,39 +30,27 @@ type Restored struct {
 // changes and those just before it belong in deltas. It is zero if the store cannot vouch for one.
 func (s *Store) ServedUntil() time.Time { return s.found.ServedUntil }
 
-// Restore fills a new registry from the store, and from then on stores its changes. Call it once.
+// Restore fills a new registry from the store, and from then on stores its changes. Call it once, before any other use.
 // Tombstones come with their instances, for followers that list recent cancels.
 func (s *Store) Restore(reg *registry.Registry) Restored {
 	restored := Restored{Complete: s.marker.present}
 	if !s.found.Alive.IsZero() {
 		restored.Downtime = max(0, s.opened.Sub(s.found.Alive))
 	}
-	s.mu.Lock()
-	states := make([]registry.State, 0, len(s.rows))
-	for _, r := range s.rows {
+	rows := s.rowsByApp()
+	for _, r := range rows {
 		if r.heardAt == 0 && restored.Downtime-staleAfter > registry.TimingOf(r.record.Registration.Instance).Duration {
 			restored.Dropped++
 			r.heardAt = s.found.Alive.UnixNano()
 			s.queue(r)
 		}
-		state := registry.State{Record: r.record, Liveness: registry.Liveness{Ago: restored.Downtime, Assumed: true, WasSilent: r.silent}}
+		state := registry.State{Record: r.record.Expand(), Liveness: registry.Liveness{Ago: restored.Downtime, Assumed: true, WasSilent: r.silent}}
 		if r.heardAt == 0 {
 			restored.Instances++
 		} else {
 			state.Liveness = registry.Liveness{Ago: time.Since(time.Unix(0, r.heardAt)), Lapsed: true}
 		}
-		states = append(states, state)
 		r.dropCancelledInstance()
-	}
-	s.mu.Unlock()
-
-	if restored.Dropped > 0 {
-		restored.Complete = false
-		s.SetTrusted(false)
-	}
-	restored.Vacated = restored.Complete && restored.Instances == 0 && restored.Downtime < staleAfter &&
-		(len(states) > 0 || !s.found.ServedUntil.IsZero())
-	for _, state := range states {
 		if err := reg.Adopt(state, registry.Origin{Source: registry.FromStore}); err != nil {
 			s.opts.Log.Warn("dropping a stored record", zap.Stringer("instance", state.Key), zap.Error(err))
 		}
@@ -68,6 +58,12 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 			s.forget(state.Key)
 		}
 	}
+	if restored.Dropped > 0 {
+		restored.Complete = false
+		s.SetTrusted(false)
+	}
+	restored.Vacated = restored.Complete && restored.Instances == 0 && restored.Downtime < staleAfter &&
+		(len(rows) > 0 || !s.found.ServedUntil.IsZero())
 	stopFeed, stopForgetting := reg.FollowRecords(nil, s.follow), reg.ObserveForgetting(s.forget)
 	s.unfollow = func() {
 		stopFeed()
@@ -77,9 +73,23 @@ func (s *Store) Restore(reg *registry.Registry) Restored {
 	return restored
 }
 
+// rowsByApp has each follower of a restore fill one app's part of its index at a time, which then stays in the
+// processor's cache. The rows need no lock until the writer starts.
+func (s *Store) rowsByApp() []*row {
+	apps := map[string][]*row{}
+	for key, r := range s.rows {
+		apps[key.App] = append(apps[key.App], r)
+	}
+	rows := make([]*row, 0, len(s.rows))
+	for _, app := range slices.Sorted(maps.Keys(apps)) {
+		rows = append(rows, apps[app]...)
+	}
+	return rows
+}
+
 // dropCancelledInstance saves memory once a cancel is on disk. Only the next start needs the instance, for its deltas.
 func (r *row) dropCancelledInstance() {
-	if !r.record.Registered() {
+	if !r.record.Expand().Registered() {
 		r.record.Registration.Instance = nil
 	}
 }

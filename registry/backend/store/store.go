@@ -79,13 +79,13 @@ type Store struct {
 // row is an instance's record, as it is on disk or is about to be.
 type row struct {
 	// id is the key on disk. Ids only rise, so a group of new instances fills a few pages at the end of the file.
-	id      uint64
-	record  registry.Record
+	id     uint64
+	record registry.CompactRecord
+	// heardAt is when an instance that has no lease was last heard, in epoch nanoseconds. It is 0 if it has one.
+	heardAt int64
 	removed bool
 	// stored is set once some version of the record is on disk.
 	stored bool
-	// heardAt is when an instance that has no lease was last heard, in epoch nanoseconds. It is 0 if it has one.
-	heardAt int64
 	// silent says that its lease is in doubt, which proxies must go on being told after a restart.
 	silent bool
 	// batch is the write that will bring the disk up to date, or nil if it is.

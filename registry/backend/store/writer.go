@@ -35,6 +35,7 @@ func (s *Store) write() {
 		case <-s.wake:
 			runtime.Gosched() // requests that are ready to run join this write, rather than wait for the next
 		case <-chores.C:
+			releasePages(s.db)
 			due = s.marker.isFailing() || time.Since(lastWrite) >= alivePeriod
 		}
 		if s.flush(due) {
@@ -55,7 +56,7 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	applied, proposed, urgent := make([]row, 0, len(b.rows)), []row(nil), map[*row]bool{}
 	for _, r := range b.rows {
 		if change, ok := b.proposed[r]; ok {
-			proposed, urgent[r] = append(proposed, row{id: r.id, removed: r.removed, heardAt: r.heardAt, silent: r.silent, record: registry.Merge(r.record, change)}), true
+			proposed, urgent[r] = append(proposed, row{id: r.id, removed: r.removed, heardAt: r.heardAt, silent: r.silent, record: r.merged(change)}), true
 			continue
 		}
 		if applied = append(applied, *r); r.endsStoredLease() {
@@ -78,6 +79,10 @@ func (s *Store) flush(evenIfEmpty bool) bool {
 	s.settle(b, urgent, time.Since(now.Alive), size)
 	close(b.done)
 	return true
+}
+
+func (r *row) merged(change registry.Record) registry.CompactRecord {
+	return registry.Merge(r.record.Expand(), change).Compact()
 }
 
 // writeBatch puts the proposals in its last transaction, so that they are on disk only if it succeeds.
@@ -131,7 +136,7 @@ func (s *Store) settle(b *batch, urgent map[*row]bool, took time.Duration, size 
 			continue
 		}
 		if change, ok := b.proposed[r]; ok && !r.removed {
-			r.record = registry.Merge(r.record, change)
+			r.record = r.merged(change)
 		}
 		if r.stored = true; r.batch == b {
 			r.batch = nil

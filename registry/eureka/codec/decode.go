@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	"unique"
 
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -75,7 +74,7 @@ func decode(object tree, format Format) (Decoded, error) {
 	if format == JSON { // Eureka's XML reader does not do this
 		instance.AppGroupName = strings.ToUpper(instance.AppGroupName)
 	}
-	instance.App, instance.VIPAddress, instance.SecureVIPAddress = shared(instance.App), shared(instance.VIPAddress), shared(instance.SecureVIPAddress)
+	instance.ShareText()
 	identify(instance, format == JSON && f.get("instanceId") == nil)
 	decoded := Decoded{Instance: instance, Action: Action(strings.ToUpper(f.trimmed("actionType")))}
 	if override := f.status("overriddenStatus"); override != registry.Unknown {
@@ -97,9 +96,6 @@ func decode(object tree, format Format) (Decoded, error) {
 	}
 	return decoded, nil
 }
-
-// shared lets instances hold one copy of a name, which is then also quick to compare.
-func shared(name string) string { return unique.Make(name).Value() }
 
 // identify gives an instance the id that its client will use in heartbeats.
 // Early Spring Cloud releases kept it in metadata, where Spring's server looks if JSON has no instanceId at all.
