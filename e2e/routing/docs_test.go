@@ -12,7 +12,7 @@ import (
 func TestExamplesInTheManualLoad(t *testing.T) {
 	t.Parallel()
 	var examples [][]string
-	for _, page := range []string{"routing.md", "routes.md", "gateway-filters.md"} {
+	for _, page := range []string{"routing.md", "routes.md", "gateways.md"} {
 		found := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(harness.ReadFile(t, harness.Root(t, "docs", page)), -1)
 		if len(found) == 0 {
 			t.Fatalf("%s has no examples", page)
