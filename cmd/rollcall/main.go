@@ -42,14 +42,16 @@ func execute(ctx context.Context) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		newServeCommand(), newAgentCommand(), newSidecarCommand(), newVersionCommand(),
-		newBootstrapCommand(), newCheckCommand(), newCredentialCommand(), newRenderCommand(), newSchemaCommand(),
-		newStatusCommand(), newServicesCommand(), newInstancesCommand(), newProxiesCommand(), newEventsCommand(), newExplainCommand(),
-		newDrainCommand(), newUndrainCommand(), newEvictCommand(), newReleaseCommand(), newBackupCommand(), newRestoreCommand(),
-		newImportCommand(), newDiffCommand(), newMigrationCommand(), newRolloutCommand(), newTrafficCommand(), newAllowCommand(),
-		newIdentityCommand(),
-	)
+	addGroup(root, "Run", newServeCommand(), newAgentCommand(), newSidecarCommand())
+	addGroup(root, "Look",
+		newStatusCommand(), newServicesCommand(), newInstancesCommand(), newProxiesCommand(), newTrafficCommand(), newEventsCommand(), newExplainCommand())
+	addGroup(root, "Operate",
+		newDrainCommand(), newUndrainCommand(), newEvictCommand(), newReleaseCommand(), newRolloutCommand(), newIdentityCommand(),
+		newBackupCommand(), newRestoreCommand())
+	addGroup(root, "Configure", newCheckCommand(), newCredentialCommand(), newAllowCommand(), newBootstrapCommand(), newRenderCommand(), newSchemaCommand())
+	addGroup(root, "Migrate from Eureka", newImportCommand(), newDiffCommand(), newMigrationCommand())
+	root.AddCommand(newVersionCommand())
+
 	started := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
@@ -68,4 +70,13 @@ func execute(ctx context.Context) int {
 		fmt.Fprintln(os.Stderr, "rollcall:", exit.err)
 	}
 	return exit.code
+}
+
+// addGroup lists commands under a heading of their own in the help.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
 }

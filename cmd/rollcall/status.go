@@ -14,7 +14,7 @@ import (
 func newStatusCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
 		Use:   "status",
-		Short: "Show a node's health, its cluster, and what self-preservation holds",
+		Short: "Show whether the node, its cluster, its services and its proxies are well",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, r *remote, _ []string) error {
 		status, err := get[admin.Status](ctx, r, "status", nil)
