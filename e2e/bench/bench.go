@@ -5,6 +5,7 @@ package main
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/load"
@@ -26,6 +27,7 @@ type bench struct {
 	options
 
 	background sync.WaitGroup
+	blamed     atomic.Pointer[string]
 	mu         sync.Mutex
 	lines      []report.Line
 }

@@ -32,24 +32,11 @@ type server struct {
 	rollcall *harness.Server
 }
 
-// about names a server in each failure, since a part drives several in the same way.
-type about struct {
-	harness.T
-	server string
-}
-
-func (a about) Errorf(format string, args ...any) {
-	a.T.Errorf("%s: %s", a.server, fmt.Sprintf(format, args...))
-}
-func (a about) Fatalf(format string, args ...any) {
-	a.T.Fatalf("%s: %s", a.server, fmt.Sprintf(format, args...))
-}
-
 func (b *bench) newRollcall(args ...string) *harness.Server {
 	if b.profiles != "" {
 		args = append(args, "--pprof")
 	}
-	return harness.NewServer(b, args...)
+	return harness.NewServer(about{b, "Rollcall"}, args...)
 }
 
 func (b *bench) measured(r *harness.Server) *server {
@@ -67,7 +54,9 @@ func (b *bench) startBaseline(name, kind string) *server {
 		harness.Must(b, harness.Exec(harness.Root(b), "go", "build", "-buildvcs=false", "-o", path, "./e2e/bench/baseline"))
 	})
 	addr, xdsAddr := harness.FreeAddr(b), harness.FreeAddr(b)
-	process := harness.Start(b, harness.Command{Name: name, Path: path, Args: []string{kind, addr, xdsAddr}})
+	process := harness.Start(about{b, name}, harness.Command{
+		Name: name, Path: path, Args: []string{kind, addr, xdsAddr}, Env: []string{"GRPC_GO_LOG_SEVERITY_LEVEL=warning"},
+	})
 	process.Await(harness.Patience, func() error { return harness.Listening(addr) })
 	return &server{Process: process, Client: load.NewClient(about{b, name}, addr), name: name, xdsAddr: xdsAddr}
 }

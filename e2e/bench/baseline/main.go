@@ -39,7 +39,9 @@ func main() {
 	var handler http.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	if build := controlPlanes[os.Args[1]]; build != nil {
 		xds, publish := build(grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
-		listener, err := net.Listen("tcp", os.Args[3])
+		// gRPC gives a plain TCP connection a user timeout of 20 s. With Go's keepalive probes, 15 s apart, Linux then
+		// resets an idle connection if one probe is lost, as can happen when thousands fall due together.
+		listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", os.Args[3])
 		if err != nil {
 			log.Fatal(err)
 		}
