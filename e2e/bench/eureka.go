@@ -167,6 +167,12 @@ func (b *bench) heartbeats(ours, eureka *server) {
 	}
 }
 
+// launch starts a server and waits until it is ready, in a way that can be timed.
+func (b *bench) launch(r *harness.Server) {
+	r.Launch()
+	load.Poll(b, time.Millisecond, "a start", func() bool { return r.Get("/readyz").OK() == nil })
+}
+
 // restarts times a start after kill -9, and checks that everything came back.
 func (b *bench) restarts(s *server) report.Series {
 	starts := b.repeat(func() float64 { return b.restart(s) })

@@ -30,6 +30,8 @@ func (b *bench) growth() {
 	for _, scenario := range []func(*bench) []figure{
 		(*bench).largeService, (*bench).manyServices, (*bench).heavyMetadata, (*bench).massEviction,
 		(*bench).policyReload, (*bench).view, (*bench).firstCalls, (*bench).operators,
+		(*bench).trafficQueries, (*bench).rolloutStep, (*bench).manyRollouts, (*bench).dnsOfFleet, (*bench).dnsOfLargeService,
+		(*bench).certificates, (*bench).regionCopy,
 	} {
 		tenth := &bench{T: b.T, options: b.options}
 		tenth.shrink, tenth.profiles = min(10*b.shrink, 100), ""
@@ -40,18 +42,30 @@ func (b *bench) growth() {
 	}
 }
 
-// cpuAfterChange is the CPU time of a read that follows a change, so that no cache has the whole answer.
-func (b *bench) cpuAfterChange(s *server, path string) report.Series {
-	const reads = 10
-	request := load.NewRequest("GET", path, "", load.AcceptJSON)
-	s.Do(request)
+// cpuAfterChange is the CPU time of reads that follow a change, so that no cache has the whole answer.
+func (b *bench) cpuAfterChange(s *server, paths ...string) report.Series {
+	// Slow reads are tried less often. A collection of the whole heap falls on one try or another, so the median counts.
+	const fewest, most = 3, 10
+	read := func() {
+		for _, path := range paths {
+			s.Do(load.NewRequest("GET", path, "", load.AcceptJSON))
+		}
+	}
+	read()
 	return b.repeat(func() float64 {
 		var cpu report.Series
-		for range reads {
+		for more := load.For(b.seconds(1) / 3); len(cpu) < fewest || len(cpu) < most && more(1); {
 			s.Do(s.Next().Request(b))
-			cpu = append(cpu, cpuDuring(func() { s.Do(request) }, s))
+			cpu = append(cpu, s.cpuUntilAsleep(read))
 		}
-		return cpu.Median() // a collection of the whole heap falls on one read or another
+		return cpu.Median()
+	})
+}
+
+// command is how long the binary takes to run with some arguments against a server.
+func (b *bench) command(s *server, args ...string) report.Series {
+	return b.repeat(func() float64 {
+		return timed(func() { harness.Succeed(b, append(args, "--server", s.rollcall.URL)...) })
 	})
 }
 
@@ -184,9 +198,7 @@ func (b *bench) operators() (figures []figure) {
 		figures = append(figures, figure{size + "CPU for `" + path + "`", inProportion, b.cpuAfterChange(s, path)})
 	}
 	for _, command := range []string{"status", "services", "instances"} {
-		figures = append(figures, figure{size + "`rollcall " + command + "`", inProportion, b.repeat(func() float64 {
-			return timed(func() { harness.Succeed(b, command, "--server", s.rollcall.URL) })
-		})})
+		figures = append(figures, figure{size + "`rollcall " + command + "`", inProportion, b.command(s, command)})
 	}
 	return figures
 }
