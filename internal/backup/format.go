@@ -15,6 +15,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
@@ -95,9 +96,11 @@ func read(r io.Reader, visit func(it item, size int) error) (Header, error) {
 		return header, lines.failed()
 	case err != nil || header.Kind != kind || header.Format < 1:
 		return header, errors.New("it is not a Rollcall backup")
-	case header.Format > formatVersion:
-		return header, fmt.Errorf("it was written by a newer release of Rollcall (format %d; this release reads up to %d)", header.Format, formatVersion)
-	case header.Instances < 0 || header.Instances > maxInstances:
+	}
+	if err := saved.CheckFormat(header.Format, formatVersion); err != nil {
+		return header, fmt.Errorf("it was %w", err)
+	}
+	if header.Instances < 0 || header.Instances > maxInstances {
 		return header, fmt.Errorf("it claims %d instances, and the limit is %d", header.Instances, maxInstances)
 	}
 	header.decisions = first.Decisions

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 
 	"go.yaml.in/yaml/v3"
@@ -11,8 +10,8 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
 
-// lastGoodFormat goes up with any change that an older release would misread.
-const lastGoodFormat = 1
+// LastGoodFormat goes up with any change that an older release would misread.
+const LastGoodFormat = 1
 
 // LastGood is the policy in force, for a later start to fall back on. It holds no settings and no credentials,
 // but a filter's configuration may include a secret.
@@ -27,7 +26,7 @@ type LastGood struct {
 // LastGood returns the policy in force.
 func (l *Loader) LastGood() LastGood {
 	c := l.Current()
-	saved := LastGood{Format: lastGoodFormat, Files: map[string]string{}}
+	saved := LastGood{Format: LastGoodFormat, Files: map[string]string{}}
 	for path, file := range c.files {
 		if path != l.sources.Path {
 			saved.Files[filepath.Base(path)] = policyText(file.File.File)
@@ -44,9 +43,6 @@ func policyText(file policy.File) string {
 
 // Recall puts the loader in the state that a server would be in had it run with the saved policy until now.
 func (l *Loader) Recall(saved LastGood) error {
-	if saved.Format != lastGoodFormat {
-		return fmt.Errorf("it has format %d, and this release reads %d", saved.Format, lastGoodFormat)
-	}
 	before := *l.Current()
 	main := before.files[l.sources.Path]
 	before.files = fileSet{l.sources.Path: main}

@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
-	"fmt"
 	"maps"
+
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 )
 
 const lastViewFormat = 1
@@ -40,19 +41,15 @@ func (b *Bridge) LastView() []byte {
 
 // Recall imports an earlier LastView for each namespace that has not been loaded.
 func (b *Bridge) Recall(text []byte) error {
-	var view lastView
-	if err := json.Unmarshal(text, &view); err != nil {
-		return err
+	view, err := saved.Decode[lastView](text, lastViewFormat)
+	if err == nil {
+		text, err = saved.Inflate(view.Gzip)
 	}
-	if view.Format != lastViewFormat {
-		return fmt.Errorf("it has format %d, and this release reads format %d", view.Format, lastViewFormat)
-	}
-	zip, err := gzip.NewReader(bytes.NewReader(view.Gzip))
 	if err != nil {
 		return err
 	}
 	var all map[string]map[string]imported
-	if err := json.NewDecoder(zip).Decode(&all); err != nil {
+	if err := json.Unmarshal(text, &all); err != nil {
 		return err
 	}
 	for _, n := range b.sorted() {

@@ -1,13 +1,10 @@
 package region
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/json"
-	"fmt"
-	"io"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry/eureka/codec"
 )
 
@@ -39,22 +36,14 @@ func (r *Region) LastView() []byte {
 
 // Recall puts an earlier LastView in force, unless the region has answered.
 func (r *Region) Recall(text []byte) error {
-	var view lastView
-	if err := json.Unmarshal(text, &view); err != nil {
-		return err
+	view, err := saved.Decode[lastView](text, lastViewFormat)
+	if err == nil {
+		text, err = saved.Inflate(view.Gzip)
 	}
-	if view.Format != lastViewFormat {
-		return fmt.Errorf("it has format %d, and this release reads format %d", view.Format, lastViewFormat)
-	}
-	zip, err := gzip.NewReader(bytes.NewReader(view.Gzip))
 	if err != nil {
 		return err
 	}
-	body, err := io.ReadAll(zip)
-	if err != nil {
-		return err
-	}
-	list, err := codec.DecodeList(body)
+	list, err := codec.DecodeList(text)
 	if err == nil {
 		r.follower.Seed(list, view.From, view.SyncedAt)
 	}

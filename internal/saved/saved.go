@@ -3,8 +3,10 @@ package saved
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -63,6 +65,18 @@ type Value struct {
 // New returns a Value that writes nothing until Set is called.
 func New(slot Slot, log *zap.Logger) *Value {
 	return &Value{Slot: slot, log: log.With(zap.Stringer("in", slot)), unsaved: make(chan struct{}, 1)}
+}
+
+// Recall gives the saved text to take. If there is one and it cannot be used, the log says so, and calls it what.
+func (v *Value) Recall(ctx context.Context, what string, take func([]byte) error) error {
+	text, err := v.Read(ctx)
+	if err == nil {
+		err = take(text)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(ctx.Err(), context.Canceled) {
+		v.log.Warn("cannot read "+what, zap.Error(err))
+	}
+	return err
 }
 
 // Set has what text returns written soon, unless that is nil. Any goroutine may call text, and more than once.

@@ -2,16 +2,13 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
@@ -91,13 +88,7 @@ func (n *node) recallSidecars() {
 	if n.sidecars == nil {
 		return
 	}
-	text, err := n.sidecars.Read(context.Background())
-	if err == nil {
-		err = n.identity.Recall(text)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Warn("cannot read the list of known sidecars", zap.Stringer("in", n.sidecars), zap.Error(err))
-	}
+	_ = n.sidecars.Recall(context.Background(), "the list of known sidecars", n.identity.Recall)
 	n.sidecars.Set(n.identity.Remembered)
 }
 

@@ -2,9 +2,7 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"go.uber.org/zap"
@@ -69,18 +67,9 @@ func (n *node) loadKubernetes(ctx context.Context, bridge *kubernetes.Bridge, la
 	if bridge.AwaitLoad(brief) || !n.gate.AwaitRegistry(ctx) {
 		return
 	}
-	if lastView != nil {
-		text, err := lastView.Read(ctx)
-		if err == nil {
-			err = bridge.Recall(text)
-		}
-		if err == nil {
-			n.log.Warn("Kubernetes has not answered, so what was last imported is in force", zap.Stringer("from", lastView))
-			return
-		}
-		if !errors.Is(err, fs.ErrNotExist) && ctx.Err() == nil {
-			n.log.Warn("cannot read what was last imported from Kubernetes", zap.Stringer("in", lastView), zap.Error(err))
-		}
+	if lastView != nil && lastView.Recall(ctx, "what was last imported from Kubernetes", bridge.Recall) == nil {
+		n.log.Warn("Kubernetes has not answered, so what was last imported is in force", zap.Stringer("from", lastView))
+		return
 	}
 	if !n.backend.standalone {
 		bridge.AwaitLoad(ctx)

@@ -77,10 +77,7 @@ func (n *node) keepPolicy(ctx context.Context) error {
 func (n *node) recallPolicy(ctx context.Context, store saved.Slot) error {
 	text, err := store.Read(ctx)
 	if err == nil {
-		var last config.LastGood
-		if err = json.Unmarshal(text, &last); err == nil {
-			err = n.recallFrom(store, last)
-		}
+		err = n.recallFrom(store, text)
 	}
 	switch {
 	case err == nil || len(n.settings.Peer) > 0 && n.recallFromPeers(ctx):
@@ -95,13 +92,16 @@ func (n *node) recallFromPeers(ctx context.Context) bool {
 	return slices.ContainsFunc(n.others.servers, func(peer *client.Client) bool {
 		ctx, cancel := context.WithTimeout(ctx, lastGoodTimeout)
 		defer cancel()
-		last, err := jsonapi.Get[config.LastGood](ctx, &jsonapi.Client{URL: peer.Root(), User: peer.User(), Transport: n.others}, lastGoodRoute, nil)
-		return err == nil && n.recallFrom(peer, last) == nil
+		text, err := jsonapi.Get[json.RawMessage](ctx, &jsonapi.Client{URL: peer.Root(), User: peer.User(), Transport: n.others}, lastGoodRoute, nil)
+		return err == nil && n.recallFrom(peer, text) == nil
 	})
 }
 
-func (n *node) recallFrom(source fmt.Stringer, last config.LastGood) error {
-	err := n.loader.Recall(last)
+func (n *node) recallFrom(source fmt.Stringer, text []byte) error {
+	last, err := saved.Decode[config.LastGood](text, config.LastGoodFormat)
+	if err == nil {
+		err = n.loader.Recall(last)
+	}
 	if err == nil {
 		n.log.Warn("a policy file is broken, so the last good policy is in force", zap.Stringer("from", source))
 	}

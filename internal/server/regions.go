@@ -2,15 +2,11 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/config"
@@ -70,13 +66,7 @@ func (n *node) keepRegion(name string, followed *region.Region) (recall func(con
 		}
 		ctx, cancel := context.WithTimeout(ctx, recallWait)
 		defer cancel()
-		text, err := lastView.Read(ctx)
-		if err == nil {
-			err = followed.Recall(text)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			n.log.Warn("cannot read the last copy of region "+name, zap.Stringer("in", lastView), zap.Error(err))
-		}
+		_ = lastView.Recall(ctx, "the last copy of region "+name, followed.Recall)
 	}
 }
 

@@ -2,10 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-
-	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/saved"
 )
@@ -40,17 +36,10 @@ func (n *node) keepHosts() {
 	hosts.BytesPerSecond = hostsPerSecond
 	n.catalog.OnHostsChange(hosts.Rewrite)
 	recall := func(ctx context.Context) {
-		text, err := hosts.Read(ctx)
-		if err == nil {
-			err = n.catalog.RecallHosts(text)
+		_ = hosts.Recall(ctx, "the remembered addresses of host names", n.catalog.RecallHosts)
+		if ctx.Err() == nil {
+			hosts.Set(n.catalog.Hosts)
 		}
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			n.log.Warn("cannot read the remembered addresses of host names", zap.Stringer("in", hosts), zap.Error(err))
-		}
-		hosts.Set(n.catalog.Hosts)
 	}
 	if n.backend.dir != "" {
 		recall(context.Background())

@@ -3,13 +3,11 @@ package server
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"strings"
-
-	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/admin"
 	"github.com/rollcall-mesh/rollcall/internal/auth"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/internal/traffic"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 	"github.com/rollcall-mesh/rollcall/snapshot"
@@ -75,17 +73,8 @@ func (n *node) keepCallers() {
 		}
 	})
 	recall := func(ctx context.Context) {
-		text, err := callers.Read(ctx)
-		if err == nil {
-			err = n.traffic.RecallHistory(text)
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			n.log.Warn("cannot read the saved list of callers", zap.Stringer("in", callers), zap.Error(err))
-		}
-		if !errors.Is(err, traffic.ErrNewerFormat) {
+		err := callers.Recall(ctx, "the saved list of callers", n.traffic.RecallHistory)
+		if ctx.Err() == nil && !errors.Is(err, saved.ErrNewerFormat) {
 			callers.Set(n.traffic.History)
 		}
 	}

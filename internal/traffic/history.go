@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/internal/words"
 )
@@ -28,9 +27,6 @@ const (
 	maxNews       = 10_000
 	historyFormat = 1
 )
-
-// ErrNewerFormat says that a later Rollcall saved the history, which must then be left as it is.
-var ErrNewerFormat = errors.New("a later version of Rollcall wrote it")
 
 // call says when a caller last called a service. It is stored, so a tag may not change.
 type call struct {
@@ -183,13 +179,9 @@ func (t *Traffic) History() []byte {
 
 // RecallHistory adds what History returned to what is known.
 func (t *Traffic) RecallHistory(text []byte) error {
-	var saved savedHistory
-	err := json.Unmarshal(text, &saved)
-	if saved.Format > historyFormat {
-		return fmt.Errorf("it has format %d: %w", saved.Format, ErrNewerFormat)
-	}
+	recalled, err := saved.Decode[savedHistory](text, historyFormat)
 	if err == nil {
-		t.history.mergeSaved(saved)
+		t.history.mergeSaved(recalled)
 	}
 	return err
 }

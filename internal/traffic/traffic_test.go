@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/internal/traffic"
 	"github.com/rollcall-mesh/rollcall/snapshot"
 )
@@ -108,14 +109,14 @@ func TestCallersAreRememberedFor30DaysByEveryNode(t *testing.T) {
 		f.nodes[1].down.Store(false)
 		f.start(0)
 		pass(3 * time.Second)
-		saved := f.nodes[0].History()
+		history := f.nodes[0].History()
 		f.nodes[1].down.Store(true)
 		f.start(0)
 		wantCallers("")
-		if err := f.nodes[0].RecallHistory(saved); err != nil {
+		if err := f.nodes[0].RecallHistory(history); err != nil {
 			t.Fatal(err)
 		}
-		if err := f.nodes[0].RecallHistory([]byte(`{"format": 2, "calls": {}}`)); !errors.Is(err, traffic.ErrNewerFormat) {
+		if err := f.nodes[0].RecallHistory([]byte(`{"format": 2, "calls": {}}`)); !errors.Is(err, saved.ErrNewerFormat) {
 			t.Errorf("a newer format gives %v", err)
 		}
 		// Nothing needs to run for the month to pass.

@@ -17,15 +17,13 @@ const stateFile = "views.json"
 // the earlier ones. A file that names none is in the first.
 const formatVersion = 1
 
-var errNewerFormat = errors.New("written by a newer release of Rollcall")
-
 type fileHeader struct {
 	Format int `json:"format"`
 }
 
 // CheckDir refuses a data directory whose views a newer release has stored, since New would replace them.
 func CheckDir(dir string) error {
-	if _, err := loadState(dir); errors.Is(err, errNewerFormat) {
+	if _, err := loadState(dir); errors.Is(err, saved.ErrNewerFormat) {
 		return fmt.Errorf("%w: run that release, or choose another --data-dir", err)
 	}
 	return nil // New logs any other fault, and starts from the config
@@ -46,8 +44,8 @@ func readState(ctx context.Context, slot saved.Slot) (state NodeState, err error
 	if err := json.Unmarshal(text, &header); err != nil {
 		return state, fmt.Errorf("%s: %w", slot, err)
 	}
-	if header.Format > formatVersion {
-		return state, fmt.Errorf("%s was %w", slot, errNewerFormat)
+	if err := saved.CheckFormat(header.Format, formatVersion); err != nil {
+		return state, fmt.Errorf("%s was %w", slot, err)
 	}
 	err = json.Unmarshal(text, &state)
 	return state, err

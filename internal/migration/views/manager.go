@@ -179,7 +179,7 @@ func (m *Manager) restoreShared(ctx context.Context) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	if !errors.Is(err, errNewerFormat) {
+	if !errors.Is(err, saved.ErrNewerFormat) {
 		m.shared = m.opts.Shared
 	}
 	m.restore(state, err)

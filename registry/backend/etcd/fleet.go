@@ -33,6 +33,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -138,7 +139,7 @@ func (f *Fleet) follow(event registry.Event) {
 }
 
 // Run keeps the registry and etcd in step until ctx is done, then stores what is left and leaves the fleet.
-// It outlasts any outage. Its only errors are ErrNewerFormat and ErrOldEtcd, before anything has been loaded.
+// It outlasts any outage. Its only errors are saved.ErrNewerFormat and ErrOldEtcd, before anything has been loaded.
 func (f *Fleet) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var asking sync.WaitGroup
@@ -150,7 +151,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if (errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrOldEtcd)) && f.previous == nil {
+		if (errors.Is(err, saved.ErrNewerFormat) || errors.Is(err, ErrOldEtcd)) && f.previous == nil {
 			return err
 		}
 		f.noteFault(err)

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -12,15 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
 // formatVersion goes up with any change that an older release would misread. Every later release must read
 // the sample in e2e/etcd/testdata. The layout is described in docs/etcd.md.
 const formatVersion = 1
-
-// ErrNewerFormat means that the prefix has been left as it was found.
-var ErrNewerFormat = errors.New("written by a newer release of Rollcall")
 
 // layout names the keys below one prefix.
 type layout struct {
@@ -67,8 +64,8 @@ func checkHeader(key, value []byte) error {
 	if err := json.Unmarshal(value, &c); err != nil || c.Format < 1 {
 		return fmt.Errorf("key %s is not Rollcall's: choose another prefix", key)
 	}
-	if c.Format > formatVersion {
-		return fmt.Errorf("key %s was %w: run that release, or choose another prefix", key, ErrNewerFormat)
+	if err := saved.CheckFormat(c.Format, formatVersion); err != nil {
+		return fmt.Errorf("key %s was %w: run that release, or choose another prefix", key, err)
 	}
 	return nil
 }

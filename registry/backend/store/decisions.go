@@ -18,6 +18,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/atomicfile"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
@@ -58,12 +59,10 @@ func ReadDecisions(dir string, log *zap.Logger) (*DecisionFile, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
-	var encoded encodedDecisions
-	err = json.Unmarshal(text, &encoded) // its error might quote a secret
-	if encoded.Format > decisionsFormat {
-		return nil, explain(f.path, fmt.Errorf("%w (format %d; this release reads up to %d)", ErrNewerFormat, encoded.Format, decisionsFormat))
-	}
-	if err != nil || encoded.Format < 1 {
+	encoded, err := saved.Decode[encodedDecisions](text, decisionsFormat)
+	if errors.Is(err, ErrNewerFormat) {
+		return nil, explain(f.path, err)
+	} else if err != nil { // it might quote a secret
 		return nil, fmt.Errorf("%s is %w. It has not been changed. Move it away to start without it, and get it back from a peer or with `rollcall restore`", f.path, ErrDamaged)
 	}
 	f.found = encoded.Decisions

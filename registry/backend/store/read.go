@@ -16,6 +16,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 )
 
 // decodeShare is how many records one goroutine decodes.
@@ -95,8 +97,8 @@ func (c *contents) readMeta(meta *bolt.Bucket) error {
 	if err != nil || version < 1 {
 		return errors.New("no format version")
 	}
-	if version > formatVersion {
-		return fmt.Errorf("%w (format %d; this release reads up to %d)", ErrNewerFormat, version, formatVersion)
+	if err := saved.CheckFormat(version, formatVersion); err != nil {
+		return err
 	}
 	payload, err := unseal(stateKey, meta.Get(stateKey))
 	if err != nil {

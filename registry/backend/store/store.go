@@ -17,6 +17,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/saved"
 	"github.com/rollcall-mesh/rollcall/registry"
 )
 
@@ -27,7 +28,7 @@ const FileName = "registry.db"
 var (
 	ErrInUse       = errors.New("in use by another process")
 	ErrDamaged     = errors.New("damaged")
-	ErrNewerFormat = errors.New("written by a newer release of Rollcall")
+	ErrNewerFormat = saved.ErrNewerFormat
 )
 
 var (
