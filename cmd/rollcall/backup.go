@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,17 +19,27 @@ func newBackupCommand() *cobra.Command {
 	command, _ := newRemoteCommand(&cobra.Command{
 		Use:               "backup FILE",
 		Short:             "Save a running server's instances, drains and metadata edits to a file",
+		Long:              "Backup saves a running server's instances, drains and metadata edits. A FILE of - is standard output.",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeFiles,
 	}, func(ctx context.Context, r *remote, args []string) error {
-		saved, err := jsonapi.Try(ctx, r.servers, func(server *jsonapi.Client) (backup.Header, error) { return backup.Save(ctx, server, args[0]) })
+		file, err := jsonapi.Try(ctx, r.servers, func(server *jsonapi.Client) (*backup.File, error) { return backup.Fetch(ctx, server) })
 		if err != nil {
 			return err
 		}
-		if r.wantsJSON() {
-			return r.out.json(saved)
+		name, summary := args[0], r.out
+		if name == "-" {
+			name, summary, err = "standard output", r.errOut, file.Write(r.out)
+		} else {
+			err = file.Save(name)
 		}
-		r.out.line("Saved %s to %s.", words.Plural(saved.Instances, "instance"), args[0])
+		if err != nil {
+			return fmt.Errorf("the backup was not saved: %w", err)
+		}
+		if r.wantsJSON() {
+			return summary.json(file.Header)
+		}
+		summary.line("Saved %s to %s.", words.Plural(file.Instances, "instance"), name)
 		return nil
 	})
 	return command
@@ -38,15 +50,15 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Merge a backup into a running server",
 		Long: "Restore adds what the server lacks, and undoes nothing that was written after the backup. An instance whose lease\n" +
-			"has run out since then is not listed, but is still drained if it returns. It is safe to run twice.",
+			"has run out since then is not listed, but is still drained if it returns. It is safe to run twice.\n" +
+			"A FILE of - is standard input.",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeFiles,
 	}, func(ctx context.Context, r *remote, args []string) error {
-		file, err := backup.Open(args[0])
+		file, err := readBackup(args[0])
 		if err != nil {
 			return err
 		}
-		defer file.Close()
 		restored, err := jsonapi.Try(ctx, r.servers, func(server *jsonapi.Client) (backup.Restored, error) { return file.Restore(ctx, server) })
 		if err != nil {
 			return err
@@ -67,4 +79,20 @@ func newRestoreCommand() *cobra.Command {
 		return nil
 	})
 	return command
+}
+
+func readBackup(path string) (_ *backup.File, err error) {
+	name, source := "standard input", os.Stdin
+	if path != "-" {
+		if source, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer source.Close()
+		name = path
+	}
+	file, err := backup.Read(source)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be restored: %w", name, err)
+	}
+	return file, nil
 }

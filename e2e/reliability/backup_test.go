@@ -126,6 +126,23 @@ func TestALargeBackupIsRestoredInPartsOrRefusedWhole(t *testing.T) {
 	harness.Expect(t, harness.Rollcall(t, "restore", path, "--server", small.URL), 1, "max-instances")
 }
 
+func TestABackupGoesThroughAPipe(t *testing.T) {
+	t.Parallel()
+	source, target, dir := harness.StartServer(t), harness.StartServer(t), t.TempDir()
+	harness.Must(t, source.Eureka().Post(orders(t, "a")).OK())
+	pipe := func(filter string) harness.Result {
+		script := `"$0" backup - --server "$1" | ` + filter + ` | "$0" restore - --server "$2"`
+		return harness.Run(t, harness.Command{Path: "sh", Args: []string{"-c", script, harness.Binary(t), source.URL, target.URL}, Dir: dir})
+	}
+	harness.Expect(t, pipe(`sed '$d'`), 1, "standard input cannot be restored: it is cut short")
+	harness.Must(t, target.Eureka().HasStatus("a", harness.Absent))
+	harness.Expect(t, pipe("cat"), 0, "Saved 1 instance to standard output", "Restored 1 instance")
+	harness.Must(t, target.Eureka().HasStatus("a", "UP"))
+	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
+		t.Errorf("the commands left %v: %v", files, err)
+	}
+}
+
 func TestABackupIsRefusedUnlessItIsAllowedAndComplete(t *testing.T) {
 	t.Parallel()
 	path := harness.WriteFile(t, "backup", "")

@@ -2,9 +2,10 @@ package backup
 
 import (
 	"bytes"
+	"cmp"
+	"compress/gzip"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,60 +26,64 @@ const (
 
 var errSilent = fmt.Errorf("nothing came for %v", patience)
 
-// Save replaces the file at path with a server's backup, if that arrives whole.
-func Save(ctx context.Context, server *jsonapi.Client, path string) (header Header, err error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return header, fmt.Errorf("%s is not a regular file", path)
+// File is a backup that has been checked from end to end. It is held compressed in memory, so it can come from a
+// pipe, and nothing of a damaged one is passed on.
+type File struct {
+	Header
+	packed []byte
+}
+
+// Read takes a whole backup.
+func Read(r io.Reader) (*File, error) { return pack(r, func() {}) }
+
+func pack(r io.Reader, progress func()) (*File, error) {
+	var packed bytes.Buffer
+	zip, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
+	header, err := read(io.TeeReader(r, zip), func(item, int) error {
+		progress()
+		return nil
+	})
+	if err = cmp.Or(err, zip.Close()); err != nil {
+		return nil, err
 	}
+	return &File{header, packed.Bytes()}, nil
+}
+
+// Fetch takes a server's backup, if that arrives whole.
+func Fetch(ctx context.Context, server *jsonapi.Client) (*File, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(patience, func() { cancel(errSilent) })
 	defer silence.Stop()
 	body, err := server.Send(ctx, http.MethodGet, BackupRoute, nil, nil)
 	if err != nil {
-		return header, err
-	}
-	defer body.Close()
-	err = atomicfile.Write(path, func(file io.Writer) (err error) {
-		header, err = read(io.TeeReader(body, file), func(item, int) error {
-			silence.Reset(patience)
-			return nil
-		})
-		return err
-	})
-	if err != nil {
-		return header, fmt.Errorf("the backup from %s was not saved: %w", server.URL, err)
-	}
-	return header, nil
-}
-
-// File is a backup that has been checked from end to end.
-type File struct {
-	Header
-	file *os.File
-}
-
-// Open checks the backup at path. Close the file afterwards.
-func Open(path string) (*File, error) {
-	file, err := os.Open(path)
-	if err != nil {
 		return nil, err
 	}
-	f := &File{file: file}
-	if f.Header, err = f.read(func(item, int) error { return nil }); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s cannot be restored: %w", path, err), file.Close())
+	defer body.Close()
+	file, err := pack(body, func() { silence.Reset(patience) })
+	if err != nil {
+		return nil, fmt.Errorf("the backup from %s was not saved: %w", server.URL, err)
 	}
-	return f, nil
+	return file, nil
 }
 
-// Close releases the file.
-func (f *File) Close() error { return f.file.Close() }
+func (f *File) text() io.Reader {
+	zip, _ := gzip.NewReader(bytes.NewReader(f.packed)) // pack wrote it
+	return zip
+}
 
-func (f *File) read(visit func(item, int) error) (Header, error) {
-	if _, err := f.file.Seek(0, io.SeekStart); err != nil {
-		return Header{}, errors.New("it is not a regular file")
+// Write sends the backup on as it came.
+func (f *File) Write(w io.Writer) error {
+	_, err := io.Copy(w, f.text())
+	return err
+}
+
+// Save replaces the file at path in one step.
+func (f *File) Save(path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; give - for standard output", path)
 	}
-	return read(f.file, visit)
+	return atomicfile.Write(path, f.Write)
 }
 
 // Restore sends the backup to a server in parts, each a backup of its own. After an error it can be run again.
@@ -94,7 +99,7 @@ func (f *File) Restore(ctx context.Context, server *jsonapi.Client) (total Resto
 		part, size, decisions = part[:0], 0, nil
 		return err
 	}
-	if _, err := f.read(func(it item, length int) error {
+	if _, err := read(f.text(), func(it item, length int) error {
 		if size >= partSize {
 			if err := send(); err != nil {
 				return err

@@ -112,7 +112,10 @@ func TestABackupThatArrivesCutShortReplacesNothing(t *testing.T) {
 	good, path := sample(t), filepath.Join(t.TempDir(), "backup")
 	for _, sent := range [][]byte{good, good[:len(good)/2]} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(sent) }))
-		_, err := Save(t.Context(), &jsonapi.Client{URL: server.URL}, path)
+		file, err := Fetch(t.Context(), &jsonapi.Client{URL: server.URL})
+		if err == nil {
+			err = file.Save(path)
+		}
 		server.Close()
 		if saved, _ := os.ReadFile(path); (err == nil) != (len(sent) == len(good)) || !bytes.Equal(saved, good) {
 			t.Errorf("of %d bytes sent, the file has %d: %v", len(sent), len(saved), err)
