@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -92,7 +91,7 @@ func inTime[T any](handler jsonapi.Handler[T]) jsonapi.Handler[T] {
 			if err != nil {
 				return none, jsonapi.BadRequest("before must be a time in RFC 3339 form")
 			} else if time.Now().After(before) {
-				return none, conflict("the request arrived too late, so nothing was changed")
+				return none, jsonapi.Conflict("the request arrived too late, so nothing was changed")
 			}
 		}
 		return handler(ctx, query)
@@ -100,10 +99,6 @@ func inTime[T any](handler jsonapi.Handler[T]) jsonapi.Handler[T] {
 }
 
 // conflict is the error for a change whose condition does not hold.
-func conflict(format string, args ...any) error {
-	return &jsonapi.Error{Status: http.StatusConflict, Message: fmt.Sprintf(format, args...)}
-}
-
 func (a *API) change(ctx context.Context, query url.Values, result func(Change) string, write func(context.Context, registry.Key, registry.Origin) error) (Change, error) {
 	key, err := keyOf(query)
 	if err != nil {
@@ -116,7 +111,7 @@ func (a *API) change(ctx context.Context, query url.Values, result func(Change) 
 	before := a.opts.Registry.Get(key)
 	if before != nil && query.Get("keepLast") == "true" {
 		if lastIn := a.describe(before, a.newPlacer()).LastIn; len(lastIn) > 0 {
-			return Change{}, conflict("%s is now the last endpoint of %s, so nothing was changed", key, strings.Join(lastIn, ", "))
+			return Change{}, jsonapi.Conflict("%s is now the last endpoint of %s, so nothing was changed", key, strings.Join(lastIn, ", "))
 		}
 	}
 	change := Change{Key: key, Unserved: []string{}, Progress: t.query().Encode()}

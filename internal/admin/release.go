@@ -33,7 +33,7 @@ func (a *API) release(ctx context.Context, query url.Values) (released Released,
 			return Released{}, jsonapi.BadRequest("atMost must be a number of leases")
 		}
 		if held := len(a.opts.Registry.Preservation().Held); held > agreed {
-			return Released{}, conflict("self-preservation now holds %s, not %d, so nothing was evicted", words.Plural(held, "lease"), agreed)
+			return Released{}, jsonapi.Conflict("self-preservation now holds %s, not %d, so nothing was evicted", words.Plural(held, "lease"), agreed)
 		}
 	}
 	origin := originOf(ctx)

@@ -242,7 +242,7 @@ func (a *Authority) Withdraw(ctx context.Context, query url.Values) ([]netip.Add
 		return named && !running[target]
 	})
 	if changed == nil && spared {
-		return nil, &jsonapi.Error{Status: http.StatusConflict, Message: "the sidecar is still running, and would declare its port again; stop it first"}
+		return nil, jsonapi.Conflict("the sidecar is still running, and would declare its port again; stop it first")
 	} else if changed == nil {
 		return nil, jsonapi.NotFound("%s has no inbound port", strings.TrimSpace(fmt.Sprintf("%.300s %s", app, at)))
 	}

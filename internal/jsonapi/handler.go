@@ -49,6 +49,11 @@ func BadRequest(format string, args ...any) error {
 	return &Error{http.StatusBadRequest, fmt.Sprintf(format, args...)}
 }
 
+// Conflict is the Error for a change that the present state does not allow.
+func Conflict(format string, args ...any) error {
+	return &Error{http.StatusConflict, fmt.Sprintf(format, args...)}
+}
+
 // NotFound is the Error for a name that the registry does not have.
 func NotFound(format string, args ...any) error {
 	return &Error{http.StatusNotFound, fmt.Sprintf(format, args...)}

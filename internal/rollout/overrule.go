@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +40,7 @@ func (c *Controller) overruled(service string, action Action, version *string, a
 	}
 	r, err := c.read(service, w)
 	if err != nil {
-		return "", next, conflict("%v", err)
+		return "", next, jsonapi.Conflict("%v", err)
 	}
 	fleet, now := c.opts.Catalog.Fleet(service), c.opts.Now()
 	if r = r.withArrivals(fleet, now); r.State == InProgress {
@@ -49,7 +48,7 @@ func (c *Controller) overruled(service string, action Action, version *string, a
 	}
 	if version == nil {
 		if version = &r.Version; r.State == Steady {
-			return "", next, conflict("%s has no new version to %s", service, action)
+			return "", next, jsonapi.Conflict("%s has no new version to %s", service, action)
 		}
 	}
 	if next, err = r.overruled(action, *version, fleet, actor, now); err == nil {
@@ -65,19 +64,19 @@ func (r record) overruled(action Action, version string, fleet catalog.Fleet, ac
 		action == Retry && latest && r.State == InProgress:
 		return r, nil
 	case action == Abort && !latest:
-		return r, conflict("%.200q is not the version that was last tried", version)
+		return r, jsonapi.Conflict("%.200q is not the version that was last tried", version)
 	case action == Abort && stable && weightOf(fleet, r.From...) == 0:
-		return r, conflict("no instance of %s is UP to go back to; deploy it again", names(r.From))
+		return r, jsonapi.Conflict("no instance of %s is UP to go back to; deploy it again", names(r.From))
 	case action == Abort:
 		r.Overruled = true
 		return r.rollBack(now, fmt.Sprintf("Aborted by %s.", actor)), nil
 	case weightOf(fleet, version) == 0 && (action == Promote || !slices.Contains(r.RolledBack, version)):
-		return r, conflict("no instance that is UP has the version %.200q", version)
+		return r, jsonapi.Conflict("no instance that is UP has the version %.200q", version)
 	case action == Promote && latest && r.State == Unjudged:
 		r.State, r.Since, r.Reason, r.Overruled = Promoted, now, fmt.Sprintf("Promoted by %s.", actor), true
 		return r, nil
 	case stable:
-		return r, conflict("%s is the stable version already", Name(version))
+		return r, jsonapi.Conflict("%s is the stable version already", Name(version))
 	case action == Retry:
 		return r.try(version, now), nil
 	}
@@ -87,8 +86,4 @@ func (r record) overruled(action Action, version string, fleet catalog.Fleet, ac
 	}
 	r.Overruled = true
 	return r.accept(Promoted, now, fmt.Sprintf("Promoted by %s.", actor)), nil
-}
-
-func conflict(format string, args ...any) error {
-	return &jsonapi.Error{Status: http.StatusConflict, Message: fmt.Sprintf(format, args...)}
 }

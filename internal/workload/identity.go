@@ -31,15 +31,6 @@ func SPIFFEID(trustDomain, app string) string {
 	return "spiffe://" + trustDomain + "/app/" + strings.ToLower(app)
 }
 
-// AppOfSPIFFEID returns the lower-case app that an ID of the trust domain names.
-func AppOfSPIFFEID(trustDomain, id string) (app string, ok bool) {
-	app, ok = strings.CutPrefix(id, SPIFFEID(trustDomain, ""))
-	if !ok || app == "" || strings.Contains(app, "/") {
-		return "", false
-	}
-	return app, true
-}
-
 // InboundPort is 0 for a workload that has no inbound sidecar.
 func (w *Workload) InboundPort() uint16 {
 	text := w.Labels.Get(InboundPortLabel)

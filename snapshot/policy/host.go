@@ -6,11 +6,8 @@ import (
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
 
-// The values of Service.HostHeader.
-const (
-	CallerHost   = "caller"
-	InstanceHost = "instance"
-)
+// InstanceHost is a value of Service.HostHeader. The other is "caller".
+const InstanceHost = "instance"
 
 // SendsInstanceHost reports whether proxies replace a request's Host with that of the instance that gets it.
 // A server that is reached by host name may serve many names, and does not know the one that the mesh gives it.
