@@ -18,6 +18,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 	"github.com/rollcall-mesh/rollcall/internal/identity"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
 
@@ -80,7 +81,7 @@ func (f files) load() (pair tls.Certificate, roots []*x509.Certificate, err erro
 	}
 	pair, err = tls.LoadX509KeyPair(filepath.Join(version, "cert.pem"), filepath.Join(version, "key.pem"))
 	text, readErr := os.ReadFile(filepath.Join(version, "roots.pem"))
-	roots, parseErr := identity.ParseCertificates(text)
+	roots, parseErr := pemfile.Certificates(text)
 	return pair, roots, errors.Join(err, readErr, parseErr)
 }
 

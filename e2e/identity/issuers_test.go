@@ -19,6 +19,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 	"github.com/rollcall-mesh/rollcall/internal/identity"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 )
 
 func intermediateOf(t *testing.T, root *harness.Authority) harness.KeyPair {
@@ -106,7 +107,7 @@ func TestFilesFromAnotherIssuer(t *testing.T) {
 		own := issuer.Issue(id + "checkout")
 		return handshakes(orders.inbound, func() (tls.Certificate, []*x509.Certificate, error) {
 			pair, err := tls.X509KeyPair([]byte(own.Cert), []byte(own.Key))
-			trusted, parseErr := identity.ParseCertificates([]byte(issuer.Cert))
+			trusted, parseErr := pemfile.Certificates([]byte(issuer.Cert))
 			return pair, trusted, errors.Join(err, parseErr)
 		}).Send().OK()
 	}

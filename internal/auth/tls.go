@@ -1,11 +1,9 @@
 package auth
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 	"github.com/rollcall-mesh/rollcall/internal/watch"
 )
 
@@ -54,7 +53,7 @@ func (p *port) load() error {
 }
 
 func (p *port) loadCertificate() error {
-	certificate, err := tls.LoadX509KeyPair(p.files.Cert, p.files.Key)
+	certificate, err := pemfile.KeyPair(p.files.Cert, p.files.Key)
 	if err != nil {
 		return fmt.Errorf("%s-cert %s and %[1]s-key %[3]s: %[4]w", p.flags, p.files.Cert, p.files.Key, err)
 	}
@@ -79,25 +78,14 @@ func readAuthorities(path string) (*authorities, error) {
 	if err != nil {
 		return nil, err
 	}
+	certificates, err := pemfile.Certificates(text)
+	if err != nil {
+		return nil, err
+	}
 	loaded := &authorities{x509.NewCertPool(), map[string]bool{}}
-	unread := bytes.Count(append([]byte("\n"), text...), []byte("\n-----BEGIN"))
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		unread--
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, err
-		}
+	for _, certificate := range certificates {
 		loaded.pool.AddCert(certificate)
 		loaded.keys[string(certificate.RawSubjectPublicKeyInfo)] = true
-	}
-	if unread > 0 { // which pem passes over
-		return nil, errors.New("holds a PEM block that is cut short or damaged")
-	}
-	if len(loaded.keys) == 0 {
-		return nil, errors.New("holds no PEM certificate")
 	}
 	return loaded, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/identity/inbound"
 	"github.com/rollcall-mesh/rollcall/internal/identity/keeper"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 	"github.com/rollcall-mesh/rollcall/internal/readiness"
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -139,7 +140,7 @@ type sidecar struct {
 func (s *sidecar) read(t testing.TB) (chain, roots []*x509.Certificate) {
 	read := func(name string) []*x509.Certificate {
 		text, err := os.ReadFile(filepath.Join(s.dir, name))
-		certificates, parseErr := identity.ParseCertificates(text)
+		certificates, parseErr := pemfile.Certificates(text)
 		if err = errors.Join(err, parseErr); err != nil {
 			t.Error(err)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/rollcall-mesh/rollcall/internal/auth/access"
 	"github.com/rollcall-mesh/rollcall/internal/identity"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 )
 
 // greedyRequest asks for names that the caller has no right to.
@@ -85,7 +86,7 @@ func TestWhoGetsACertificate(t *testing.T) {
 				return
 			}
 			must(t, err)
-			chain, err := identity.ParseCertificates([]byte(reply.Chain))
+			chain, err := pemfile.Certificates([]byte(reply.Chain))
 			must(t, err)
 			if leaf := chain[0]; fmt.Sprint(leaf.URIs, leaf.DNSNames) != "[spiffe://rollcall.internal/app/orders] []" || leaf.IsCA {
 				t.Errorf("the certificate names %v and %v", leaf.URIs, leaf.DNSNames)

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
 
@@ -74,11 +75,11 @@ func newIssuer(trustDomain string, born int64) (*issuer, error) {
 }
 
 func parseIssuer(chainPEM, keyPEM []byte) (*issuer, error) {
-	chain, err := ParseCertificates(chainPEM)
+	chain, err := pemfile.Certificates(chainPEM)
 	if err != nil {
 		return nil, err
 	}
-	pair, err := tls.X509KeyPair(EncodeCertificates(chain...), WithoutBOM(keyPEM))
+	pair, err := tls.X509KeyPair(EncodeCertificates(chain...), pemfile.WithoutBOM(keyPEM))
 	if err != nil {
 		return nil, fmt.Errorf("the key must be unencrypted, and belong to the first certificate: %w", err)
 	}
@@ -116,7 +117,7 @@ func (i *issuer) try(trustDomain string) error {
 	if err != nil {
 		return err
 	}
-	chain, err := ParseCertificates(chainPEM)
+	chain, err := pemfile.Certificates(chainPEM)
 	if err == nil {
 		_, err = Verify(chain, []*x509.Certificate{i.root()}, time.Now())
 	}

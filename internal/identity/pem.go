@@ -1,13 +1,10 @@
 package identity
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
 	"encoding/pem"
-	"errors"
-	"fmt"
 	"time"
 )
 
@@ -17,30 +14,6 @@ const rootIDLength = 16
 func RootID(root *x509.Certificate) string {
 	sum := sha256.Sum256(root.Raw)
 	return hex.EncodeToString(sum[:])[:rootIDLength]
-}
-
-// WithoutBOM drops the mark that some editors put first, which would hide a file's first PEM block.
-func WithoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
-
-// ParseCertificates returns at least one certificate, or an error. It passes over other blocks, such as a key.
-func ParseCertificates(text []byte) (certificates []*x509.Certificate, err error) {
-	for block, rest := pem.Decode(WithoutBOM(text)); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, err
-		}
-		certificates = append(certificates, certificate)
-	}
-	if certificates == nil {
-		return nil, errors.New("it holds no PEM certificate")
-	}
-	if begun := bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----")); begun != len(certificates) {
-		return nil, fmt.Errorf("only %d of its %d certificates are whole", len(certificates), begun)
-	}
-	return certificates, nil
 }
 
 // EncodeCertificates returns PEM.

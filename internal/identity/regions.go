@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/snapshot/address"
 )
@@ -91,7 +92,7 @@ func (a *Authority) fetchRegion(ctx context.Context, ownName, name string, serve
 		return fmt.Errorf("its trust domain is %.300q, and this region's is %q", fetched.TrustDomain, a.opts.TrustDomain)
 	}
 	for i, root := range fetched.Roots {
-		if parsed, err := ParseCertificates([]byte(root.PEM)); err != nil || len(parsed) != 1 || RootID(parsed[0]) != root.ID {
+		if parsed, err := pemfile.Certificates([]byte(root.PEM)); err != nil || len(parsed) != 1 || RootID(parsed[0]) != root.ID {
 			return fmt.Errorf("its root %.20q is not the certificate with that ID", root.ID)
 		}
 		fetched.Roots[i].Region = ""

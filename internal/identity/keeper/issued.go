@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/identity"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 )
 
 // toleratedSkew is well within the time by which certificates are backdated.
@@ -51,7 +52,7 @@ func (s *issued) take(trust identity.Trust) error {
 		return nil
 	}
 	for _, root := range trust.Bundle.Roots {
-		if _, err := identity.ParseCertificates([]byte(root.PEM)); err != nil {
+		if _, err := pemfile.Certificates([]byte(root.PEM)); err != nil {
 			return fmt.Errorf("the server's root %.20q: %w", root.ID, err)
 		}
 	}

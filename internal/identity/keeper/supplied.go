@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall-mesh/rollcall/internal/identity"
 	"github.com/rollcall-mesh/rollcall/internal/jsonapi"
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 	"github.com/rollcall-mesh/rollcall/internal/wait"
 	"github.com/rollcall-mesh/rollcall/internal/workload"
 )
@@ -59,7 +60,7 @@ func (s *supplied) refresh(context.Context) error {
 		} else if err != nil {
 			return s.refuse(err)
 		}
-		*text = string(identity.WithoutBOM(content))
+		*text = string(pemfile.WithoutBOM(content))
 	}
 	if next == s.good && s.leaf != nil && time.Now().Before(s.leaf.NotAfter) {
 		return nil
@@ -110,14 +111,14 @@ func (s *supplied) poll(ctx context.Context, report url.Values, _ bool) error {
 
 // verify checks that the three files belong together.
 func (f files) verify(at time.Time) (leaf, root *x509.Certificate, err error) {
-	chain, err := identity.ParseCertificates([]byte(f.chain))
+	chain, err := pemfile.Certificates([]byte(f.chain))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the certificate: %w", err)
 	}
 	if _, err := tls.X509KeyPair([]byte(f.chain), []byte(f.key)); err != nil {
 		return nil, nil, fmt.Errorf("the key: %w", err)
 	}
-	roots, err := identity.ParseCertificates([]byte(f.roots))
+	roots, err := pemfile.Certificates([]byte(f.roots))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the roots: %w", err)
 	}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+
+	"github.com/rollcall-mesh/rollcall/internal/pemfile"
 )
 
 // TLSFiles say which servers a client trusts, and how it proves itself. All are optional.
@@ -29,7 +31,7 @@ func (f TLSFiles) Transport() (*http.Transport, error) {
 			return nil, fmt.Errorf("%sca: %w", f.FlagPrefix, err)
 		}
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pemfile.WithoutBOM(pem)) {
 			return nil, fmt.Errorf("%sca: %s holds no PEM certificate", f.FlagPrefix, f.CA)
 		}
 	}
@@ -47,7 +49,7 @@ func (f TLSFiles) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, er
 	if f.Cert == "" || f.Key == "" {
 		return nil, errors.New(flags + " go together")
 	}
-	certificate, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+	certificate, err := pemfile.KeyPair(f.Cert, f.Key)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flags, err)
 	}
