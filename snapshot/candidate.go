@@ -97,8 +97,8 @@ func (c *Candidate) parseHealthURL() {
 	health.RawQuery = health.Query().Encode()
 	if port, ok := address.ParsePort(cmp.Or(health.Port(), defaultPort)); ok {
 		c.healthPort = port
-		// A URL with no path names no check. The agent registers one, because some readers need a URL.
-		if health.Path != "" {
+		// A URL with no path from its root names no check. The agent registers one, because some readers need a URL.
+		if strings.HasPrefix(health.EscapedPath(), "/") {
 			c.healthPath = health.RequestURI()
 		}
 	}
