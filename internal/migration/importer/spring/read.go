@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf16"
 
 	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding"
@@ -126,7 +127,7 @@ func (r *reader) readProperties(file, text string) error {
 			entry = entry[:len(entry)-1]
 			continue
 		}
-		parsed, err := loader.LoadBytes(entry)
+		parsed, err := loader.LoadBytes(surrogatePair.ReplaceAllFunc(entry, joinSurrogates))
 		if entry = entry[:0]; err != nil {
 			return fmt.Errorf(`line %d: has no key, or a \u without four hex digits`, start)
 		}
@@ -138,4 +139,16 @@ func (r *reader) readProperties(file, text string) error {
 		}
 	}
 	return nil
+}
+
+// surrogatePair also matches an escaped backslash, so that what follows one is not taken for an escape.
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+// joinSurrogates spells out a character that Java writes as two escapes, each of which the library would replace.
+func joinSurrogates(match []byte) []byte {
+	var high, low rune
+	if _, err := fmt.Sscanf(string(match), `\u%4x\u%4x`, &high, &low); err != nil {
+		return match
+	}
+	return []byte(string(utf16.DecodeRune(high, low)))
 }
