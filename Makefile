@@ -10,11 +10,13 @@ TARGETS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ALL_TAGS := interop,soak
 UNIT     := ./cmd/... ./internal/... ./registry/... ./snapshot/... ./xds/...
 E2E      := -race -count=1 -p 2 -parallel 6 -timeout 20m
+FUZZ     ?= $(UNIT)
+FUZZTIME ?= 30s
 
 # Randomised tests draw the same cases each time, unless given another seed.
 export RAPID_SEED ?= 1
 
-.PHONY: build run install dist unit test interop soak bench demo lint vuln
+.PHONY: build run install dist unit test interop soak fuzz bench demo lint vuln
 
 build:
 	CGO_ENABLED=0 $(GO) build -ldflags '$(LDFLAGS)' -o bin/rollcall ./cmd/rollcall
@@ -48,6 +50,14 @@ interop:
 
 soak:
 	$(GO) test -count=1 -v -timeout 0 -tags soak ./e2e/soak/...
+
+# fuzz runs every Fuzz function of the packages in FUZZ in turn, each for FUZZTIME. Other targets run only their seeds.
+fuzz:
+	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' $(FUZZ)); do \
+		for name in $$(grep -sho '^func Fuzz[[:alnum:]_]*' $$dir/*_test.go | cut -c6-); do \
+			echo $$name; $(GO) test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) $$dir; \
+		done; \
+	done
 
 # BENCH takes flags, as in `make bench BENCH='-run push,wide'`.
 bench: build
