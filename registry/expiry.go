@@ -10,6 +10,9 @@ import (
 const (
 	// reviewBatch bounds how long a mass eviction keeps heartbeats waiting for the lock.
 	reviewBatch = 256
+	// silenceRest is how many times as long Run rests as it has spent on a mass silence. Followers have more to do for
+	// each lease than it has, and other changes would wait behind their backlog.
+	silenceRest = 4
 	// vetoRecheck is how soon Options.MayExpire is asked again.
 	vetoRecheck = 250 * time.Millisecond
 )
@@ -28,6 +31,7 @@ func (r *Registry) reviewDue() time.Duration {
 	r.forgetDue()
 	r.reviewAbsences()
 	r.guard.refresh(now, len(r.leases))
+	fallen := r.guard.fallen.len()
 	for range reviewBatch {
 		if r.opts.NoLeases || len(r.queue) == 0 {
 			return pulse
@@ -37,7 +41,8 @@ func (r *Registry) reviewDue() time.Duration {
 		}
 		r.review(r.queue[0], now)
 	}
-	return 0
+	newlySilent := time.Duration(max(r.guard.fallen.len()-fallen, 0))
+	return min((r.clock.now()-now)*silenceRest*newlySilent/reviewBatch, pulse)
 }
 
 // review moves a lease along: renewing, silent, perhaps held, evicted.

@@ -23,6 +23,8 @@ type Candidate struct {
 	// Port and TLS repeat the workload's, so that sorting a large service stays in the processor's cache.
 	Port uint16
 	TLS  bool
+	// Suspect endpoints are checked by each proxy, and get its traffic only while they answer.
+	Suspect bool
 	// Contested is set by the catalog once another candidate may have the same address and port.
 	Contested bool
 	// plain says that its address is an endpoint unless it is contested, which spares a rebuild from reading the workload.
@@ -42,8 +44,6 @@ type parsed struct {
 	GRPCPort, healthPort uint16
 	// MeshPort is that of its inbound sidecar, or 0.
 	MeshPort uint16
-	// Suspect endpoints are checked by each proxy, and get its traffic only while they answer.
-	Suspect bool
 	// Suspicion is set by the catalog, on proxies' reports.
 	Suspicion Suspicion
 }
@@ -139,7 +139,7 @@ func (c *Candidate) Has(labels map[string]string) bool {
 	return true
 }
 
-// RoutesLike reports whether two states of one instance make the same endpoint, other instances aside.
+// RoutesLike reports whether two states of one instance make the same endpoint, silence and other instances aside.
 func (c *Candidate) RoutesLike(other *Candidate) bool {
 	if c.Unfit != "" || other.Unfit != "" {
 		return c.Unfit != "" && other.Unfit != ""

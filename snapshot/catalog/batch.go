@@ -22,8 +22,17 @@ type touched struct {
 	at time.Time
 	// before has no Policy if the service did not exist.
 	before    snapshot.Service
-	endpoints bool
+	endpoints staleness
 }
+
+// staleness is how a service's endpoints may have changed. The greatest counts.
+type staleness uint8
+
+const (
+	unchanged staleness = iota
+	silenced
+	changed
+)
 
 func (c *Catalog) newBatch() batch {
 	return batch{Catalog: c, touched: map[string]*touched{}, touchedApps: map[string]time.Time{}}
@@ -44,7 +53,7 @@ func (c *Catalog) catchUp() {
 	for _, run := range c.inbox.take() {
 		for _, change := range run {
 			if change.resolved != "" {
-				b.touch(change.resolved, change.At).endpoints = true
+				b.touch(change.resolved, change.At).endpoints = changed
 			} else {
 				b.replace(change.Change)
 			}
@@ -88,9 +97,9 @@ func (b batch) replace(change workload.Change) {
 	} else if before != nil {
 		b.keepDisplaced(before)
 	}
-	same := before != nil && after != nil && before.RoutesLike(after) && slices.Equal(before.Services, after.Services)
+	stale := stalenessOf(before, after)
 	if before != nil {
-		b.touchServices(before, same, change.At)
+		b.touchServices(before, stale, change.At)
 		b.touchRivals(before, change.At)
 		b.claims.remove(before)
 		b.tallyInbound(before, -1, change.At)
@@ -103,7 +112,7 @@ func (b batch) replace(change workload.Change) {
 		b.claims.add(after)
 		b.tallyInbound(after, +1, change.At)
 		b.candidates[change.Key] = after
-		b.touchServices(after, same, change.At)
+		b.touchServices(after, stale, change.At)
 		for name := range routable(after) {
 			s := b.ensure(name)
 			s.add(after)
@@ -116,20 +125,36 @@ func (b batch) replace(change workload.Change) {
 	}
 }
 
-// touchServices covers an instance's own services. A host name may stand for another instance's address, and
-// there even the time of a registration can decide who gets it.
-func (b batch) touchServices(c *snapshot.Candidate, same bool, at time.Time) {
-	matters := c.Unfit == "" && (!same || c.Hosts()[0].Name != "")
+// stalenessOf compares two states of an instance, either of which may be nil. A host name may stand for another
+// instance's address, and there even the time of a registration can decide who gets it.
+func stalenessOf(before, after *snapshot.Candidate) staleness {
+	switch {
+	case before == nil || after == nil || !before.RoutesLike(after) || !slices.Equal(before.Services, after.Services):
+		return changed
+	case before.Suspect != after.Suspect && before.Since == after.Since:
+		return silenced
+	case before.Suspect != after.Suspect || before.Hosts()[0].Name != "":
+		return changed
+	default:
+		return unchanged
+	}
+}
+
+// touchServices covers an instance's own services.
+func (b batch) touchServices(c *snapshot.Candidate, stale staleness, at time.Time) {
+	if c.Unfit != "" {
+		stale = unchanged
+	}
 	for name := range routable(c) {
 		t := b.touch(name, at)
-		t.endpoints = t.endpoints || matters
+		t.endpoints = max(t.endpoints, stale)
 	}
 }
 
 // touchRivals covers the services whose endpoints c may displace or be displaced by.
 func (b batch) touchRivals(c *snapshot.Candidate, at time.Time) {
 	for _, s := range b.rivalsOf(c) {
-		b.touch(s.Name, at).endpoints = true
+		b.touch(s.Name, at).endpoints = changed
 	}
 }
 
@@ -172,7 +197,10 @@ func (b batch) publish() {
 		case after != t.before:
 			clustersChanged = true
 			b.reshaped(name, t.before, after, t.at)
-		case s != nil && t.endpoints:
+		case s != nil && t.endpoints == silenced:
+			s.forgetEndpoints()
+			b.silences.add(name, t.at)
+		case s != nil && t.endpoints == changed:
 			s.forgetEndpoints()
 			b.watches.notifyAssignments(name, t.at)
 		}

@@ -5,9 +5,9 @@
 // workload goes, and dropped after the grace unless it is still named. Each of its resources is unbuilt until a view
 // asks, then cached until a batch of changes makes it stale.
 //
-// Locks are taken in this order: reconfigMu, mu, viewsMu, a group's mu, a service's mu, and last the locks of the
-// watches, the resolver and the sources. Sources and the resolver call in under their own locks, so they take only
-// the inbox's.
+// Locks are taken in this order: reconfigMu, mu, viewsMu, a group's mu, a service's mu, the queue of silences,
+// and last the locks of the watches, the resolver and the sources. Sources and the resolver call in under their own
+// locks, so they take only the inbox's.
 package catalog
 
 import (
@@ -54,6 +54,7 @@ type Catalog struct {
 	stopWatches []func()
 	resolver    *resolver
 	watches     watches
+	silences    silences
 	reconfigMu  sync.Mutex
 
 	// mu is held for writing to take changes in, and for reading to build resources.
@@ -94,6 +95,7 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		opts:       opts,
 		inbox:      inbox{filled: make(chan struct{}, 1)},
 		watches:    watches{topics: map[snapshot.Ref]*topic{}, assignments: index[string, *topic]{}},
+		silences:   silences{filled: make(chan struct{}, 1), since: map[string]time.Time{}},
 		candidates: map[workload.Key]*snapshot.Candidate{},
 		claims:     claims{},
 		doubts:     map[workload.Key]doubt{},
@@ -120,6 +122,9 @@ func (c *Catalog) Run(ctx context.Context) {
 	for _, stop := range c.stopWatches {
 		defer stop()
 	}
+	var announcing sync.WaitGroup
+	defer announcing.Wait()
+	announcing.Go(func() { c.silences.run(ctx, &c.watches) })
 	upkeep := time.NewTicker(min(upkeepInterval, c.opts.Grace))
 	defer upkeep.Stop()
 	for {

@@ -83,7 +83,7 @@ func (c *Catalog) configure(next config) {
 			s.HasViewPort = next.viewed[name]
 		}
 		if next.logsRequests != previous.logsRequests {
-			b.touch(name, now).endpoints = true
+			b.touch(name, now).endpoints = changed
 		}
 	}
 	// Publishing under the old groups announces what their wildcards lose; regroup announces the rest.

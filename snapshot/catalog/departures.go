@@ -33,7 +33,7 @@ func (c *Catalog) forgetDepartures() {
 	for key, d := range c.leftBy {
 		if now.Sub(d.at) >= shutdownTime {
 			delete(c.leftBy, key)
-			b.touchServices(c.candidates[key], false, now)
+			b.touchServices(c.candidates[key], changed, now)
 		}
 	}
 	b.publish()
