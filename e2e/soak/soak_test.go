@@ -2,9 +2,12 @@
 
 // Package soak_test keeps the built binary under churn and reconnects, and checks that it does not grow.
 //
-// It replaces 20 instances a second under names that never repeat, while proxies come and go. It fails if goroutines,
-// live heap or the store grow by over 5%, or a small fixed allowance, between two windows of two minutes: one after 12
-// minutes of settling, and one at the end. SOAK_DURATION sets its length: 30m by default, and 18m at least.
+// It replaces 20 instances a second under names that never repeat, while proxies come and go. Meanwhile sidecars call
+// each other, report their traffic and renew their certificates, and one service rolls out a version after another.
+//
+// It fails if a call fails, or if goroutines, memory or stored bytes grow by over 5%, or a small fixed allowance,
+// between two windows of two minutes: one after 12 minutes of settling, and one at the end. SOAK_DURATION sets its
+// length: 30m by default, and 18m at least.
 package soak_test
 
 import (
@@ -14,6 +17,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -43,13 +47,22 @@ func TestSoak(t *testing.T) {
 	if shortest := settling + 3*window*samplePeriod; err != nil || length < shortest {
 		t.Fatalf("SOAK_DURATION must be a duration of at least %v", shortest)
 	}
-	server := harness.StartServer(t, "--pprof", "--log-level=warn")
+	server := harness.NewServer(t, "--pprof", "--log-level=warn", "--certificate-lifetime", certificateLifetime.String()).WriteConfig(config).Start()
 	gauges := []*gauge{
 		{name: "goroutines", slack: 5, read: func() int { return profiled(t, server, "goroutine?debug=1", `total (\d+)`) }},
 		{name: "live heap KiB", slack: 512, read: func() int { return liveHeap(t, server) >> 10 }},
 		{name: "store KiB", slack: 256, read: func() int { return diskUsage(t, filepath.Join(server.DataDir, "registry.db")) >> 10 }},
+		{name: "other files KiB", slack: 16, read: func() int { return diskUsage(t, filepath.Join(server.DataDir, "*.json")) >> 10 }},
 	}
-	finish := startWork(t, server)
+	w := newWork(t, server)
+	w.noteStalls()
+	for _, s := range w.startMesh() {
+		gauges = append(gauges,
+			&gauge{name: s.app + " sidecar KiB", slack: 4096, read: func() int { return residentKiB(t, s.PID()) }},
+			&gauge{name: s.app + " Envoy heap KiB", slack: 2048, read: func() int { return envoyHeap(t, s.adminAddr) >> 10 }})
+	}
+	w.startChurn()
+	w.readTraffic()
 	for started := time.Now(); time.Since(started) < length && !t.Failed(); time.Sleep(samplePeriod) {
 		line := []any{time.Since(started).Round(time.Second)}
 		for _, g := range gauges {
@@ -60,7 +73,8 @@ func TestSoak(t *testing.T) {
 		}
 		t.Log(line...)
 	}
-	if finish(); t.Failed() {
+	stoppedEarly := t.Failed()
+	if w.finish(); stoppedEarly {
 		return
 	}
 	for _, g := range gauges {
@@ -93,9 +107,30 @@ func profiled(t *testing.T, server *harness.Server, profile, pattern string) int
 	return value
 }
 
-// diskUsage counts written blocks, since the file's length grows only by doubling.
-func diskUsage(t *testing.T, path string) int {
-	var stat syscall.Stat_t
-	harness.Must(t, syscall.Stat(path, &stat))
-	return int(stat.Blocks) * 512
+func residentKiB(t *testing.T, pid int) int {
+	size, err := strconv.Atoi(strings.TrimSpace(harness.Run(t, harness.Command{Path: "ps", Args: []string{"-o", "rss=", "-p", strconv.Itoa(pid)}}).Stdout))
+	harness.Must(t, err)
+	return size
+}
+
+func envoyHeap(t *testing.T, adminAddr string) int {
+	var memory struct {
+		Allocated int `json:"allocated,string"`
+	}
+	harness.Must(t, harness.Get("http://"+adminAddr+"/memory").JSON(&memory))
+	return memory.Allocated
+}
+
+// diskUsage counts written blocks, since the store's length grows only by doubling.
+func diskUsage(t *testing.T, pattern string) (bytes int) {
+	paths, _ := filepath.Glob(pattern) // the pattern is well formed
+	if len(paths) == 0 {
+		t.Fatalf("no file is like %s", pattern)
+	}
+	for _, path := range paths {
+		var stat syscall.Stat_t
+		harness.Must(t, syscall.Stat(path, &stat))
+		bytes += int(stat.Blocks) * 512
+	}
+	return bytes
 }
