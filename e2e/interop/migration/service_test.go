@@ -95,6 +95,10 @@ func killAndWatch(t harness.T, orders service, envoy *harness.Envoy, direct, mig
 		if n := envoy.Stat(refusals); n > outcome.envoyAttempts {
 			outcome.envoyAttempts, outcome.envoyTried, noticed = n, time.Since(killed), cmp.Or(noticed, time.Now())
 		}
+		// A call that was cut off makes the instance a suspect, which Envoy may then check before it dials it for a call.
+		if envoy.Stat(`^cluster\.orders\.health_check\.failure$`) > 0 {
+			noticed = cmp.Or(noticed, time.Now())
+		}
 		if err := envoy.HasHosts("orders", survivors.addrs()...); err != nil {
 			return err
 		}
@@ -107,7 +111,7 @@ func killAndWatch(t harness.T, orders service, envoy *harness.Envoy, direct, mig
 	})
 
 	failed := direct.record().Since(killed).Failed()
-	if len(failed) == 0 || outcome.envoyAttempts == 0 {
+	if len(failed) == 0 || noticed.IsZero() {
 		t.Fatalf("nobody was seen to try the dead instance: %d direct failures, %d refused connections", len(failed), outcome.envoyAttempts)
 	}
 	outcome.directFailures, outcome.directTried = len(failed), failed[len(failed)-1].Sent.Sub(killed)
