@@ -26,6 +26,8 @@ type part struct {
 }
 
 var parts = []part{
+	{name: "faults", title: "One of three instances goes bad: calls of 600 that fail or take over 400 ms", run: (*bench).faults},
+	{name: "sidecar", title: "What a sidecar costs, when its application calls 20 services", run: (*bench).sidecar},
 	{name: "push", title: "Pushes to 1,000 proxies of 20 services each", run: (*bench).push},
 	{name: "wide", title: "Pushes to 300 proxies of all 500 services, over delta xDS", run: (*bench).wide},
 	{name: "timings", title: "Default timings, real clients", run: (*bench).timings, mostlyWaits: true},
@@ -35,7 +37,6 @@ var parts = []part{
 	{name: "million", title: "1,000,000 instances, 10,000 services, 5,000 proxies of 20 services each", run: (*bench).million},
 	{name: "failover", title: "Three nodes with 100,000 instances and 2,000 proxies, and one is killed", run: (*bench).failover},
 	{name: "silence", title: "Half of 100,000 instances fall silent at once, with 2,000 proxies", run: (*bench).silence},
-	{name: "faults", title: "One of three instances goes bad: calls of 600 that fail or take over 400 ms", run: (*bench).faults},
 	{name: "mtls", title: "A call through two sidecars, with mutual TLS and an allow list", run: (*bench).mutualTLS},
 	{name: "traffic", title: "Traffic reports: one sidecar, and 2,000 proxies with 20 active services each", run: (*bench).traffic},
 	{name: "growth", title: "Everything else, against the same at a tenth of the size", run: (*bench).growth},

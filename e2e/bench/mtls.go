@@ -5,8 +5,6 @@ package main
 import (
 	_ "embed"
 	"fmt"
-	"net"
-	"net/http"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/load"
@@ -17,30 +15,17 @@ import (
 //go:embed mtls.yaml
 var bareEnvoy string
 
-// twoHops is a way to the backend, and the proxies on it.
-type twoHops struct {
-	client  *load.Client
-	proxies []*server
-
-	added, cpu report.Series
-}
-
 // mutualTLS alternates between the paths, so that each meets the same conditions.
 func (b *bench) mutualTLS() {
-	listener, err := net.Listen("tcp", harness.FreeAddr(b))
-	harness.Must(b, err)
-	backend := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "paid") })}
-	go func() { _ = backend.Serve(listener) }() // ends with Close
-	b.Cleanup(func() { backend.Close() })
-	addr, ca := listener.Addr().String(), harness.NewAuthority(b, "mesh")
+	addr, ca := b.startEmptyBackend(), harness.NewAuthority(b, "mesh")
 
 	rollcall := b.newRollcall().WriteConfig("services: {payments: {mtls: strict, allow: [checkout]}}").Start()
 	inbound := rollcall.StartInbound(ca.IdentityDir("payments"), harness.Instance{App: "payments", Addr: addr})
 	rollcall.Eureka().Register(inbound.Instance)
 	ours := b.through(rollcall.StartProxy("--name", "checkout", "--identity-dir", ca.IdentityDir("checkout")), inbound.Envoy)
 
-	bareInbound := b.startBare(addr, "$DOWNSTREAM", staticTLS(ca, "Downstream", "payments", "checkout", "require_client_certificate: true,"))
-	bare := b.through(b.startBare(bareInbound.Addr, "$UPSTREAM", staticTLS(ca, "Upstream", "checkout", "payments", "")), bareInbound)
+	bareInbound := b.startBare(addr, "$DOWNSTREAM", staticTLS(ca, "Downstream", "payments", "checkout", "require_client_certificate: true,"), 1)
+	bare := b.through(b.startBare(bareInbound.Addr, "$UPSTREAM", staticTLS(ca, "Upstream", "checkout", "payments", ""), 1), bareInbound)
 
 	direct, request, calls := load.NewClient(b, addr), load.Request("GET / HTTP/1.1\r\nHost: payments\r\nUser-Agent: rollcall-bench\r\n\r\n"), b.count(3000)
 	median := func(client *load.Client) float64 {
@@ -52,8 +37,8 @@ func (b *bench) mutualTLS() {
 	}
 	for range b.repeats {
 		alone := median(direct)
-		for _, path := range []*twoHops{ours, bare} {
-			cpu := cpuDuring(func() { path.added = append(path.added, median(path.client)-alone) }, path.proxies...)
+		for _, path := range []*proxy{ours, bare} {
+			cpu := cpuDuring(func() { path.added = append(path.added, median(path.Client)-alone) }, path.processes...)
 			path.cpu = append(path.cpu, cpu/float64(calls))
 		}
 	}
@@ -64,15 +49,15 @@ func (b *bench) mutualTLS() {
 	)
 }
 
-func (b *bench) through(caller, callee *harness.Envoy) *twoHops {
+func (b *bench) through(caller, callee *harness.Envoy) *proxy {
 	caller.WaitRoute("payments")
-	return &twoHops{client: load.NewClient(b, caller.Addr), proxies: []*server{{Process: caller.Process}, {Process: callee.Process}}}
+	return &proxy{Client: load.NewClient(b, caller.Addr), processes: []*server{{Process: caller.Process}, {Process: callee.Process}}}
 }
 
-func (b *bench) startBare(next, side, socket string) *harness.Envoy {
+func (b *bench) startBare(next, side, socket string, workers int) *harness.Envoy {
 	_, port := harness.SplitAddr(b, next)
 	fill := strings.NewReplacer("$PORT", fmt.Sprint(port), side, socket, "$DOWNSTREAM", "", "$UPSTREAM", "")
-	return harness.StartEnvoy(b, harness.EnvoyOptions{Bootstrap: fill.Replace(bareEnvoy)})
+	return harness.StartEnvoy(b, harness.EnvoyOptions{Bootstrap: fill.Replace(bareEnvoy), Workers: workers})
 }
 
 func staticTLS(ca *harness.Authority, side, own, peer, more string) string {

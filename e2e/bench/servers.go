@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -30,7 +31,11 @@ type server struct {
 	name, xdsAddr string
 	// rollcall is nil for the others.
 	rollcall *harness.Server
+	// child is a process that Process started, to be measured in its place.
+	child int
 }
+
+func (s *server) PID() int { return cmp.Or(s.child, s.Process.PID()) }
 
 func (b *bench) newRollcall(args ...string) *harness.Server {
 	if b.profiles != "" {
@@ -99,6 +104,8 @@ func cpuDuring(work func(), servers ...*server) (used float64) {
 const (
 	residentNow  = "VmRSS:"
 	residentPeak = "VmHWM:"
+	// residentPrivate leaves out the program's own file, which all its processes on a machine share.
+	residentPrivate = "RssAnon:"
 )
 
 func (b *bench) mebibytes(s *server, field string) float64 {

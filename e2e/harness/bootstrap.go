@@ -33,6 +33,7 @@ type EnvoyOptions struct {
 	Zone     string
 	Metadata Object                 // added to the node's
 	Edit     func(bootstrap Object) // any other change, applied last; see Dig
+	Workers  int                    // 1 by default
 	Args     []string               // further flags
 }
 

@@ -34,7 +34,7 @@ func LaunchEnvoy(t T, options EnvoyOptions) *Envoy {
 	e.Process = Start(t, Command{
 		Name: "envoy at " + e.Addr,
 		Path: EnvoyBinary(t),
-		Args: append([]string{"-c", path, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"}, options.Args...),
+		Args: append([]string{"-c", path, "--disable-hot-restart", "--concurrency", strconv.Itoa(max(options.Workers, 1)), "--log-level", "warn"}, options.Args...),
 	})
 	t.Cleanup(func() {
 		if e.Running() && !e.rejectionsExpected {

@@ -4,32 +4,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
-
-// envoyOf returns the process id of a sidecar's Envoy.
-func envoyOf(t *testing.T, sidecar *harness.Process) int {
-	t.Helper()
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", sidecar.PID()))
-	for _, list := range lists {
-		for child := range strings.FieldsSeq(harness.ReadFile(t, list)) {
-			if args, _ := os.ReadFile("/proc/" + child + "/cmdline"); strings.Contains(string(args), "--disable-hot-restart") {
-				pid, err := strconv.Atoi(child)
-				harness.Must(t, err)
-				return pid
-			}
-		}
-	}
-	t.Fatal("the sidecar has no Envoy")
-	return 0
-}
 
 func TestEnvoyIsRestartedAndNeverOutlivesTheSidecar(t *testing.T) {
 	t.Parallel()
@@ -39,7 +19,7 @@ func TestEnvoyIsRestartedAndNeverOutlivesTheSidecar(t *testing.T) {
 
 	// While a stranger has the port, Envoy calls itself ready and must not be believed.
 	process.Freeze()
-	harness.Must(t, syscall.Kill(envoyOf(t, process), syscall.SIGKILL))
+	harness.Must(t, syscall.Kill(process.EnvoyPID(), syscall.SIGKILL))
 	var stranger net.Listener
 	harness.Eventually(t, func() (err error) {
 		stranger, err = net.Listen("tcp", s.addr)
@@ -61,7 +41,7 @@ func TestAProgramThatTookTheAdminPortIsLeftAlone(t *testing.T) {
 	s := newSidecar(t, "sidecar", harness.StartServer(t))
 	process := s.start(t)
 	process.Freeze()
-	harness.Must(t, syscall.Kill(envoyOf(t, process), syscall.SIGKILL))
+	harness.Must(t, syscall.Kill(process.EnvoyPID(), syscall.SIGKILL))
 	harness.Eventually(t, closed(s.admin))
 	stranger := harness.NewBackend(t, "sidecar::") // its answers look like those of a ready Envoy
 	stranger.Addr = s.admin
@@ -116,7 +96,7 @@ func TestATokenOverTLSIsShownNowhere(t *testing.T) {
 	harness.Must(t, dump.OK())
 	for place, text := range map[string]string{
 		"the log or the command's variables": process.Log(),
-		"Envoy's arguments":                  harness.ReadFile(t, fmt.Sprintf("/proc/%d/cmdline", envoyOf(t, process))),
+		"Envoy's arguments":                  harness.ReadFile(t, fmt.Sprintf("/proc/%d/cmdline", process.EnvoyPID())),
 		"Envoy's config dump":                dump.Body,
 		"Envoy's server info":                harness.Get("http://" + s.admin + "/server_info").Body,
 	} {
