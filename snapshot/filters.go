@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	xdstypev3 "github.com/cncf/xds/go/xds/type/v3"
@@ -75,15 +76,17 @@ func (p *Proxy) withoutOwnFilters(tunnel *routev3.Route) []*routev3.Route {
 	inside.InvertMatch = true
 	toService.Match.Headers = append(toService.Match.Headers, inside)
 	for _, filter := range p.ownFilters() {
-		configureFilter(toService, ownFilterPrefix+filter.Name, filterOff)
+		configureFilter(toService, ownFilterPrefix+filter.Name, filterOff())
 		if !filter.IsAuthorization() {
-			configureFilter(tunnel, ownFilterPrefix+filter.Name, filterOff)
+			configureFilter(tunnel, ownFilterPrefix+filter.Name, filterOff())
 		}
 	}
 	return []*routev3.Route{toService, tunnel}
 }
 
-var filterOff = pack(&routev3.FilterConfig{Disabled: true})
+var filterOff = sync.OnceValue(func() *anypb.Any {
+	return pack(&routev3.FilterConfig{Disabled: true})
+})
 
 // filterClusters returns the clusters that the proxy's filters may call.
 func (p *Proxy) filterClusters() (names []ClusterName) {
@@ -166,7 +169,9 @@ func (p *Proxy) hostOf(service string) string {
 
 // withoutToken is read when the filter runs. Switching the filter off instead would go by a request's first route,
 // which is not its last if its slashes are then merged.
-var withoutToken = pack(&jwtv3.PerRouteConfig{RequirementSpecifier: &jwtv3.PerRouteConfig_Disabled{Disabled: true}})
+var withoutToken = sync.OnceValue(func() *anypb.Any {
+	return pack(&jwtv3.PerRouteConfig{RequirementSpecifier: &jwtv3.PerRouteConfig_Disabled{Disabled: true}})
+})
 
 // corsConfig is a virtual host's part of CORS.
 func corsConfig(cors *policy.CORS) map[string]*anypb.Any {

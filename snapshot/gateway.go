@@ -146,10 +146,10 @@ func exposedRoutes(exposure policy.Exposure, service Service) []*routev3.Route {
 		editHeaders(route, policy.HeaderEdits{RequestHeaders: prefix})
 		editHeaders(route, exposure.HeaderEdits)
 		if exposure.KeepSlashes {
-			configureFilter(route, slashFilter, filterOff)
+			configureFilter(route, slashFilter, filterOff())
 		}
 		if exposure.Public {
-			configureFilter(route, jwtFilter, withoutToken)
+			configureFilter(route, jwtFilter, withoutToken())
 		}
 		if !exposure.Actuator && strings.Contains(strings.ToLower(route.GetRoute().PrefixRewrite), "/actuator/") {
 			route.Action = reply(http.StatusNotFound, notExposed)

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"net/http"
 	"slices"
+	"sync"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
@@ -44,7 +45,7 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 	http1.IgnoreHttp_11Upgrade = []*matcherv3.StringMatcher{startingWith("TLS/")}
 	router := &routerv3.Router{SuppressEnvoyHeaders: true}
 	if p.class.ChecksSuspects {
-		router.UpstreamLog = append(router.UpstreamLog, failedConnectionReports)
+		router.UpstreamLog = append(router.UpstreamLog, failedConnectionReports())
 		if p.class.Identified {
 			router.UpstreamLog = append(router.UpstreamLog, unreachedReports())
 		}
@@ -73,21 +74,23 @@ func (p *Proxy) connectionManager(statPrefix, routes string, first ...*hcmv3.Htt
 	p.addTelemetry(manager)
 	manager.AccessLog = append(manager.AccessLog, callStats...)
 	if p.class.ChecksSuspects {
-		manager.AccessLog = append(manager.AccessLog, unansweredReports)
+		manager.AccessLog = append(manager.AccessLog, unansweredReports())
 	}
 	return manager
 }
 
 // http1Options keep the letter case of header names, and reason phrases. Both ends of a proxy need them.
 func http1Options() *corev3.Http1ProtocolOptions {
-	return &corev3.Http1ProtocolOptions{HeaderKeyFormat: preserveCase}
+	return &corev3.Http1ProtocolOptions{HeaderKeyFormat: preserveCase()}
 }
 
-var preserveCase = &corev3.Http1ProtocolOptions_HeaderKeyFormat{
-	HeaderFormat: &corev3.Http1ProtocolOptions_HeaderKeyFormat_StatefulFormatter{
-		StatefulFormatter: extension("preserve_case", &preservecasev3.PreserveCaseFormatterConfig{ForwardReasonPhrase: true}),
-	},
-}
+var preserveCase = sync.OnceValue(func() *corev3.Http1ProtocolOptions_HeaderKeyFormat {
+	return &corev3.Http1ProtocolOptions_HeaderKeyFormat{
+		HeaderFormat: &corev3.Http1ProtocolOptions_HeaderKeyFormat_StatefulFormatter{
+			StatefulFormatter: extension("preserve_case", &preservecasev3.PreserveCaseFormatterConfig{ForwardReasonPhrase: true}),
+		},
+	}
+})
 
 func httpChain(manager *hcmv3.HttpConnectionManager) filterChain {
 	return newFilterChain("envoy.filters.network.http_connection_manager", manager, Ref{Routes, manager.GetRds().GetRouteConfigName()})

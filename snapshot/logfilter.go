@@ -5,6 +5,7 @@ import (
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	logdatav3 "github.com/envoyproxy/go-control-plane/envoy/data/accesslog/v3"
 )
 
@@ -50,5 +51,9 @@ func logType(only logdatav3.AccessLogType) *accesslogv3.AccessLogFilter {
 func hasContentType(prefix string, invert bool) *accesslogv3.AccessLogFilter {
 	header := headerIs("content-type", startingWith(prefix))
 	header.InvertMatch, header.TreatMissingHeaderAsEmpty = invert, true
+	return hasHeader(header)
+}
+
+func hasHeader(header *routev3.HeaderMatcher) *accesslogv3.AccessLogFilter {
 	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{HeaderFilter: &accesslogv3.HeaderFilter{Header: header}}}
 }

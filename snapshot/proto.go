@@ -24,6 +24,7 @@ func marshal(message proto.Message) []byte {
 	return encoded
 }
 
+// pack loads the message's descriptors, so a package variable calls it on first use: every sidecar runs this program.
 func pack(message proto.Message) *anypb.Any {
 	return &anypb.Any{TypeUrl: "type.googleapis.com/" + string(proto.MessageName(message)), Value: marshal(message)}
 }

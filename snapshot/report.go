@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"sync"
 	"time"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
@@ -21,11 +22,15 @@ const leastWait = 250 * time.Millisecond
 // unansweredReports tells Rollcall of each call that timed out, or whose caller gave up before any answer.
 // Envoy learns nothing from a caller that hangs up, so one that sends a request at a time would go on reaching a
 // frozen instance.
-var unansweredReports = reports(allOf(tookAtLeast(leastWait), anyOf(responseFlags("UT"), statusIs(accesslogv3.ComparisonFilter_EQ, 0))))
+var unansweredReports = sync.OnceValue(func() *accesslogv3.AccessLog {
+	return reports(allOf(tookAtLeast(leastWait), anyOf(responseFlags("UT"), statusIs(accesslogv3.ComparisonFilter_EQ, 0))))
+})
 
 // failedConnectionReports tells Rollcall of each attempt that got no connection. Envoy has one cap for all ejections,
 // and least request prefers the dead instances that are past it, since they look idle. Failed checks have no cap.
-var failedConnectionReports = reports(responseFlags("UF"))
+var failedConnectionReports = sync.OnceValue(func() *accesslogv3.AccessLog {
+	return reports(responseFlags("UF"))
+})
 
 // reports uses the kind of log that is meant for connections, whose entries hold no path or query.
 func reports(filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {

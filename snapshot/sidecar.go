@@ -5,9 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	ondemandv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/on_demand/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/router/cluster_specifiers/lua/v3"
 )
@@ -30,19 +28,17 @@ const byHostPlugin = "by-host"
 
 func (p *Proxy) sidecarListener() *Resource {
 	var first []*hcmv3.HttpFilter
-	if p.onDemand {
-		first = append(first, httpFilter("envoy.filters.http.on_demand", &ondemandv3.OnDemand{
-			Odcds: &ondemandv3.OnDemandCds{Source: p.class.Discovery.source()},
-		}))
-	}
-	manager := p.transparentManager(Sidecar, first...)
 	notFound := "no such service is registered"
 	if p.onDemand {
-		notFound += ", or Rollcall could not be asked for it"
+		first = append(first, p.fetchingFilter())
 	} else if !p.holdsAll {
 		notFound += " among those declared for this sidecar"
 	}
+	manager := p.transparentManager(Sidecar, first...)
 	manager.LocalReplyConfig = unknownHostReply(notFound)
+	if p.onDemand {
+		manager.LocalReplyConfig.Mappers = slices.Insert(manager.LocalReplyConfig.Mappers, 0, unfetchedReply())
+	}
 	if p.class.canPassThrough() {
 		addPassthrough(manager)
 	}
@@ -53,13 +49,8 @@ func (p *Proxy) sidecarListener() *Resource {
 func unknownHostReply(notFound string) *hcmv3.LocalReplyConfig {
 	unknown := responseFlags("NR", "NC", droppedByPlaceholder)
 	forAuthority := func(pattern, text string) *hcmv3.ResponseMapper {
-		header := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{
-			HeaderFilter: &accesslogv3.HeaderFilter{Header: headerIs(":authority", matching(pattern))},
-		}}
 		mapper := notFoundReply(text).Mappers[0]
-		mapper.Filter = &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{
-			AndFilter: &accesslogv3.AndFilter{Filters: []*accesslogv3.AccessLogFilter{unknown, header}},
-		}}
+		mapper.Filter = allOf(unknown, hasHeader(headerIs(":authority", matching(pattern))))
 		return mapper
 	}
 	config := notFoundReply(notFound)
@@ -73,7 +64,7 @@ func unknownHostReply(notFound string) *hcmv3.LocalReplyConfig {
 func (p *Proxy) sidecarRoutes(services func(string) Service, names iter.Seq[string]) *Resource {
 	hasGRPCCluster := "route:getCluster(grpc)"
 	if p.onDemand {
-		hasGRPCCluster = "true" // it is fetched if need be
+		hasGRPCCluster = "(route:getCluster(grpc) or not route:getCluster(service))" // a service that is not held is fetched
 	}
 	table := &routev3.RouteConfiguration{
 		Name:                     Sidecar,

@@ -28,9 +28,9 @@ type Scope interface {
 	AtOnce(read func(Reader))
 	// Profile describes the proxy to operators.
 	Profile() Profile
-	// Knows reports whether a name is that of a service or subset, whose resources proxies share.
-	// Those of other names may be built for each proxy that asks.
-	Knows(name string) bool
+	// Use notes that the proxy asks for a resource by name, or has it already, which may widen its wildcard. It reports
+	// whether the name is that of a service or subset, whose resources proxies share. Others may be built for each proxy.
+	Use(ref Ref) (known bool)
 	// All returns what a wildcard subscription holds, sorted by name. The slice is shared.
 	All(t Type) []*Resource
 	// Watch asks for changes to a resource; call it before Get, so that none is missed.

@@ -13,7 +13,7 @@ func StandIn(rejected *Resource, accepted func(name string) *Resource) *Resource
 		return nil
 	}
 	name, _ := ParseClusterName(rejected.Name)
-	secure := forSecureEndpoints(trustingNobody)
+	secure := forSecureEndpoints(trustingNobody())
 	if main := withTLS(accepted(name.Service)); main != nil {
 		secure = main.TransportSocketMatches
 	}

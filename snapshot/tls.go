@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"strings"
+	"sync"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
@@ -28,12 +29,14 @@ func upstreamTLS(settings policy.UpstreamTLS) *corev3.TransportSocket {
 }
 
 // trustingNobody fails every handshake, and needs no file on the proxy's machine.
-var trustingNobody = tlsSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
-	TlsParams: upToTLS13,
-	ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{
-		ValidationContext: &tlsv3.CertificateValidationContext{VerifyCertificateHash: []string{strings.Repeat("0", 64)}},
-	},
-}})
+var trustingNobody = sync.OnceValue(func() *corev3.TransportSocket {
+	return tlsSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
+		TlsParams: upToTLS13,
+		ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{
+			ValidationContext: &tlsv3.CertificateValidationContext{VerifyCertificateHash: []string{strings.Repeat("0", 64)}},
+		},
+	}})
+})
 
 func commonTLS(certFile, keyFile, caFile string) *tlsv3.CommonTlsContext {
 	common := &tlsv3.CommonTlsContext{}

@@ -23,7 +23,7 @@ func (s Service) setConnections(cluster *clusterv3.Cluster, name ClusterName, ro
 	}
 	// A service's first secure endpoint reaches the cluster that a proxy already has, while the new one warms or
 	// after it is rejected. Without a match it would get plain text.
-	socket := trustingNobody
+	socket := trustingNobody()
 	if s.TLS {
 		socket = upstreamTLS(s.Policy.TLS)
 	}

@@ -88,7 +88,7 @@ func (s *Server) Holdings(names []string) []Holding {
 	return holdings
 }
 
-// Absent lists the proxies that have lately disconnected while holding endpoints, under the same terms as Holdings.
+// Absent lists the proxies that have lately disconnected while they could be routing, under the same terms as Holdings.
 func (s *Server) Absent() []Holding {
 	var absent []Holding
 	s.absent.each(func(a *absentee) {
@@ -136,11 +136,15 @@ type absentee struct {
 
 // note is called, under the proxy's lock, for each stream that ends.
 func (as *absentees) note(st *stream) {
-	sub := st.subs[snapshot.Endpoints]
-	if sub == nil || len(sub.watches) == 0 {
+	var watches map[string]*watch
+	if sub := st.subs[snapshot.Endpoints]; sub != nil {
+		watches = sub.watches
+	}
+	// A sidecar that fetches on demand may hold no service yet, and can then reach none.
+	if clusters := st.subs[snapshot.Clusters]; len(watches) == 0 && (clusters == nil || clusters.wildcard == nil) {
 		return
 	}
-	a := &absentee{identity: st.proxy.identity(), left: time.Now(), endpoints: make(map[string]versions, len(sub.watches))}
+	a := &absentee{identity: st.proxy.identity(), left: time.Now(), endpoints: make(map[string]versions, len(watches))}
 	if ended, ok := status.FromError(context.Cause(st.ctx)); ok && ended.Code() != codes.Canceled && ended.Code() != codes.Unavailable {
 		a.dropped = fmt.Sprintf("%.200s", ended.Message())
 	}
@@ -158,7 +162,7 @@ func (as *absentees) note(st *stream) {
 	} else if as.byOrigin == nil {
 		as.byOrigin = map[[2]string]*list.Element{}
 	}
-	for name, w := range sub.watches {
+	for name, w := range watches {
 		if _, found := a.endpoints[name]; !found {
 			a.bytes += int(w.bytes)
 		}

@@ -115,7 +115,7 @@ func (s *subscription) name(name string) error {
 		return nil
 	}
 	w.named = s.stream.scope.Watch(s.ref(name), w)
-	if s.stream.scope.Knows(name) {
+	if s.stream.scope.Use(s.ref(name)) {
 		w.weigh(watchBytes + namedBytes + len(name))
 	} else {
 		w.weigh(watchBytes + unknownBytes + unknownGrowth*len(name))

@@ -81,6 +81,9 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 			done++
 			continue
 		}
+		if isInherited(w.sent) {
+			s.stream.scope.Use(s.ref(w.name)) // not on resuming, when a source that warms up may not know it yet
+		}
 		resend := w.state == requested
 		resource := s.latest(w)
 		if s.typ == snapshot.Endpoints && resource != nil && (resend || !sameVersion(resource, w.sent)) {

@@ -65,6 +65,7 @@ func sidecarFlags(options *sidecar.Options) *pflag.FlagSet {
 	flags.TextVar(&options.Listen, "listen", netip.AddrPort{}, "the proxy's `IP:port` (default: 127.0.0.1:15001 or, given a command, the next free port)")
 	flags.Uint16Var(&options.AdminPort, "admin-port", 0, "Envoy's admin `port`, always on loopback (default: 9901, or the next free port)")
 	flags.StringVar(&options.Envoy, "envoy", "", "the Envoy `program` (default: envoy on the PATH)")
+	flags.BoolVar(&options.OnDemand, "on-demand", true, "hold only the services that the program calls; --on-demand=false holds all")
 	flags.StringSliceVar(&options.Views, "views", nil, "the `names` of the only Eureka views whose ports the sidecar opens, or none (default: all, for a host's first sidecar)")
 	flags.Uint16Var(&options.InboundPort, "inbound-port", 0, "the `port` that takes mutual TLS (default: a free one from 17000 up)")
 	flags.StringVar(&options.IdentityDir, "identity-dir", "", "the `directory` for the key and the certificate (default: a temporary one)")

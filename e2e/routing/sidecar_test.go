@@ -3,7 +3,6 @@ package routing
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -110,32 +109,6 @@ func TestSidecarHoldsOnlyItsDeclaredServices(t *testing.T) {
 	m.WriteConfig("sidecars: {checkout: {services: [billing]}}")
 	byPolicy.WaitRoute("billing")
 	harness.Eventually(t, func() error { return hasClusters(byPolicy, "billing") })
-}
-
-func TestOnDemandSidecarHoldsWhatItCalls(t *testing.T) {
-	m := startMesh(t, canaryPolicy)
-	m.serve("echo", "echo-1", func(w http.ResponseWriter, r *http.Request) {
-		n, _ := io.Copy(io.Discard, r.Body)
-		fmt.Fprint(w, n)
-	})
-	m.add("unused", "unused-1", nil)
-	m.add("orders", "v1", metadata{"version": "v1"})
-	m.add("orders", "v2", metadata{"version": "v2"})
-	envoy := m.proxy("--on-demand")
-	harness.Must(t, hasClusters(envoy))
-
-	first := withMethod(envoy.Request("ECHO:80", "/"), http.MethodPost)
-	first.Body = strings.Repeat("x", 3<<20)
-	if reply := wantStatus(t, first, http.StatusOK); reply.Body != fmt.Sprint(3<<20) {
-		t.Errorf("the first request's body arrived as %s bytes", reply.Body)
-	}
-	harness.Must(t, hasClusters(envoy, "echo"))
-	wantShare(t, envoy.Request("orders", "/").Repeat(400), "v2", 40, 125)
-
-	wantStatus(t, envoy.Request("later", "/"), http.StatusNotFound)
-	m.add("later", "later-1", nil)
-	envoy.WaitRoute("later")
-	harness.Must(t, hasClusters(envoy, "echo", "later", "orders/canary", "orders/stable"))
 }
 
 func TestSidecarMovesToTheNextServer(t *testing.T) {

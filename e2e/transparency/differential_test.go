@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -42,6 +43,8 @@ type path struct {
 	mutual bool
 	// holdsUpgrades says that the inbound sidecar is Envoy 1.39 or later.
 	holdsUpgrades bool
+	// newHost, if set, returns a service that the sidecar has yet to fetch, for one exchange.
+	newHost func() string
 }
 
 // startPaths leaves the view's Envoy with the default settings.
@@ -64,11 +67,38 @@ gateways: {edge: {access-log: {path: %q}, expose: [{service: orders, prefix: /}]
 		{kind: gateway, addr: startEnvoy(t, server, "--role", "gateway", "--name", "edge").Addr, host: gatewayHost, log: gatewayLog},
 		{kind: tcp, addr: loopback(tcpPort), host: b.addr},
 	}
-	paths = append(paths, startMutualPaths(t, b)...)
+	paths = append(append(paths, startMutualPaths(t, b)...), startFirstCalls(t, b))
 	for _, p := range paths {
 		harness.Eventually(t, func() error { return harness.Request{URL: "http://" + p.addr, Host: p.host}.Send().OK() })
 	}
 	return paths
+}
+
+func startFirstCalls(t *testing.T, b *backend) path {
+	server, services := harness.StartServer(t), 0
+	newHost := func() string {
+		services++
+		name := fmt.Sprint("first-", services)
+		harness.Must(t, server.Eureka().Post(harness.Instance{App: "orders", VIP: name, Addr: b.addr}).OK())
+		harness.Eventually(t, func() error { return server.Get("/api/v1/service?name=" + name).OK() })
+		return name
+	}
+	return path{kind: sidecar, addr: startEnvoy(t, server, "--on-demand").Addr, host: newHost(), newHost: newHost}
+}
+
+// firstHost fetches the service beforehand if the request has trailers, for which Envoy does not wait. Such a first call
+// may fail, but an upload must not pass for the application's 404.
+func (p path) firstHost(t *testing.T, b *backend, x exchange) string {
+	host := p.newHost()
+	if len(x.request.trailers) > 0 {
+		c := comparison{exchange: x, path: p, proxied: b.send(t, x, p.addr, host)}
+		isUpload := slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, x.request.Method)
+		if _, refused := c.refusal(); isUpload && !refused && len(c.proxied.Requests) == 0 && c.proxied.Reply.Head.Status != http.StatusServiceUnavailable {
+			t.Errorf("%s: status %d, with no arrival", x.name, c.proxied.Reply.Head.Status)
+		}
+		harness.Eventually(t, func() error { return harness.Request{URL: "http://" + p.addr, Host: host}.Send().OK() })
+	}
+	return host
 }
 
 // startMutualPaths puts the backend behind inbound sidecars. Strict mode leaves no way around them.
@@ -118,8 +148,11 @@ func TestExchangesDifferOnlyAsDocumented(t *testing.T) {
 	var running sync.WaitGroup
 	for _, p := range paths {
 		running.Go(func() {
-			t.Run(fmt.Sprint(p.kind, ", mutual TLS: ", p.mutual), func(t *testing.T) {
+			t.Run(fmt.Sprint(p.kind, ", mutual TLS: ", p.mutual, ", first calls: ", p.newHost != nil), func(t *testing.T) {
 				for i, x := range exchanges {
+					if p.newHost != nil {
+						p.host = p.firstHost(t, b, x)
+					}
 					c := comparison{exchange: x, path: p, backend: b.addr, direct: direct[i].clone(), proxied: b.send(t, x, p.addr, p.host)}
 					c.judge(t, &seen)
 				}

@@ -143,7 +143,10 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 }
 
 func (n *node) serveMesh() {
-	n.catalog = catalog.New(catalog.Options{Policy: n.loader.Current().Policy, TrustDomain: n.settings.TrustDomain, Log: n.log}, n.withRegions(n.registry)...)
+	n.catalog = catalog.New(catalog.Options{
+		Policy: n.loader.Current().Policy, TrustDomain: n.settings.TrustDomain, Log: n.log,
+		Called: func(app string) []string { return n.traffic.CalledBy(app) }, // traffic is made later, from the catalog
+	}, n.withRegions(n.registry)...)
 	n.reloaders = append(n.reloaders, func(next *config.Config) { n.catalog.SetPolicy(next.Policy) })
 	n.spawn(n.catalog.Run)
 	n.keepHosts()

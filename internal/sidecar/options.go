@@ -23,6 +23,8 @@ type Options struct {
 	App   string
 	Zone  string
 	Views []string
+	// OnDemand holds only the services that the application calls, in place of all.
+	OnDemand bool
 
 	// Servers are Rollcall's Eureka URLs. XDSAddrs, if there are none, are the default port on their hosts.
 	Servers  []*url.URL
@@ -76,7 +78,7 @@ func (o Options) Validate() error {
 // bootstrap uses TLS if anything suggests it, so that no guess sends a token in the clear.
 func (o Options) bootstrap() (bootstrap.Options, error) {
 	node := bootstrap.Options{
-		Name: strings.TrimSpace(o.App), Zone: o.Zone, Views: o.Views, Listen: o.Listen,
+		Name: strings.TrimSpace(o.App), Zone: o.Zone, Views: o.Views, OnDemand: o.OnDemand, Listen: o.Listen,
 		CAFile: o.CA, CertFile: o.Cert, KeyFile: o.Key,
 	}
 	plain := 0

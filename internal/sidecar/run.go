@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/rollcall-mesh/rollcall/internal/child"
@@ -44,6 +45,7 @@ func Around(opts Options, command []string, stop <-chan os.Signal, run func(Read
 		return 0, err
 	}
 	defer s.stop(stop)
+	stayLight()
 	ready := Ready{InboundPort: s.node.InboundListen.Port()}
 	if ready.InboundPort != 0 {
 		ready.ForwardsTo = snapshot.Local{Listen: s.node.InboundListen, Forward: s.node.InboundApp}.AppAddresses()
@@ -52,6 +54,12 @@ func Around(opts Options, command []string, stop <-chan os.Signal, run func(Read
 		ready.Env = s.environment()
 	}
 	return run(ready)
+}
+
+// stayLight suits a process that runs beside every application, and from now on allocates next to nothing.
+func stayLight() {
+	debug.SetGCPercent(10)
+	debug.FreeOSMemory()
 }
 
 // Run keeps a sidecar until a signal comes on stop. Given a command, it passes the signals on instead, keeps the

@@ -50,7 +50,9 @@ type history struct {
 	mu    sync.Mutex
 	since int64
 	calls map[callKey]*lastCall
-	room  allowance
+	// byCaller indexes calls, since every sidecar that connects asks for its own.
+	byCaller map[string][]callKey
+	room     allowance
 	// fresh is the news for other nodes, oldest first.
 	fresh []call
 	// changed is told of what should be saved soon, and unsaved says that something, however small, has not been.
@@ -64,7 +66,7 @@ type callKey struct{ service, caller, credential string }
 type lastCall struct{ at, saved int64 }
 
 func newHistory() *history {
-	return &history{calls: map[callKey]*lastCall{}, room: newAllowance(maxCalls), changed: func() {}}
+	return &history{calls: map[callKey]*lastCall{}, byCaller: map[string][]callKey{}, room: newAllowance(maxCalls), changed: func() {}}
 }
 
 func (h *history) note(service string, from Sender, now time.Time) {
@@ -89,7 +91,7 @@ func (h *history) put(c call) bool {
 			return false
 		}
 		last = &lastCall{}
-		h.calls[key] = last
+		h.calls[key], h.byCaller[key.caller] = last, append(h.byCaller[key.caller], key)
 		h.room.take(c.Credential)
 	}
 	if c.Last > last.at {
@@ -137,6 +139,7 @@ func (h *history) list(service string) savedHistory {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	saved, oldest := savedHistory{Format: historyFormat, Since: h.since}, time.Now().Add(-Retention).Unix()
+	before := len(h.calls)
 	for key, last := range h.calls {
 		if last.at <= oldest {
 			delete(h.calls, key)
@@ -145,7 +148,26 @@ func (h *history) list(service string) savedHistory {
 			saved.Calls = append(saved.Calls, call{key.service, key.caller, key.credential, last.at})
 		}
 	}
+	if len(h.calls) < before {
+		clear(h.byCaller)
+		for key := range h.calls {
+			h.byCaller[key.caller] = append(h.byCaller[key.caller], key)
+		}
+	}
 	return saved
+}
+
+// CalledBy returns the services that a caller has called within the Retention, some perhaps more than once.
+func (t *Traffic) CalledBy(caller string) (services []string) {
+	t.history.mu.Lock()
+	defer t.history.mu.Unlock()
+	oldest := time.Now().Add(-Retention).Unix()
+	for _, key := range t.history.byCaller[caller] {
+		if t.history.calls[key].at > oldest {
+			services = append(services, key.service)
+		}
+	}
+	return services
 }
 
 // OnHistoryChange names what to call when History should be saved soon. It must be quick.

@@ -237,14 +237,20 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 		if state.Policy == nil {
 			continue
 		}
+		// A proxy may have asked for a cluster before there was one.
 		for cluster := range state.ClusterNames {
-			ref := snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}
-			b.watches.eachWildcard(snapshot.Clusters, func(w *watch) {
-				if w.view.group.Holds(cluster, state.Traits) {
-					w.by.Changed(ref.Name, at)
+			b.watches.each(snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}, func(w *watch) {
+				w.view.use(cluster)
+				w.by.Changed(w.topic.Name, at)
+			})
+		}
+		for cluster := range state.ClusterNames {
+			text := cluster.String()
+			b.watches.each(snapshot.Ref{Type: snapshot.Clusters, Name: snapshot.Wildcard}, func(w *watch) {
+				if w.view.holds(cluster, state.Traits) {
+					w.by.Changed(text, at)
 				}
 			})
-			b.watches.notify(ref, at)
 		}
 	}
 	b.watches.notifyAssignments(name, at)

@@ -43,6 +43,8 @@ type Options struct {
 	Grace time.Duration
 	// Lookup resolves a host name. The default is the system's resolver.
 	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
+	// Called returns the services that an app has been seen calling, which its on-demand sidecars hold from the start.
+	Called func(app string) []string
 	Log    *zap.Logger
 }
 
@@ -90,6 +92,9 @@ func New(opts Options, sources ...workload.Source) *Catalog {
 		opts.Lookup = func(ctx context.Context, name string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 		}
+	}
+	if opts.Called == nil {
+		opts.Called = func(string) []string { return nil }
 	}
 	c := &Catalog{
 		opts:       opts,

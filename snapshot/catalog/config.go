@@ -99,13 +99,13 @@ func (c *Catalog) regroup(at time.Time) {
 		former[v], v.group = v.group, c.join(v.class)
 		c.refreshOwn(v, at)
 	}
-	c.watches.eachWildcard(snapshot.Listeners, func(w *watch) {
+	c.watches.each(snapshot.Ref{Type: snapshot.Listeners, Name: snapshot.Wildcard}, func(w *watch) {
 		for _, listener := range slices.Concat(former[w.view].listeners, w.view.group.listeners) {
 			w.by.Changed(listener.Name, at)
 		}
 	})
 	differences := map[[2]*group][]string{}
-	c.watches.eachWildcard(snapshot.Clusters, func(w *watch) {
+	c.watches.each(snapshot.Ref{Type: snapshot.Clusters, Name: snapshot.Wildcard}, func(w *watch) {
 		move := [2]*group{former[w.view], w.view.group}
 		if _, known := differences[move]; !known {
 			differences[move] = c.clustersOfOnlyOne(move[0], move[1])

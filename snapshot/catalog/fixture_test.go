@@ -140,6 +140,7 @@ func (f *fixture) open(node string, watched ...snapshot.Ref) *proxy {
 func (p *proxy) watch(ref snapshot.Ref) {
 	if p.watches[ref] == nil {
 		p.watches[ref] = p.Watch(ref, watcher{p, ref.Type})
+		p.Use(ref)
 	}
 }
 

@@ -120,7 +120,7 @@ func (r reader) InWildcard(ref snapshot.Ref) bool {
 	}
 	if ref.Type == snapshot.Clusters {
 		s, name := r.catalog.owner(ref.Name)
-		return (s != nil && s.Has(name) && r.group.Holds(name, s.Traits)) || r.group.ownCluster(ref.Name) != nil
+		return (s != nil && s.Has(name) && r.holds(name, s.Traits)) || r.group.ownCluster(ref.Name) != nil
 	}
 	return ref.Type == snapshot.Listeners && r.group.listener(ref.Name) != nil
 }

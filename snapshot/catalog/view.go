@@ -16,7 +16,9 @@ type view struct {
 	inbound      snapshot.Inbound
 	own          []*snapshot.Resource
 	ownIsCurrent bool
-	// ownWatches are those that can concern own. They are guarded by the lock of the catalog's watches.
+	// used is nil unless the proxy fetches on demand. It is guarded like group.
+	used usedServices
+	// ownWatches are those that can concern own or used. They are guarded by the lock of the catalog's watches.
 	ownWatches []*watch
 	// placeholders are the unknown names for which an on-demand proxy has been given a cluster.
 	placeholders []string
@@ -41,7 +43,7 @@ func (c *Catalog) Open(node *corev3.Node) (snapshot.Scope, error) {
 		return nil, err
 	}
 	c.Settle()
-	v := &view{catalog: c, class: class, local: local}
+	v := &view{catalog: c, class: class, local: local, used: c.calledBefore(class)}
 	c.changeViews(func() {
 		v.group = c.join(class)
 		c.views[v] = struct{}{}
@@ -101,7 +103,7 @@ func (v *view) All(t snapshot.Type) []*snapshot.Resource {
 	case snapshot.Listeners:
 		return v.withOwn(t, v.group.listeners)
 	case snapshot.Clusters:
-		return v.withOwn(t, v.group.allClusters(v.catalog.services))
+		return v.withOwn(t, v.withUsed(v.group.allClusters(v.catalog.services)))
 	default:
 		return nil
 	}

@@ -72,10 +72,10 @@ func (w *watch) Stop() {
 	}
 }
 
-// concernsOwn reports whether the watch may be for a resource that changes for one inbound sidecar alone.
+// concernsOwn reports whether the watch may be for a resource that changes for one sidecar alone.
 // Every sidecar has the same names for those, so their topics would wake them all.
 func (w *watch) concernsOwn() bool {
-	return w.view.local.App != "" && (w.topic.Name == snapshot.Wildcard || snapshot.IsInbound(w.topic.Ref))
+	return w.topic.Name == snapshot.Wildcard || w.view.local.App != "" && snapshot.IsInbound(w.topic.Ref)
 }
 
 // notifyView tells one view of a change to a resource of its own.
@@ -124,11 +124,11 @@ func (ws *watches) notifyAllButAssignments(at time.Time) {
 	}
 }
 
-// eachWildcard visits the watches of a type's wildcard.
-func (ws *watches) eachWildcard(of snapshot.Type, visit func(*watch)) {
+// each visits the watches of a name, which may be the wildcard.
+func (ws *watches) each(ref snapshot.Ref, visit func(*watch)) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if t := ws.topics[snapshot.Ref{Type: of, Name: snapshot.Wildcard}]; t != nil {
+	if t := ws.topics[ref]; t != nil {
 		for _, w := range t.watches {
 			visit(w)
 		}

@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	tokenPattern  = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
+	tokenPattern  = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 	pathPattern   = regexp.MustCompile(`^/[A-Za-z0-9_.~!$&'()*+,;=:@%/-]*$`)
 	prefixPattern = regexp.MustCompile(`^(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*/?$`)
 	queryPattern  = regexp.MustCompile(`^[!-~]*$`)
@@ -231,7 +231,7 @@ func (c checker) name(name string) {
 }
 
 func (c checker) token(name string) {
-	c.require(name == "" || tokenPattern.MatchString(name), "%q must be a name of letters, digits, '-', '_' and '.'", name)
+	c.require(name == "" || fits(tokenPattern, name), "%q must be a name of letters, digits, '-', '_' and '.'", name)
 	c.require(!strings.EqualFold(name, "host"), "cannot be Host, which names the service")
 }
 
@@ -251,4 +251,9 @@ func (c checker) requiredText(value string) {
 
 func (c checker) prefix(path string) {
 	c.require(prefixPattern.MatchString(path) && len(path) <= maxText, "must be a plain path that starts with /, such as /api/orders/")
+}
+
+// fits checks the length apart, since a pattern that counted it would take 200 KB in every sidecar.
+func fits(pattern *regexp.Regexp, text string) bool {
+	return len(text) <= 256 && pattern.MatchString(text)
 }

@@ -10,7 +10,7 @@ import (
 
 var (
 	// parameterPattern is a name or value as it stands in a URL's query.
-	parameterPattern = regexp.MustCompile(`^[A-Za-z0-9_.~!$'()*+,;:@%/?\[\]-]{1,256}$`)
+	parameterPattern = regexp.MustCompile(`^[A-Za-z0-9_.~!$'()*+,;:@%/?\[\]-]+$`)
 	// reservedHeader matches the headers that frame a message or steer a proxy.
 	reservedHeader = regexp.MustCompile(`(?i)^(content-length|transfer-encoding|connection|upgrade|te|x-rollcall-.*|x-envoy-.*)$`)
 	// oldFormat matches the formats that Envoy respells in a header's value even when they are escaped.
@@ -65,7 +65,7 @@ func (r Route) checkMatch(c checker) {
 	}
 	c.at("path-prefix").require(r.PathPrefix == "" || pathPattern.MatchString(r.PathPrefix), "must be a path that starts with /")
 	for name, value := range sorted(r.Query) {
-		c.at("query").at(name).require(parameterPattern.MatchString(name) && parameterPattern.MatchString(value),
+		c.at("query").at(name).require(fits(parameterPattern, name) && fits(parameterPattern, value),
 			"needs a name and a value as a URL spells them, such as q: a%%20b")
 	}
 }

@@ -32,7 +32,7 @@ var suites = map[string][]string{
 		"TestGRPCThroughEnvoy", "TestOnDemandSidecarHoldsWhatItCalls", "TestSpansContinueTheCallersTraceAndNameTheCallee",
 		"TestOneExposureKeepsItsSlashes", "TestGatewayReloadsRenamedCertificates",
 		"TestATunnelToAServiceIsBalancedByRequest", "TestHostsOutsideTheMeshPassThrough", "TestPassthroughMakesNoOpenProxy",
-		"TestAServicesNameNeverPassesThrough", "TestAnUnknownNameOnDemandNeverWaits",
+		"TestAServicesNameNeverPassesThrough", "TestAnUnknownNameOnDemandNeverWaits", "TestWhatAnOnDemandSidecarHoldsNeedsNoServer",
 		"TestRouteOptions", "TestGatewayNeverServesWithoutItsAuthorizationFilter", "TestAServiceOutsideTheRegistryGetsItsOwnHostAndSNI",
 	},
 }
