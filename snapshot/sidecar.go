@@ -15,11 +15,15 @@ import (
 // because it keeps the letter case and the port. The verb is the condition for using a service's gRPC cluster.
 const clusterByHost = `function envoy_on_route(route)
   local headers = route:headers()
-  local service = headers:get(":authority"):lower():gsub(":%%d*$", ""):gsub("%%.$", "")
-  if not service:find("^[%%w._-]+$") then return "" end
-  local grpc = service .. "` + grpcSuffix + `"
-  local kind = (headers:get("content-type") or "") .. "+"
-  if kind:find("^application/grpc%%+") and %s then return grpc end
+  local service, kind = headers:get(":authority"), headers:get("content-type")
+  if service:find("[^%%l%%d_-]") then
+    service = service:lower():gsub(":%%d*$", ""):gsub("%%.$", "")
+    if not service:find("^[%%w._-]+$") then return "" end
+  end
+  if kind and (kind .. "+"):find("^application/grpc%%+") then
+    local grpc = service .. "` + grpcSuffix + `"
+    if %s then return grpc end
+  end
   return service
 end
 `

@@ -30,7 +30,7 @@ var parts = []part{
 	{name: "sidecar", title: "What a sidecar costs, when its application calls 20 services", run: (*bench).sidecar},
 	{name: "push", title: "Pushes to 1,000 proxies of 20 services each", run: (*bench).push},
 	{name: "wide", title: "Pushes to 300 proxies of all 500 services, over delta xDS", run: (*bench).wide},
-	{name: "timings", title: "Default timings, real clients", run: (*bench).timings, mostlyWaits: true},
+	{name: "timings", title: "Time to stop calling, with default timings and real clients", run: (*bench).timings, mostlyWaits: true},
 	{name: "eureka", title: "The Eureka API", run: (*bench).eurekaAPI},
 	{name: "scale", title: "100,000 instances, 2,000 services, 2,000 proxies of 20 services each", run: (*bench).scale},
 	{name: "cluster", title: "Three nodes: a write on one, until proxies on the others have it", run: (*bench).cluster},
@@ -50,7 +50,7 @@ func main() {
 	chosen := flag.String("run", strings.Join(names, ","), "the parts to run")
 	publish := flag.Bool("publish", false, "write the results of a whole run into docs/performance.md and its chart")
 	options := options{shrink: 1}
-	flag.IntVar(&options.repeats, "repeats", 5, "how often to measure each figure")
+	flag.IntVar(&options.repeats, "repeats", 3, "how often to measure each figure")
 	flag.BoolVar(&options.java, "java", true, "measure the Java Eureka server too")
 	flag.StringVar(&options.profiles, "profiles", "", "a directory for Rollcall's CPU and heap profiles, which slow it a little")
 	flag.Parse()

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/report"
+	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
 // TestEveryPartRuns uses a fiftieth of each size and no JVM. It judges no figure, but the parts check every reply.
@@ -30,6 +31,7 @@ func TestEveryPartRuns(t *testing.T) {
 					t.Errorf("the table lacks %s", line.Work)
 				}
 			}
+			withTable(t, harness.ReadFile(t, harness.Root(t, "docs", "performance.md")), p.name, section.Markdown())
 			if err := xml.Unmarshal([]byte(report.Chart([]report.Section{section})), new(any)); err != nil {
 				t.Errorf("the chart is not XML: %v", err)
 			}

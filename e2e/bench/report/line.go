@@ -133,19 +133,3 @@ func Count(n int) string {
 	}
 	return fmt.Sprintf("%s,%03d", Count(n/1000), n%1000)
 }
-
-// Section is the lines of one part of the benchmark.
-type Section struct {
-	Title string
-	Lines []Line
-}
-
-// Markdown returns the section as a table under a heading.
-func (s Section) Markdown() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "### %s\n\n| Work | Rollcall | Against | Ratio | Target | |\n|---|---|---|---|---|---|\n", s.Title)
-	for _, line := range s.Lines {
-		fmt.Fprintf(&text, "| %s |\n", strings.Join(line.cells(), " | "))
-	}
-	return text.String()
-}

@@ -21,3 +21,20 @@ func TestLinesAreJudgedByTheirMedians(t *testing.T) {
 		}
 	}
 }
+
+func TestBadCallsStandSideBySide(t *testing.T) {
+	calls := func(work, peer string, ours, theirs, times float64) Line {
+		return Line{Work: work, Unit: Calls, Ours: Series{ours}, Peer: peer, Theirs: Series{theirs}, Times: times}
+	}
+	got := Section{"Faults", []Line{calls("Frozen", "b", 2, 12, 5), calls("Frozen", "a", 2, 80, 0), calls("Slow", "b", 30, 60, 5)}}.Markdown()
+	const want = `### Faults
+
+| Fault | Rollcall | a | b | Against the best | Target |  |
+|---|---|---|---|---|---|---|
+| Frozen | 2 | 80 | 12 | 6× better | 5× better | met |
+| Slow | 30 |  | 60 | 2× better | 5× better | **missed** |
+`
+	if got != want {
+		t.Errorf("got\n%s", got)
+	}
+}

@@ -440,11 +440,15 @@ cluster_specifier_plugins:
           inline_string: |
             function envoy_on_route(route)
               local headers = route:headers()
-              local service = headers:get(":authority"):lower():gsub(":%d*$", ""):gsub("%.$", "")
-              if not service:find("^[%w._-]+$") then return "" end
-              local grpc = service .. "+grpc"
-              local kind = (headers:get("content-type") or "") .. "+"
-              if kind:find("^application/grpc%+") and route:getCluster(grpc) then return grpc end
+              local service, kind = headers:get(":authority"), headers:get("content-type")
+              if service:find("[^%l%d_-]") then
+                service = service:lower():gsub(":%d*$", ""):gsub("%.$", "")
+                if not service:find("^[%w._-]+$") then return "" end
+              end
+              if kind and (kind .. "+"):find("^application/grpc%+") then
+                local grpc = service .. "+grpc"
+                if route:getCluster(grpc) then return grpc end
+              end
               return service
             end
   - extension:
