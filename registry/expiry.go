@@ -13,6 +13,9 @@ const (
 	// silenceRest is how many times as long Run rests as it has spent on a mass silence. Followers have more to do for
 	// each lease than it has, and other changes would wait behind their backlog.
 	silenceRest = 4
+	// gatherTime is the least sleep after a lease has fallen silent or expired. A lone one goes on time, and the
+	// thousands of an outage reach proxies in batches, where each would otherwise be a push of its own.
+	gatherTime = 25 * time.Millisecond
 	// vetoRecheck is how soon Options.MayExpire is asked again.
 	vetoRecheck = 250 * time.Millisecond
 )
@@ -32,14 +35,19 @@ func (r *Registry) reviewDue() time.Duration {
 	r.reviewAbsences()
 	r.guard.refresh(now, len(r.leases))
 	fallen := r.guard.fallen.len()
+	var leastSleep time.Duration
 	for range reviewBatch {
 		if r.opts.NoLeases || len(r.queue) == 0 {
 			return pulse
 		}
-		if left := r.queue[0].due - now; left > 0 {
-			return min(left, pulse)
+		l := r.queue[0]
+		if left := l.due - now; left > 0 {
+			return min(max(left, leastSleep), pulse)
 		}
-		r.review(r.queue[0], now)
+		if now >= l.silentAt() {
+			leastSleep = gatherTime
+		}
+		r.review(l, now)
 	}
 	newlySilent := time.Duration(max(r.guard.fallen.len()-fallen, 0))
 	return min((r.clock.now()-now)*silenceRest*newlySilent/reviewBatch, pulse)

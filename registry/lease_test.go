@@ -2,6 +2,7 @@ package registry
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -56,6 +57,31 @@ func TestSilenceBeginsAndEnds(t *testing.T) {
 		}
 		r.Renew(key, client)
 		r.expectKinds(Registered, FellSilent, Resumed)
+	})
+}
+
+func TestLeasesThatEndCloseTogetherGoInBatchesAndOnTime(t *testing.T) {
+	const leases, apart = 1000, time.Millisecond
+	simulate(t, Options{}, func(r *running) {
+		deadlines := map[Key]time.Time{}
+		for i := range leases {
+			deadlines[r.add(instance("a", strconv.Itoa(i)))] = time.Now().Add(DefaultLeaseDuration)
+			r.pass(apart)
+		}
+		r.pass(2 * DefaultLeaseDuration)
+
+		batches := map[EventKind]map[time.Time]bool{FellSilent: {}, Expired: {}}
+		for _, event := range r.events[leases:] {
+			batches[event.Kind][event.At] = true
+			if late := event.At.Sub(deadlines[event.Key]); event.Kind == Expired && (late < 0 || late > gatherTime) {
+				r.t.Fatalf("%s expired %s after its deadline", event.Key, late)
+			}
+		}
+		for kind, times := range batches {
+			if want := 1 + int(leases*apart/gatherTime); len(times) != want {
+				r.t.Errorf("%s came in %d batches, want %d", kind, len(times), want)
+			}
+		}
 	})
 }
 
