@@ -22,7 +22,7 @@
 //
 // # Goroutines and locks
 //
-// A stream has a goroutine that reads, the RPC's own that decides when it ends, and one that sends while it has work.
+// A stream has a goroutine that reads, and the RPC's own that decides when it ends. The server's senders are shared.
 //
 // Locks are taken in this order: the proxy's, which guards its streams' subscriptions; the source's; a stream's inbox.
 // The source calls only the inbox, so a slow proxy never holds it up. The lock of the absent proxies follows the

@@ -58,7 +58,7 @@ func (st *stream) unlockAndWake() {
 	in.woken, in.sending = true, true
 	in.mu.Unlock()
 	if !wasSending {
-		go st.send()
+		st.server.senders.add(st)
 	}
 }
 

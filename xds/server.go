@@ -83,6 +83,7 @@ type Server struct {
 	open, refused, stuck  atomic.Int64
 	responses, rejections [snapshot.TypeCount]atomic.Int64
 	absent                absentees
+	senders               senders
 
 	mu      sync.Mutex
 	lastID  uint64

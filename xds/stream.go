@@ -33,6 +33,8 @@ type stream struct {
 
 	inbox     inbox
 	footprint footprint
+	// nextQueued belongs to the senders.
+	nextQueued *stream
 
 	// These are set by the first request, before started is.
 	node    *corev3.Node

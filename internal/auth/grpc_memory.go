@@ -77,7 +77,11 @@ type meteredConn struct {
 // Read cannot refuse one call, so past the limit it tells all the connection's streams why, and ends it.
 func (c *meteredConn) Read(data []byte) (int, error) {
 	n, err := c.Conn.Read(data)
-	c.meter.follow(data[:n])
+	before := c.meter.unfinishedBytes
+	// Most reads are whole acknowledgements, and the claim is not in the processor's cache.
+	if c.meter.follow(data[:n]); c.meter.unfinishedBytes == before {
+		return n, err
+	}
 	if err := c.limited.unhandled.Resize(c.meter.unfinishedBytes); err != nil {
 		if _, isLimit := errors.AsType[*quota.Error](err); isLimit {
 			c.guard.endSessionsOn(c.limited, refusal.Busy(err))
@@ -144,8 +148,11 @@ func (m *messageMeter) startFrame() {
 }
 
 // take removes the current stream's unfinished message from the count, and returns it.
-func (m *messageMeter) take() partialMessage {
-	message := m.unfinished[m.stream()]
+func (m *messageMeter) take() (message partialMessage) {
+	if m.unfinishedBytes == 0 {
+		return message
+	}
+	message = m.unfinished[m.stream()]
 	delete(m.unfinished, m.stream())
 	m.unfinishedBytes -= message.claimed
 	return message
