@@ -97,8 +97,5 @@ func (b *bench) noneEvicted(nodes ...*server) {
 // restart times a start after kill -9.
 func (b *bench) restart(s *server) float64 {
 	s.Kill()
-	return timed(func() {
-		s.rollcall.Launch()
-		load.Poll(b, time.Millisecond, "a restart", func() bool { return s.rollcall.Get("/readyz").OK() == nil })
-	})
+	return timed(func() { b.launch(s.rollcall) })
 }

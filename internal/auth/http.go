@@ -24,8 +24,14 @@ func (g *Guard) Authenticate(next http.Handler) http.Handler {
 			refuse(w, r, err)
 			return
 		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+		caller.attachTo(r)
+		next.ServeHTTP(w, r)
 	})
+}
+
+// attachTo changes the request in place, as a ServeMux does. A copy would be an eighth of a heartbeat's garbage.
+func (c *Caller) attachTo(r *http.Request) {
+	*r = *r.WithContext(context.WithValue(r.Context(), callerKey{}, c))
 }
 
 // refuse sends no challenge to a page that polls. Its browser would hold each request behind a password prompt, and

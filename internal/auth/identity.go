@@ -2,7 +2,7 @@ package auth
 
 // MayActAs says whether the caller may hold a certificate that names an app. Only the register role gives that right.
 func (c *Caller) MayActAs(app string) error {
-	if err := c.MayWrite(Write{App: app, VIPNames: func() []string { return nil }}); err != nil {
+	if err := c.MayWrite(Write{App: app}); err != nil {
 		return err
 	}
 	// On a port that other hosts can reach, even a caller from loopback may be a proxy that speaks for them.

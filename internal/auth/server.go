@@ -51,7 +51,7 @@ const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nConnection: clos
 // limitRequests bounds the memory that a request holds, and the time for which its reply may stall.
 func (g *Guard) limitRequests(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		paced := &pacedWriter{ResponseWriter: w, control: *http.NewResponseController(w), request: r, replies: &g.replies}
+		paced := &pacedWriter{ResponseWriter: w, request: r, replies: &g.replies}
 		defer func() {
 			paced.reserved.Release()
 			paced.deadline(time.Now().Add(writeTimeout)) // for what is still buffered
@@ -73,7 +73,6 @@ func (g *Guard) limitRequests(next http.Handler) http.Handler {
 // It has a deadline only while it writes, since in HTTP/2 one that passes resets even an idle stream.
 type pacedWriter struct {
 	http.ResponseWriter
-	control  http.ResponseController
 	request  *http.Request
 	replies  *largeReplies
 	reserved *quota.Claim
@@ -98,7 +97,7 @@ func (w *pacedWriter) refuse(err error) error {
 }
 
 func (w *pacedWriter) deadline(at time.Time) {
-	_ = w.control.SetWriteDeadline(at) // fails only on a closed connection, as the write then does
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(at) // fails only on a closed connection, as the write then does
 }
 
 func (w *pacedWriter) Write(data []byte) (written int, err error) {
@@ -127,7 +126,7 @@ func (w *pacedWriter) Write(data []byte) (written int, err error) {
 func (w *pacedWriter) FlushError() error {
 	defer w.deadline(time.Time{})
 	w.deadline(time.Now().Add(writeTimeout))
-	return w.control.Flush()
+	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
 func (w *pacedWriter) Flush() { _ = w.FlushError() } // the next Write fails too

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,12 +12,20 @@ import (
 // Write is a change to one instance.
 type Write struct {
 	App string
-	// VIPNames lists the services that the instance serves, before or after the change.
-	VIPNames func() []string
-	// Sent is the instance being registered, if any.
-	Sent *registry.Instance
+	// Sent is the instance being registered, and Stored the one that the registry has. Either may be nil.
+	Sent, Stored *registry.Instance
 	// Preliminary marks a registration whose body has yet to be read. It is checked again afterwards.
 	Preliminary bool
+}
+
+// vipNames lists the services that the instance serves, before or after the change.
+func (w Write) vipNames() (names []string) {
+	for _, instance := range [...]*registry.Instance{w.Sent, w.Stored} {
+		if instance != nil {
+			names = slices.Concat(names, registry.VIPNames(instance.VIPAddress), registry.VIPNames(instance.SecureVIPAddress))
+		}
+	}
+	return names
 }
 
 // MayWrite allows a registrant its own instances, and the other roles any instance.
@@ -45,7 +54,7 @@ func (c *Caller) owns(write Write) error {
 	if app := strings.ToLower(write.App); !c.account.covers(app) {
 		return c.doesNotCover("app", app)
 	}
-	for _, name := range write.VIPNames() {
+	for _, name := range write.vipNames() {
 		if !c.account.covers(name) {
 			return c.doesNotCover("VIP", name)
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 func mayWrite(r *http.Request, need eureka.Need) error {
-	return CallerOf(r.Context()).MayWrite(Write{App: need.Key.App, VIPNames: need.VIPNames, Sent: need.Sent})
+	return CallerOf(r.Context()).MayWrite(Write{App: need.Key.App, Sent: need.Sent, Stored: need.Stored})
 }
 
 func authorize(g *Guard, authorization string, need eureka.Need) (err error) {

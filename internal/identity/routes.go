@@ -101,7 +101,7 @@ func holderOf(ctx context.Context, query url.Values) (Holder, error) {
 			Issued, Supplied, maxHolderName, maxHolderRoots, inbound.MaxAddresses)
 	}
 	if h.Kind == Supplied {
-		return h, forbidden(auth.CallerOf(ctx).MayWrite(auth.Write{App: h.App, VIPNames: func() []string { return nil }}))
+		return h, forbidden(auth.CallerOf(ctx).MayWrite(auth.Write{App: h.App}))
 	}
 	return h, forbidden(auth.CallerOf(ctx).MayActAs(h.App))
 }

@@ -17,7 +17,7 @@ func authorize(r *http.Request, need eureka.Need) (actor string, err error) {
 		return "", errUnguarded
 	}
 	write := auth.Write{
-		App: need.Key.App, VIPNames: need.VIPNames, Sent: need.Sent, Preliminary: need.Action == eureka.Register && need.Sent == nil,
+		App: need.Key.App, Sent: need.Sent, Stored: need.Stored, Preliminary: need.Action == eureka.Register && need.Sent == nil,
 	}
 	switch need.Action {
 	case eureka.Read:

@@ -2,7 +2,6 @@ package eureka
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/rollcall-mesh/rollcall/internal/refusal"
 	"github.com/rollcall-mesh/rollcall/registry"
@@ -39,18 +38,6 @@ type Need struct {
 func readNeed(resource string, p path) Need {
 	p.next()
 	return Need{Action: Read, List: resource == "apps" && p.done() || resource == "vips" || resource == "svips"}
-}
-
-// VIPNames returns the service names in the VIP and secure VIP lists of both instances.
-func (n Need) VIPNames() []string {
-	var names []string
-	for _, instance := range [...]*registry.Instance{n.Sent, n.Stored} {
-		if instance != nil {
-			names = slices.Concat(names, registry.VIPNames(instance.VIPAddress), registry.VIPNames(instance.SecureVIPAddress))
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 // Authorize returns the caller's name, empty if anonymous, or a refusal. An error that is no *Refusal is a 403.
