@@ -46,7 +46,7 @@ func (s *subscription) settle(w *watch) {
 	w.unanswered = false
 	// With a resend still to come, these endpoints were sent before the cluster that waits for them.
 	if s.typ == snapshot.Endpoints && w.state != requested {
-		delete(s.stream.proxy.warming, w.name)
+		forget(&s.stream.proxy.warming, w.name)
 	}
 	s.dropIfGone(w)
 }

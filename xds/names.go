@@ -147,7 +147,10 @@ func (s *subscription) setWildcard(on bool) {
 	if on {
 		s.needsInitialResponse = true
 		s.wildcard = scope.Watch(s.ref(snapshot.Wildcard), s)
-		for _, resource := range scope.All(s.typ) {
+		all := scope.All(s.typ)
+		reserve(&s.watches, len(all))
+		s.queue = slices.Grow(s.queue, len(all))
+		for _, resource := range all {
 			s.touch(s.ensure(resource.Name))
 		}
 		return

@@ -172,7 +172,7 @@ func (s *subscription) resendDependents(resource *snapshot.Resource, now time.Ti
 }
 
 func (s *subscription) stopWarming(cluster *snapshot.Resource) {
-	eachNeed(cluster, snapshot.Endpoints, func(name string) { delete(s.stream.proxy.warming, name) })
+	eachNeed(cluster, snapshot.Endpoints, func(name string) { forget(&s.stream.proxy.warming, name) })
 }
 
 func eachNeed(resource *snapshot.Resource, t snapshot.Type, visit func(name string)) {

@@ -54,6 +54,9 @@ func (s *subscription) respond() *message {
 	st.nonce++
 	s.needsInitialResponse = false
 	s.pending = response{nonce: st.nonce, sentAt: now}
+	if s.typ == snapshot.Clusters {
+		reserve(&st.proxy.warming, len(batch))
+	}
 	for _, w := range batch {
 		if at := w.changedAt; !at.IsZero() && (s.pending.changedAt.IsZero() || at.Before(s.pending.changedAt)) {
 			s.pending.changedAt = at
