@@ -61,9 +61,9 @@ func (b *bench) certificates() []figure {
 	for range b.repeats {
 		s.Close()
 		s.Stop()
-		took = append(took, timed(func() {
-			b.launch(s.rollcall)
-			defer b.profile("certificates", s)()
+		start := timed(func() { b.launch(s.rollcall) })
+		stop := b.profile("certificates", s)
+		took = append(took, start+timed(func() {
 			// A node answers 503 until it has loaded its root, and sidecars ask again.
 			load.ClosedLoop(connections, func(n int) bool { return n < len(sidecars) }, func(n int) {
 				s.Do(reports[n])
@@ -74,6 +74,7 @@ func (b *bench) certificates() []figure {
 			})
 		}))
 		cpu = append(cpu, s.cpu())
+		stop()
 	}
 	awaitSidecars()
 	const size = "5,000 sidecars: "
