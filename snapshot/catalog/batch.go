@@ -186,7 +186,7 @@ func (b batch) publish() {
 		s := b.services[name]
 		if s != nil {
 			s.updateMembers()
-			s.counted = nil
+			s.counted, s.fleet = nil, nil
 			s.updateTraits(b.opts.TrustDomain)
 			b.startSecuring(s, t.before)
 			if b.keep(s, t.at) {

@@ -45,7 +45,7 @@ func (c *Catalog) SetRolloutPlans(plans map[string]*snapshot.RolloutPlan) {
 	b.publish()
 }
 
-// Fleet is empty unless the service has a rollout and a plan.
+// Fleet is empty unless the service has a rollout and a plan. Its slices are shared, and must not be modified.
 func (c *Catalog) Fleet(name string) Fleet {
 	c.catchUp()
 	c.mu.RLock()
@@ -56,7 +56,14 @@ func (c *Catalog) Fleet(name string) Fleet {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.choose(surroundings{c})
+	if s.fleet == nil {
+		s.choose(surroundings{c})
+		s.fleet = s.countVersions()
+	}
+	return *s.fleet
+}
+
+func (s *service) countVersions() *Fleet {
 	counts := map[string]*VersionCount{}
 	for _, member := range s.members {
 		version := snapshot.VersionOf(member, s.Policy.Rollout)
@@ -72,7 +79,7 @@ func (c *Catalog) Fleet(name string) Fleet {
 	for _, e := range s.endpoints {
 		counts[snapshot.VersionOf(e.Candidate, s.Policy.Rollout)].Share += shares.Of(e)
 	}
-	fleet := Fleet{Stable: shares.Stable}
+	fleet := &Fleet{Stable: shares.Stable}
 	for _, version := range slices.Sorted(maps.Keys(counts)) {
 		fleet.Versions = append(fleet.Versions, *counts[version])
 	}

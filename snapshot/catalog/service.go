@@ -30,6 +30,7 @@ type service struct {
 	mu      sync.Mutex
 	chosen  bool
 	counted *Count
+	fleet   *Fleet
 	// endpoints are this region's, and withFailover has those of other regions too.
 	endpoints, withFailover []snapshot.Endpoint
 	direct                  []snapshot.Endpoint
@@ -137,7 +138,7 @@ func (s *service) candidates() []*snapshot.Candidate {
 }
 
 func (s *service) forgetEndpoints() {
-	s.chosen, s.endpoints, s.withFailover, s.direct, s.counted = false, nil, nil, nil, nil
+	s.chosen, s.endpoints, s.withFailover, s.direct, s.counted, s.fleet = false, nil, nil, nil, nil, nil
 	clear(s.zones)
 	clear(s.assignments)
 }
