@@ -93,7 +93,7 @@ func (b *bench) dnsOfLargeService() []figure {
 	const size = "DNS for one service of 3,500: "
 	return []figure{
 		{size + "CPU per answer over UDP", notAtAll, b.cpuPerAnswer(s, "udp", dns.TypeA, dns.RcodeSuccess, slices.Repeat(s.Services, b.count(4000)))},
-		{size + "CPU per answer over TCP", inProportion, b.cpuPerAnswer(s, "tcp", dns.TypeA, dns.RcodeSuccess, slices.Repeat(s.Services, b.count(200)))},
+		{size + "CPU per answer over TCP", inProportion, b.cpuPerAnswer(s, "tcp", dns.TypeA, dns.RcodeSuccess, slices.Repeat(s.Services, min(b.count(1000), 200)))},
 		{size + "a registration, until it is answered", inProportion, b.repeat(func() float64 {
 			b.settle(s.server)
 			return b.untilAnswered(s, load.Change{Instance: s.NewInstance(s.Services[0])})
