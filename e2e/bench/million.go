@@ -3,23 +3,27 @@
 package main
 
 import (
+	"runtime/debug"
 	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/report"
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
 
-// million halves the usual rate of heartbeats, at which they and their senders would take both of two cores.
+// million has a third of the usual rate of heartbeats. At the whole rate, they and their senders would take two cores.
 func (b *bench) million() {
 	shape := b.shape(1_000_000, 10_000)
-	shape.Interval, shape.Lease = time.Minute, 2*time.Minute
+	shape.Interval, shape.Lease = 90*time.Second, 3*time.Minute
+	if b.shrink == 1 { // the fleet and the proxies' buffers would fill the load's usual limit
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(8 << 30))
+	}
 	s := b.startRollcall()
 	stopHeartbeats := b.populate(shape, s)
 	defer stopHeartbeats()
 	proxies := b.connect(s, b.mesh(5000, 20, harness.Delta))
 	stop := b.profile("million", s)
 	var loaded propagation
-	b.propagateOnce(&loaded, s, atLastOf(proxies), busyChanges, b.seconds(125))
+	b.propagateOnce(&loaded, s, atLastOf(proxies), busyChanges, b.seconds(182))
 	stop()
 	stopHeartbeats()
 	b.noneEvicted(s)

@@ -26,7 +26,9 @@ type Cache struct {
 	counts  map[registry.Status]int
 	version int64
 
-	byID, byVIP, bySecureVIP appIndex
+	byVIP, bySecureVIP appIndex
+	// byID is nil until an instance is looked up by id alone, which few clients do. It would be a twentieth of the heap.
+	byID appIndex
 
 	full, delta *Reply // nil after a change
 
@@ -40,7 +42,7 @@ func New() *Cache {
 		counts: map[registry.Status]int{},
 		// py-eureka-client skips a delta with the version and hash of its last, so versions must not repeat after a restart.
 		version: 2 + rand.Int64N(1<<29),
-		byID:    appIndex{}, byVIP: appIndex{}, bySecureVIP: appIndex{},
+		byVIP:   appIndex{}, bySecureVIP: appIndex{},
 	}
 }
 
@@ -93,7 +95,9 @@ func (c *Cache) changed(item codec.Item) {
 
 func (c *Cache) count(entry *registry.Entry, by int) {
 	c.counts[entry.Status] += by
-	c.byID.add(entry.ID, entry.App, by)
+	if c.byID != nil {
+		c.byID.add(entry.ID, entry.App, by)
+	}
 	for vip := range vipsIn(entry.VIPAddress) {
 		c.byVIP.add(vip, entry.App, by)
 	}

@@ -42,6 +42,12 @@ func vipsIn(list string) iter.Seq[string] {
 func (c *Cache) Get(key registry.Key) *registry.Entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if key.App == "" && c.byID == nil {
+		c.byID = appIndex{}
+		for item := range c.live.all {
+			c.byID.add(item.ID, item.App, +1)
+		}
+	}
 	if apps := c.byID[key.ID]; key.App == "" && len(apps) > 0 {
 		key.App = apps[0].app
 	}
