@@ -13,6 +13,10 @@ import (
 // trimPeriod outlasts the lulls in a rolling deployment, after which the memory would only be taken again.
 const trimPeriod = 5 * time.Second
 
+// mostWhileQuiet is what a node may allocate in a period and be trimmed. A busier one soon takes the memory again, and
+// a collection of its heap can take seconds.
+const mostWhileQuiet = 64 << 20
+
 // Go lets a heap double between collections. A large one gets spareHeap, or leastSparePercent of itself if that is more.
 const (
 	spareHeap         = 512 << 20
@@ -34,8 +38,9 @@ func trimMemory(ctx context.Context) {
 	for wasBusy := false; wait.For(ctx, trimPeriod); {
 		now := readMemoryUse()
 		debug.SetGCPercent(sparePercent(now.live))
-		busy := now.allocated-before.allocated >= now.held/2
-		if !busy && (wasBusy || now.held > trimmed.held+trimmed.held/3) {
+		allocated := now.allocated - before.allocated
+		busy, grown := allocated >= now.held/2, now.held > trimmed.held+trimmed.held/3
+		if !busy && allocated < mostWhileQuiet && (wasBusy || grown) {
 			debug.FreeOSMemory()
 			trimmed = readMemoryUse()
 		}
