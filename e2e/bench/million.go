@@ -32,7 +32,7 @@ func (b *bench) million() {
 	proxies.Disconnect()
 
 	start := b.restart(s)
-	proxies.Connect(s.xdsAddr)
+	back := start + timed(func() { proxies.Connect(s.xdsAddr) })
 	peakAfterRestart := b.mebibytes(s, residentPeak)
 	b.dismiss(s, proxies)
 	b.add(
@@ -41,6 +41,7 @@ func (b *bench) million() {
 		report.Line{Work: "Share of one core, heartbeats included", Unit: report.Percent, Ours: report.Series{100 * loaded.cpu[0] * busyChanges}},
 		report.Line{Work: "Peak memory", Unit: report.MiB, Ours: report.Series{peak}, Under: 4096},
 		report.Line{Work: "Start to serving, registry restored", Unit: report.Seconds, Ours: report.Series{start}, Under: 10},
-		report.Line{Work: "Peak memory of that start, with every proxy back", Unit: report.MiB, Ours: report.Series{peakAfterRestart}, Under: 4096},
+		report.Line{Work: "Start until every proxy has its endpoints again", Unit: report.Seconds, Ours: report.Series{back}},
+		report.Line{Work: "Peak memory until then", Unit: report.MiB, Ours: report.Series{peakAfterRestart}, Under: 4096},
 	)
 }
