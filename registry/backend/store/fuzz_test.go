@@ -15,17 +15,18 @@ func FuzzARowReadsBack(f *testing.F) {
 	f.Add([]byte(`{"app":"CART","id":"a","cancelled":{"time":5,"node":"B"},"heardAt":4}`))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		var first, again row
-		if first.decode(payload) != nil {
+		if first.decode(payload, new(encodedRow)) != nil {
 			return
 		}
 		sealed, err := new(sealer).seal(rowKey(1), first.encoded())
 		must(t, err)
 		written, err := unseal(rowKey(1), sealed)
-		must(t, errors.Join(err, again.decode(written)))
-		if len(first.record.Edits) == 0 {
-			first.record.Edits = nil
+		must(t, errors.Join(err, again.decode(written, new(encodedRow))))
+		want := first.record.Expand()
+		if len(want.Edits) == 0 {
+			want.Edits = nil
 		}
-		if !reflect.DeepEqual(first.record, again.record) || first.heardAt != again.heardAt || first.silent != again.silent {
+		if !reflect.DeepEqual(want, again.record.Expand()) || first.heardAt != again.heardAt || first.silent != again.silent {
 			t.Fatalf("%+v reads back from %s as %+v", &first, written, &again)
 		}
 	})
