@@ -49,8 +49,8 @@ func (r *Registry) reviewDue() time.Duration {
 		}
 		r.review(l, now)
 	}
-	newlySilent := time.Duration(max(r.guard.fallen.len()-fallen, 0))
-	return min((r.clock.now()-now)*silenceRest*newlySilent/reviewBatch, pulse)
+	eachTook, newlySilent := (r.clock.now()-now)/reviewBatch, max(r.guard.fallen.len()-fallen, 0)
+	return min(eachTook*time.Duration(silenceRest*newlySilent), pulse)
 }
 
 // review moves a lease along: renewing, silent, perhaps held, evicted.

@@ -5,6 +5,7 @@ package lists
 import (
 	"cmp"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -137,7 +138,7 @@ func (c *Cache) Delta() *Reply {
 
 func (c *Cache) deltaLocked() *Reply {
 	if now := time.Now(); !c.delta.freshAt(now) {
-		c.changes.prune(now)
+		c.changes.prune(now, math.MaxInt)
 		c.delta = newReply(codec.Header{Version: c.version, Hash: Hash(c.counts)}, c.changes.items.freeze(now), now)
 	}
 	return c.delta
