@@ -62,6 +62,7 @@ and which takes their calls with mutual TLS.`,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
+	flags.SetInterspersed(false) // so that a missing -- is reported, and not the command's first flag
 	flags.StringVar(&options.App, "app", "", "the service's `name`")
 	flags.IntVar(&options.Port, "port", 0, "the `port` that the service listens on")
 	flags.StringArrayVar(&servers, "server", nil, "Rollcall or Eureka `URL`s, with commas or repeated (default: ROLLCALL_SERVER, or http://127.0.0.1:8761)")

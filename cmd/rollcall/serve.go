@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -20,7 +21,12 @@ func newServeCommand() *cobra.Command {
 		Short: "Run the Eureka and xDS servers",
 		Long: "Serve runs until it is interrupted. Each flag is also a variable (--eureka-addr is ROLLCALL_EUREKA_ADDR)\n" +
 			"and a key of the config file. Flags beat variables, which beat the file.",
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unexpected argument %q; name a config file with --config", args[0])
+			}
+			return nil
+		},
 		RunE: func(command *cobra.Command, _ []string) error {
 			loader, err := sources.LoadToServe()
 			if err != nil {

@@ -46,6 +46,7 @@ To register the program as a service too, use rollcall agent --sidecar.`,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
+	flags.SetInterspersed(false) // so that a missing -- is reported, and not the command's first flag
 	flags.StringVar(&options.App, "app", "", "the calling program's `name`, which is also its entry under sidecars in the policy")
 	flags.StringArrayVar(&servers, "server", nil, "Rollcall's `URL`s, with commas or repeated (default: ROLLCALL_SERVER, or http://127.0.0.1:8761)")
 	flags.StringVar(&options.Zone, "zone", "", "the `zone` whose instances are preferred")

@@ -185,6 +185,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		{[]string{"--identity-cert", "cert.pem"}, 2, "go together"},
 		{[]string{"--", "no-such-command"}, 1, "cannot start the command"},
 		{[]string{"curl"}, 2, "goes after --"},
+		{[]string{"curl", "-s"}, 2, "goes after --"},
 		{[]string{"--app", " "}, 2, "--app must be"},
 		{[]string{"--xds-addr", "127.0.0.1"}, 2, "is not host:port"},
 		{[]string{"--server", "https://" + server.EurekaAddr}, 2, "Envoy needs --ca"},
