@@ -147,7 +147,9 @@ func (v *scope) All(t snapshot.Type) []*snapshot.Resource {
 	return all
 }
 
-func (v *scope) Use(ref snapshot.Ref) bool { return v.Get(snapshot.Ref{Type: cds, Name: ref.Name}) != nil }
+func (v *scope) Use(ref snapshot.Ref) bool {
+	return v.Get(snapshot.Ref{Type: cds, Name: ref.Name}) != nil
+}
 
 // InWildcard leaves out the resources named "lazy…", which must be asked for.
 func (v *scope) InWildcard(ref snapshot.Ref) bool {

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"fmt"
+	"errors"
 	"strings"
 
 	"github.com/rollcall-mesh/rollcall/e2e/bench/load"
@@ -20,8 +20,8 @@ func (b *bench) trafficQueries() (figures []figure) {
 	var links traffic.Table
 	harness.Eventually(b, func() error {
 		load.ClosedLoop(connections, func(n int) bool { return n < len(reporters) }, func(n int) { reporters[n].Send() })
-		if err := s.rollcall.Get(byCaller).JSON(&links); err != nil || len(links.Rows) == 0 {
-			return fmt.Errorf("no traffic is shown: %v", err)
+		if harness.Must(b, s.rollcall.Get(byCaller).JSON(&links)); len(links.Rows) == 0 {
+			return errors.New("no traffic is shown")
 		}
 		return nil
 	})

@@ -80,7 +80,7 @@ func (b *bench) manyRollouts() []figure {
 	s, _ := b.startRollouts(b.shape(12_000, 700), 2)
 	defer s.Kill()
 	round := min(time.Second, b.seconds(10)) // whole at both sizes, and brief in the smoke test
-	time.Sleep(round) // the first round stores every trial
+	time.Sleep(round)                        // the first round stores every trial
 	b.settle(s)
 	defer b.profile("many-rollouts", s)()
 	judging := b.repeat(func() float64 {
