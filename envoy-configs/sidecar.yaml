@@ -34,6 +34,9 @@ static_resources:
     - name: Rollcall
       type: STATIC
       connect_timeout: 2s
+      # A frozen server still accepts connections, so one that has failed a stream is passed over for the next try.
+      outlier_detection: {consecutive_5xx: 1, max_ejection_percent: 100, interval: 5s, base_ejection_time: 5s, max_ejection_time: 5s}
+      common_lb_config: {healthy_panic_threshold: {value: 1}}
       load_assignment:
         cluster_name: Rollcall
         endpoints:

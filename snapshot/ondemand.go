@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"iter"
 	"net/http"
 	"time"
 
@@ -18,7 +19,22 @@ const droppedByPlaceholder = "UDO"
 // FetchesOnDemand reports whether the class asks for each service's cluster on first use.
 func (c Class) FetchesOnDemand() bool { return c.Role == Sidecar && c.services == OnDemand }
 
-// fetchTimeout is how long the first call to a service waits for Rollcall. It outlasts a move to the next server.
+// ListsGRPCPorts reports whether the proxy's route table names the services that have a gRPC port. Any other sidecar
+// can tell by its clusters. One that fetches them may have a service's plain cluster a moment before its gRPC cluster.
+func (p *Proxy) ListsGRPCPorts() bool { return p.onDemand }
+
+func (p *Proxy) withGRPCPorts(services func(string) Service, names iter.Seq[string]) (found []string) {
+	if p.ListsGRPCPorts() {
+		for name := range names {
+			if services(name).GRPCPort {
+				found = append(found, name)
+			}
+		}
+	}
+	return found
+}
+
+// fetchTimeout is how long the first call to a service waits for Rollcall. It outlasts a move from a server that has died.
 const fetchTimeout = 5 * time.Second
 
 func (p *Proxy) fetchingFilter() *hcmv3.HttpFilter {

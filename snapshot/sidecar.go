@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 
@@ -12,17 +11,17 @@ import (
 
 // clusterByHost makes one route serve every service that has no policy of its own. A table with an entry for each
 // would be sent whole, to every sidecar, whenever a service appeared. Envoy's cluster_header cannot do this job,
-// because it keeps the letter case and the port. The verb is the condition for using a service's gRPC cluster.
+// because it keeps the letter case and the port.
 const clusterByHost = `function envoy_on_route(route)
   local headers = route:headers()
   local service, kind = headers:get(":authority"), headers:get("content-type")
-  if service:find("[^%%l%%d_-]") then
-    service = service:lower():gsub(":%%d*$", ""):gsub("%%.$", "")
-    if not service:find("^[%%w._-]+$") then return "" end
+  if service:find("[^%l%d_-]") then
+    service = service:lower():gsub(":%d*$", ""):gsub("%.$", "")
+    if not service:find("^[%w._-]+$") then return "" end
   end
-  if kind and (kind .. "+"):find("^application/grpc%%+") then
+  if kind and (kind .. "+"):find("^application/grpc%+") then
     local grpc = service .. "` + grpcSuffix + `"
-    if %s then return grpc end
+    if GRPC_PORTS[service] or route:getCluster(grpc) then return grpc end
   end
   return service
 end
@@ -66,15 +65,11 @@ func unknownHostReply(notFound string) *hcmv3.LocalReplyConfig {
 }
 
 func (p *Proxy) sidecarRoutes(services func(string) Service, names iter.Seq[string]) *Resource {
-	hasGRPCCluster := "route:getCluster(grpc)"
-	if p.onDemand {
-		hasGRPCCluster = "(route:getCluster(grpc) or not route:getCluster(service))" // a service that is not held is fetched
-	}
 	table := &routev3.RouteConfiguration{
 		Name:                     Sidecar,
 		IgnorePortInHostMatching: true,
 		ClusterSpecifierPlugins: []*routev3.ClusterSpecifierPlugin{{Extension: extension(byHostPlugin, &luav3.LuaConfig{
-			SourceCode: inline(fmt.Sprintf(clusterByHost, hasGRPCCluster)),
+			SourceCode: inline("local GRPC_PORTS = " + luaSet(p.withGRPCPorts(services, names)) + "\n" + clusterByHost),
 		})}},
 	}
 	// A service's cluster comes before its routes and goes after them, and meanwhile must not be reached without them.

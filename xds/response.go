@@ -84,8 +84,9 @@ func (s *subscription) nextChanges(now time.Time) (batch []*watch) {
 			done++
 			continue
 		}
-		if isInherited(w.sent) {
-			s.stream.scope.Use(s.ref(w.name)) // not on resuming, when a source that warms up may not know it yet
+		if s.typ == snapshot.Clusters && w.sent != nil {
+			// The client may be calling what it has, though it never named it and the source now has no other reason to give it.
+			s.stream.scope.Use(s.ref(w.name))
 		}
 		resend := w.state == requested
 		resource := s.latest(w)

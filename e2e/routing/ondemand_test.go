@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rollcall-mesh/rollcall/e2e/harness"
 )
@@ -79,5 +80,49 @@ sidecars: {checkout: {services: [listed]}}
 	clusters, err := next.Clusters()
 	if harness.Must(t, err); clusters["orders/canary"] == nil {
 		t.Errorf("the sidecar has only %v", clusters)
+	}
+}
+
+func TestAnOnDemandSidecarKeepsWhatItsListGaveIt(t *testing.T) {
+	m := startMesh(t, "sidecars: {checkout: {services: [orders]}}")
+	m.add("orders", "orders-1", nil)
+	m.add("billing", "billing-1", nil)
+	envoy := m.proxy("--on-demand", "--name", "checkout")
+	m.WriteConfig("sidecars: {checkout: {services: [billing]}}")
+	harness.Eventually(t, func() error { return hasClusters(envoy, "billing", "orders") })
+	harness.Consistently(t, time.Second, func() error { return hasClusters(envoy, "billing", "orders") })
+}
+
+func TestAGRPCCallJustAfterAPlainFirstCallReachesTheGRPCPort(t *testing.T) {
+	m := startMesh(t, "{}")
+	side, web, services := startGRPCBackend(t, "side"), harness.StartBackend(t, "web"), []string{}
+	for i := range 60 {
+		services = append(services, fmt.Sprint("both-", i))
+	}
+	m.register(web, harness.Instance{App: "both", VIP: strings.Join(services, ","), Metadata: side.portMetadata(t)})
+	envoy := m.proxy("--on-demand")
+	for _, service := range services {
+		conn := dialThrough(t, envoy, service)
+		conn.Connect()
+		wantStatus(t, envoy.Request(service, "/"), http.StatusOK)
+		harness.Must(t, grpcAnswers(t, conn, "side"))
+	}
+}
+
+func TestFirstCallsWorkAgainOnceAFrozenServerIsPassedOver(t *testing.T) {
+	first := startMesh(t, "{}")
+	second := mesh{harness.StartServer(t, "--warm-up", "0s"), t}
+	servers := map[string]mesh{"first": first, "second": second}
+	for name, m := range servers {
+		m.add("orders", name, nil)
+		m.add("billing", name, nil)
+	}
+	envoy := second.proxy("--on-demand", "--xds-addr", first.XDSAddr)
+	frozen := servers[wantStatus(t, envoy.Request("orders", "/"), http.StatusOK).Backend()]
+	frozen.Freeze()
+	defer frozen.Resume()
+	envoy.WaitRoute("billing")
+	if ejected := envoy.Stat(`^cluster\.Rollcall\.outlier_detection\.ejections_enforced_total$`); ejected == 0 {
+		t.Error("Envoy could dial the frozen server again")
 	}
 }

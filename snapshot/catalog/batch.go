@@ -240,7 +240,7 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 		// A proxy may have asked for a cluster before there was one.
 		for cluster := range state.ClusterNames {
 			b.watches.each(snapshot.Ref{Type: snapshot.Clusters, Name: cluster.String()}, func(w *watch) {
-				w.view.use(cluster)
+				w.view.use(name)
 				w.by.Changed(w.topic.Name, at)
 			})
 		}
@@ -254,10 +254,9 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 		}
 	}
 	b.watches.notifyAssignments(name, at)
-	if cameOrWent := (before.Policy == nil) != (after.Policy == nil); cameOrWent {
-		b.relist(name, at)
-	}
-	if before.GRPCPort != after.GRPCPort && b.config.referenced[name] {
+	cameOrWent, grpcChanged := (before.Policy == nil) != (after.Policy == nil), before.GRPCPort != after.GRPCPort
+	b.relist(at, func(g *group) bool { return cameOrWent && g.ListsService(name) || grpcChanged && g.ListsGRPCPorts() })
+	if grpcChanged && b.config.referenced[name] {
 		for _, g := range b.groups {
 			clear(g.routes)
 		}
@@ -265,11 +264,11 @@ func (b batch) reshaped(name string, before, after snapshot.Service, at time.Tim
 	}
 }
 
-// relist announces the route tables that name a service only to keep it from passing through.
-func (b batch) relist(name string, at time.Time) {
+// relist announces the route tables that list a service although they have no routes for it.
+func (b batch) relist(at time.Time, lists func(*group) bool) {
 	stale := false
 	for _, g := range b.groups {
-		if g.ListsService(name) && g.routes[snapshot.Sidecar] != nil {
+		if lists(g) && g.routes[snapshot.Sidecar] != nil {
 			delete(g.routes, snapshot.Sidecar)
 			stale = true
 		}

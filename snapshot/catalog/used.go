@@ -10,12 +10,10 @@ import (
 // This file widens the wildcard of a sidecar that fetches on demand. Envoy asks for one cluster at a time, and would
 // need Rollcall again for the first call to each subset. So a service that it uses joins its wildcard whole.
 
-// usedServices has no subsets in its keys. A service that was used only through its gRPC cluster is kept apart: were
-// its plain cluster to come too, and be ready first, gRPC calls would meanwhile go to the wrong port.
-type usedServices map[snapshot.ClusterName]bool
+type usedServices map[string]bool
 
 func (u usedServices) hold(name snapshot.ClusterName, traits snapshot.Traits) bool {
-	return u[snapshot.ClusterName{Service: name.Service, GRPC: name.GRPC}] || traits.GRPCPort && u[snapshot.ClusterName{Service: name.Service}]
+	return u[name.Service] && (!name.GRPC || traits.GRPCPort)
 }
 
 // calledBefore is what a class starts with. It is nil unless the class fetches on demand.
@@ -25,7 +23,7 @@ func (c *Catalog) calledBefore(class snapshot.Class) usedServices {
 	}
 	used := usedServices{}
 	for _, service := range c.opts.Called(class.Name) {
-		used[snapshot.ClusterName{Service: service}] = true
+		used[service] = true
 	}
 	return used
 }
@@ -43,7 +41,7 @@ func (v *view) Use(ref snapshot.Ref) bool {
 	if s == nil || !s.Has(cluster) {
 		return false
 	}
-	if ref.Type == snapshot.Clusters && v.use(cluster) {
+	if ref.Type == snapshot.Clusters && v.use(s.Name) {
 		now := time.Now()
 		for name := range s.ClusterNames {
 			if v.used.hold(name, s.Traits) {
@@ -55,11 +53,11 @@ func (v *view) Use(ref snapshot.Ref) bool {
 }
 
 // use reports whether the wildcard may have grown.
-func (v *view) use(cluster snapshot.ClusterName) bool {
-	if cluster.Subset = ""; v.used == nil || v.used[cluster] {
+func (v *view) use(service string) bool {
+	if v.used == nil || v.used[service] {
 		return false
 	}
-	v.used[cluster] = true
+	v.used[service] = true
 	return true
 }
 
@@ -69,8 +67,8 @@ func (v *view) withUsed(shared []*snapshot.Resource) []*snapshot.Resource {
 		return shared
 	}
 	all := slices.Clone(shared)
-	for used := range v.used {
-		if s := v.catalog.services[used.Service]; s != nil {
+	for service := range v.used {
+		if s := v.catalog.services[service]; s != nil {
 			for name := range s.ClusterNames {
 				if v.used.hold(name, s.Traits) {
 					all = append(all, s.cluster(name, v.class))

@@ -438,6 +438,7 @@ cluster_specifier_plugins:
         '@type': type.googleapis.com/envoy.extensions.router.cluster_specifiers.lua.v3.LuaConfig
         source_code:
           inline_string: |
+            local GRPC_PORTS = {}
             function envoy_on_route(route)
               local headers = route:headers()
               local service, kind = headers:get(":authority"), headers:get("content-type")
@@ -447,7 +448,7 @@ cluster_specifier_plugins:
               end
               if kind and (kind .. "+"):find("^application/grpc%+") then
                 local grpc = service .. "+grpc"
-                if route:getCluster(grpc) then return grpc end
+                if GRPC_PORTS[service] or route:getCluster(grpc) then return grpc end
               end
               return service
             end
