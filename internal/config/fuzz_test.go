@@ -3,8 +3,6 @@ package config
 import (
 	"reflect"
 	"testing"
-
-	"github.com/rollcall-mesh/rollcall/internal/config/strict"
 )
 
 // The last good policy is saved as this text, and must be the same policy at the next start.
@@ -26,7 +24,7 @@ func FuzzAValidPolicyIsSavedAndReadsBack(f *testing.F) {
 		}
 		written := policyText(first.File.File)
 		again, problems := decodePolicy("saved", []byte(written))
-		if problems != nil || !reflect.DeepEqual(strict.Plain(again.File.File), strict.Plain(first.File.File)) {
+		if problems != nil || !reflect.DeepEqual(again.File.File, first.File.File) {
 			t.Fatalf("it was saved as:\n%s\n%v", written, problems)
 		}
 	})

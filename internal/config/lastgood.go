@@ -4,8 +4,6 @@ import (
 	"errors"
 	"path/filepath"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/rollcall-mesh/rollcall/internal/config/strict"
 	"github.com/rollcall-mesh/rollcall/snapshot/policy"
 )
@@ -36,10 +34,7 @@ func (l *Loader) LastGood() LastGood {
 	return saved
 }
 
-func policyText(file policy.File) string {
-	text, _ := yaml.Marshal(strict.Plain(file)) // maps, lists and scalars cannot fail
-	return string(text)
-}
+func policyText(file policy.File) string { return string(strict.Encode(file)) }
 
 // Recall puts the loader in the state that a server would be in had it run with the saved policy until now.
 func (l *Loader) Recall(saved LastGood) error {
