@@ -72,7 +72,7 @@ type Options struct {
 	// OnTraffic, if set, is given each report of traffic, with the context of the call that brought it.
 	OnTraffic func(context.Context, TrafficReport)
 	// OnStopped, if set, is given each ReportStopped and its caller's address. It should lead to Forget on every server.
-	OnStopped func(ctx context.Context, node, address string) error
+	OnStopped func(ctx context.Context, proxy Stopped, address string) error
 }
 
 // Server is an xDS management server.

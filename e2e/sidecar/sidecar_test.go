@@ -26,6 +26,18 @@ func TestACommandsFirstCallWorksAndItsOutputIsItsOwn(t *testing.T) {
 	harness.Must(t, closed(s.admin)())
 }
 
+func TestAJobThatEndsBeforeAnyReportIsSeenAsACaller(t *testing.T) {
+	t.Parallel()
+	server, _ := withOrders(t)
+	server.Eureka().Register(harness.Instance{App: "unused", Addr: harness.StartBackend(t, "unused-1").Addr})
+	harness.Expect(t, harness.Run(t, newSidecar(t, "sidecar", server, "--on-demand=false", "--", "curl", "-fsS", "http://orders/").Command), 0, "orders-1")
+	for service, want := range map[string]bool{"orders": true, "unused": false} {
+		if callers := server.Get("/api/v1/traffic/callers?service=" + service).Body; strings.Contains(callers, "checkout") != want {
+			t.Errorf("%s has the callers %s", service, callers)
+		}
+	}
+}
+
 func TestACommandGetsSignalsAndCanCallWhileItStops(t *testing.T) {
 	t.Parallel()
 	server, _ := withOrders(t)

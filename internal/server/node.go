@@ -157,7 +157,7 @@ func (n *node) serveMesh() {
 		MaxConnectionAge: n.settings.XDSMaxConnectionAge, OnAcknowledged: n.metrics.Acknowledged,
 		Caller:       auth.ActorOf,
 		OnUnanswered: n.reportUnanswered, OnTraffic: n.reportTraffic,
-		OnStopped: func(ctx context.Context, id, address string) error { return n.api.ForgetProxy(ctx, id, address) },
+		OnStopped: n.reportStopped,
 	}
 	if !n.backend.standalone {
 		options.MaxGateWait = proxyWaitInCluster

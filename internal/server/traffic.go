@@ -39,14 +39,23 @@ func (n *node) coverage() traffic.Coverage {
 	return traffic.Coverage{Reporting: reporting, NotReporting: all - reporting}
 }
 
-// reportTraffic files calls under the credential's own name if that may not speak for the app that the proxy names.
-func (n *node) reportTraffic(ctx context.Context, report xds.TrafficReport) {
+// senderOf files calls under the credential's own name if that may not speak for the app that the proxy names.
+func senderOf(ctx context.Context, node, cluster string) traffic.Sender {
 	caller := auth.CallerOf(ctx)
-	from := traffic.Sender{Credential: caller.Actor(), Address: caller.Addr(), Node: report.Node, Caller: strings.ToLower(report.Cluster)}
+	from := traffic.Sender{Credential: caller.Actor(), Address: caller.Addr(), Node: node, Caller: strings.ToLower(cluster)}
 	if !caller.MaySpeakFor(from.Caller) {
 		from.Caller = strings.ToLower(from.Credential)
 	}
-	n.traffic.Record(from, report.Samples)
+	return from
+}
+
+func (n *node) reportTraffic(ctx context.Context, report xds.TrafficReport) {
+	n.traffic.Record(senderOf(ctx, report.Node, report.Cluster), report.Samples)
+}
+
+func (n *node) reportStopped(ctx context.Context, proxy xds.Stopped, address string) error {
+	n.traffic.RecordCaller(senderOf(ctx, proxy.Node, proxy.Cluster), proxy.Dialled, proxy.Ran)
+	return n.api.ForgetProxy(ctx, proxy.Node, address)
 }
 
 func (n *node) reportUnanswered(call xds.UnansweredCall) {

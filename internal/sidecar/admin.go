@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -114,4 +115,16 @@ func (a admin) busy() (bool, error) {
 		}
 	}
 	return tcpConnections > 0, err
+}
+
+// dialled returns the clusters that have had a connection for a call. Statistics would not keep the dots in their names.
+func (a admin) dialled() (clusters []string) {
+	hosts, _ := a.call(http.MethodGet, "/clusters") // an Envoy that does not answer has nothing to tell
+	for line := range strings.Lines(hosts) {
+		if _, count, found := strings.Cut(line, "::cx_total::"); found && count != "0\n" {
+			name, _, _ := strings.Cut(line, "::")
+			clusters = append(clusters, name)
+		}
+	}
+	return slices.Compact(clusters)
 }

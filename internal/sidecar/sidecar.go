@@ -42,6 +42,10 @@ type sidecar struct {
 	// releases give up what the sidecar holds besides its ports. They run in reverse.
 	releases []func()
 
+	started time.Time
+	// dialled are the clusters to which Envoy had connected when it was stopped.
+	dialled []string
+
 	ready, stopping wait.Milestone
 	// ended is closed when Envoy has ended for good. If it was never ready, failure may say why.
 	ended   chan struct{}
@@ -58,7 +62,7 @@ func (i interrupted) Error() string { return "stopped by " + i.signal.String() }
 // start returns once Envoy can take calls, however long Rollcall takes to answer, unless a signal comes on stop.
 // anyPort says that callers will be told the address, so that the default may give way to another.
 func start(opts Options, anyPort bool, stop <-chan os.Signal) (*sidecar, error) {
-	s := &sidecar{opts: opts, ready: wait.NewMilestone(), stopping: wait.NewMilestone(), ended: make(chan struct{})}
+	s := &sidecar{opts: opts, started: time.Now(), ready: wait.NewMilestone(), stopping: wait.NewMilestone(), ended: make(chan struct{})}
 	version, err := s.prepare(anyPort)
 	if err == nil {
 		err = unlessStopped(stop, s.obtainIdentity)

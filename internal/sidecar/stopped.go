@@ -54,7 +54,7 @@ func (s *sidecar) reportStoppedTo(server string) error {
 	if token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 	}
-	return xds.ReportStopped(ctx, conn, s.node.ID)
+	return xds.ReportStopped(ctx, conn, xds.Stopped{Node: s.node.ID, Cluster: s.node.Name, Dialled: s.dialled, Ran: time.Since(s.started)})
 }
 
 // dialLikeEnvoy prefers IPv4 and uses no proxy, so that the server sees the address that Envoy had.

@@ -84,6 +84,7 @@ func (s *sidecar) runEnvoy() error {
 		case <-process.Exited():
 			return envoyExit(process.ExitCode())
 		case <-s.stopping.Reached:
+			s.dialled = s.envoy.dialled()
 			s.envoy.silenceWarnings()
 			return nil
 		case <-complain:

@@ -66,6 +66,16 @@ func (t *Traffic) Record(from Sender, samples []snapshot.Sample) {
 	}
 }
 
+// RecordCaller notes calls to clusters, made within so long, that no report may have counted.
+func (t *Traffic) RecordCaller(from Sender, clusters []string, within time.Duration) {
+	from.Caller = cmp.Or(clip(from.Caller), Other)
+	for _, cluster := range clusters {
+		if target, known := t.opts.Mesh.Reported(snapshot.Outcome{Cluster: cluster}); known && within < Retention {
+			t.history.note(target.Service, from, time.Now().Add(-within))
+		}
+	}
+}
+
 // clip makes a proxy's text safe to keep, and to use as a label's value.
 func clip(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), maxNameBytes)], "?")
