@@ -207,3 +207,10 @@ func await(t *testing.T, server *harness.Server, command string, wanted ...strin
 	t.Helper()
 	harness.Eventually(t, func() error { return CLI(t, server, strings.Fields(command)...).Ended(0, wanted...) })
 }
+
+func TestTheXDSPortIsNamedAsTheWrongOne(t *testing.T) {
+	t.Parallel()
+	status := harness.Command{Path: harness.Binary(t), Args: []string{"status", "--server", harness.StartServer(t).XDSAddr}}
+	// Now and then gRPC's first bytes come before the request has left, which net/http reports as a broken connection.
+	harness.Eventually(t, func() error { return harness.Contains(harness.Run(t, status).Stderr, "give the Eureka port") })
+}

@@ -76,6 +76,9 @@ func (c *Client) Send(ctx context.Context, method, route string, query url.Value
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			err = failure.Err
 		}
+		if strings.Contains(err.Error(), "malformed HTTP") { // net/http has no value for it, and quotes the bytes
+			return nil, fmt.Errorf("%s does not speak HTTP/1.1: give the Eureka port, not the xDS port", c.URL)
+		}
 		return nil, fmt.Errorf("no answer from %s: %w", c.URL, err)
 	}
 	if response.StatusCode != http.StatusOK {

@@ -89,7 +89,7 @@ func (s *sidecar) runEnvoy() error {
 			return nil
 		case <-complain:
 			s.opts.Log.Warn("still waiting for Envoy's configuration; check that `rollcall serve` is running and ready, "+
-				"that --xds-addr is its xDS port, and any credentials", zap.Strings("xds", s.node.Servers))
+				"that --xds-addr is its xDS port, whether that has TLS, and any credentials", zap.Strings("xds", s.node.Servers))
 			complain = time.After(30 * time.Second)
 		case <-poll:
 			switch configured, listeners := s.envoy.state(); {
