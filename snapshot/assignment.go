@@ -36,6 +36,7 @@ func (s Service) Assignment(name ClusterName, subset map[string]string, endpoint
 		builder.Zone = ""
 	}
 	builder.weightDivisor = totalWeight(endpoints)/math.MaxInt32 + 1
+	s.Plan = nil // it reaches an endpoint only as its weight, so a rollout's step need not marshal each again
 	builder.style = unique.Make(endpointStyle{s, to.Proxyless, to.InstanceIDs, to.ChecksSuspects, to.MutualTLS})
 	ref := Ref{Endpoints, name.String()}
 	tiers, spill := builder.tiers(endpoints)
