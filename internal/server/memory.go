@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -19,8 +20,8 @@ const mostWhileQuiet = 64 << 20
 
 // Go lets a heap double between collections. A large one gets spareHeap, or leastSparePercent of itself if that is more.
 const (
-	spareHeap         = 512 << 20
-	leastSparePercent = 20
+	spareHeap         = 384 << 20
+	leastSparePercent = 15
 )
 
 func sparePercent(live uint64) int {
@@ -34,6 +35,7 @@ func trimMemory(ctx context.Context) {
 		return // the operator has chosen
 	}
 	var trimmed, before memoryUse
+	runtime.GC() // or the first limit would go by a half-restored heap, and everything would wait for a collection
 	defer debug.SetGCPercent(debug.SetGCPercent(sparePercent(readMemoryUse().live)))
 	for wasBusy := false; wait.For(ctx, trimPeriod); {
 		now := readMemoryUse()

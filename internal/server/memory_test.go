@@ -38,7 +38,7 @@ func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
 }
 
 func TestALargeHeapGetsLessSpareRoom(t *testing.T) {
-	for live, want := range map[uint64]int{0: 100, 512 << 20: 100, 1 << 30: 50, 3 << 30: 20, 1 << 40: 20} {
+	for live, want := range map[uint64]int{0: 100, 384 << 20: 100, 768 << 20: 50, 3 << 30: 15, 1 << 40: 15} {
 		if got := sparePercent(live); got != want {
 			t.Errorf("a heap of %d bytes may grow by %d%%, want %d%%", live, got, want)
 		}
