@@ -24,6 +24,12 @@ const (
 // checkTrees comes before any key is looked up, because bbolt follows a loop of pages until memory runs out.
 func checkTrees(tx *bolt.Tx, file io.ReaderAt) error {
 	page, seen := make([]byte, tx.DB().Info().PageSize), map[uint64]bool{}
+	read := func(id uint64, length int) error {
+		if n, _ := file.ReadAt(page[:length], int64(id)*int64(len(page))); n < length {
+			return fmt.Errorf("page %d cannot be read", id)
+		}
+		return nil
+	}
 	check := func(bucket *bolt.Bucket) error {
 		if bucket == nil || bucket.Root() == 0 {
 			return nil // it is missing, which is reported later, or has no page of its own
@@ -34,13 +40,16 @@ func checkTrees(tx *bolt.Tx, file io.ReaderAt) error {
 				return fmt.Errorf("page %d is reached twice", id)
 			}
 			seen[id] = true
-			if n, _ := file.ReadAt(page, int64(id)*int64(len(page))); n < len(page) {
-				return fmt.Errorf("page %d cannot be read", id)
+			if err := read(id, pageLabelSize); err != nil { // which is all that is needed of a leaf
+				return err
 			}
 			if kind := binary.NativeEndian.Uint16(page[pageTypeAt:]); kind == leafPageType {
 				continue
 			} else if kind != branchPageType {
 				return fmt.Errorf("page %d holds no keys", id)
+			}
+			if err := read(id, len(page)); err != nil {
+				return err
 			}
 			// bbolt takes the first child even if the count is 0. A count too large for the page panics, as damage does in bbolt.
 			for i := range max(1, int(binary.NativeEndian.Uint16(page[pageCountAt:]))) {
