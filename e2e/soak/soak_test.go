@@ -2,7 +2,7 @@
 
 // Package soak_test keeps the built binary under churn and reconnects, and checks that it does not grow.
 //
-// It replaces 20 instances a second under names that never repeat, while proxies come and go. Meanwhile sidecars call
+// It replaces 20 instances a second under ever new names, while proxies come and go. Meanwhile sidecars call
 // each other, report their traffic and renew their certificates, and one service rolls out a version after another.
 //
 // It fails if a call fails, or if goroutines, memory or stored bytes grow by over 5%, or a small fixed allowance,

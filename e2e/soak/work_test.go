@@ -102,7 +102,7 @@ func (w *work) noteStalls() {
 	})
 }
 
-// startChurn uses no name twice, so whatever is kept per instance, service or proxy shows as growth.
+// startChurn uses new names all the time, so whatever is kept per instance, service or proxy shows as growth.
 func (w *work) startChurn() {
 	t, eureka := w.t, w.server.Eureka()
 	for n := range 3 {
@@ -146,6 +146,10 @@ func churning(n int) harness.Instance {
 	instance := harness.Instance{
 		App: fmt.Sprint("app-", n/40), ID: fmt.Sprint("instance-", n), Duration: time.Hour,
 		Addr: fmt.Sprintf("127.1.%d.%d:9", n>>8&255, n&255), Metadata: map[string]string{"zone": fmt.Sprint("zone-", n%3)},
+	}
+	if n%10 == 2 {
+		// It will be drained, and the record of an override outlasts any soak, so these names must come round again.
+		instance.App, instance.ID = "drained", fmt.Sprint("instance-", n%(2*fleetSize))
 	}
 	if n%10 == 9 {
 		instance.Interval, instance.Duration = time.Second, 3*time.Second
