@@ -15,7 +15,7 @@ func (b *bench) million() {
 	shape := b.shape(1_000_000, 10_000)
 	shape.Interval, shape.Lease = 90*time.Second, 3*time.Minute
 	if b.shrink == 1 { // the fleet and the proxies' buffers would fill the load's usual limit
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(4 << 30))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(6 << 30))
 	}
 	s := b.startRollcall()
 	stopHeartbeats := b.populate(shape, s)
