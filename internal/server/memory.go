@@ -50,16 +50,28 @@ func trimMemory(ctx context.Context) {
 	}
 }
 
-// memoryUse is what the runtime holds of the system's memory, all that it has ever allocated, and what its last
-// collection kept.
-type memoryUse struct{ held, allocated, live uint64 }
+// collectEarly starts to collect a heap of gigabytes once a third of its spare room is used. Go waits for seven tenths,
+// which leaves too little for seconds of marking, and then holds up every request that allocates.
+func collectEarly(ctx context.Context) {
+	const glance, tightPercent = 500 * time.Millisecond, 20
+	for os.Getenv("GOGC") == "" && wait.For(ctx, glance) {
+		now := readMemoryUse()
+		if spare := sparePercent(now.live); spare < tightPercent && now.objects > now.live+now.live*uint64(spare)/100/3 {
+			runtime.GC()
+		}
+	}
+}
+
+// memoryUse is what the runtime holds of the system's memory, all that it has ever allocated, what its last
+// collection kept, and the objects that it has now.
+type memoryUse struct{ held, allocated, live, objects uint64 }
 
 func readMemoryUse() memoryUse {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/heap/allocs:bytes"},
-		{Name: "/gc/heap/live:bytes"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"},
 	}
 	metrics.Read(samples)
 	read := func(i int) uint64 { return samples[i].Value.Uint64() }
-	return memoryUse{held: read(0) - read(1), allocated: read(2), live: read(3)}
+	return memoryUse{held: read(0) - read(1), allocated: read(2), live: read(3), objects: read(4)}
 }

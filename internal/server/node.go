@@ -138,6 +138,7 @@ func (n *node) assemble(ctx context.Context, changeLog *zap.Logger) (err error) 
 	n.serveBackups()
 	n.serveHTTP()
 	n.spawn(trimMemory)
+	n.spawn(collectEarly)
 	n.spawn(n.followConfig)
 	return nil
 }
