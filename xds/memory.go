@@ -1,6 +1,9 @@
 package xds
 
 import (
+	"context"
+	"errors"
+
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -66,6 +69,9 @@ func (w *watch) weigh(bytes int) {
 }
 
 func (st *stream) refuse(code codes.Code, err error) error {
+	if errors.Is(err, context.Canceled) { // the proxy has left, and its claim has ended with its stream
+		return status.FromContextError(err).Err()
+	}
 	st.server.refused.Add(1)
 	st.log().Warn("refusing a proxy", zap.Error(err))
 	return status.Error(code, err.Error())

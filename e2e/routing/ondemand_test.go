@@ -57,7 +57,8 @@ sidecars: {checkout: {services: [listed]}}
 			return harness.Contains(m.Get("/api/v1/traffic/callers?service="+service).Body, "checkout")
 		})
 	}
-	m.Restart()
+	m.Stop()
+	m.Start()
 	next, other := m.proxy("--on-demand", "--name", "checkout"), m.proxy("--on-demand", "--name", "other")
 	harness.Must(t, hasClusters(other))
 	m.Kill()

@@ -197,6 +197,9 @@ services:
 	for err == nil {
 		_, err = stream.Recv()
 	}
-	harness.Must(t, equal("code of a stream", status.Code(err), codes.DeadlineExceeded))
+	// The backend is told the deadline too, and its health service says Canceled if it sees it pass first.
+	if code := status.Code(err); ctx.Err() != nil || code != codes.DeadlineExceeded && code != codes.Canceled {
+		t.Errorf("the route's timeout did not end the stream: %v", err)
+	}
 	harness.Must(t, equal("a client rejected an update", strings.Contains(m.Log(), "rejected"), false))
 }
