@@ -60,7 +60,12 @@ func (m mesh) register(t *testing.T, service string, addrs ...string) {
 	for _, addr := range addrs {
 		t.Cleanup(harness.NewEureka(t, m.server.EurekaURL()).Register(harness.Instance{App: service, Addr: addr}).Cancel)
 	}
-	harness.Eventually(t, func() error { return m.envoy.HasHosts(service, addrs...) })
+	harness.Eventually(t, func() error {
+		if clusters, err := m.envoy.Clusters(); err == nil && clusters[service] == nil {
+			return nil // the first example's first call fetches it
+		}
+		return m.envoy.HasHosts(service, addrs...)
+	})
 }
 
 // run returns the output of a script, which must succeed.
